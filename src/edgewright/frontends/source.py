@@ -1,0 +1,26 @@
+"""What every front end gives the compiler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+Shapes = Mapping[str, tuple[int, ...]]
+MAX_NODES = 100_000
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """A model that has been read but not yet imported, which a cached build never needs."""
+
+    name: str  # how messages name it: the path as the user gave it
+    digest: str  # covers everything that the import depends on, external weights included
+
+    @abstractmethod
+    def graph(self, shapes: Shapes) -> ModuleOp:
+        """The model in the `nn` dialect. `shapes` binds inputs' free dimensions."""

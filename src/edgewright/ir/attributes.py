@@ -1,0 +1,72 @@
+"""The xDSL types and attributes that the `nn` and `kernel` dialects share."""
+
+from typing import Any, Self
+
+from xdsl.dialects.builtin import Float32Type, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.ir import Attribute, Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from edgewright.ir import text
+from edgewright.ir.elements import Element, f32
+from edgewright.ir.operators import Operand, Quant
+from edgewright.ir.tensors import Blob
+
+
+@irdl_attr_definition
+class Plain(Data[Any]):
+    """A number, string or tuple of them, written as in Python."""
+
+    name = "nn.plain"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Any:
+        with parser.in_angle_brackets():
+            return text.literal(parser.parse_str_literal())
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string_literal(ascii(self.data))
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """NumPy's scalars and lists become Python's scalars and tuples, so that they print and compare alike."""
+
+        def plain(item: Any) -> Any:
+            item = item.tolist() if hasattr(item, "tolist") else item
+            return tuple(map(plain, item)) if isinstance(item, list | tuple) else item
+
+        return cls(plain(value))
+
+
+@irdl_attr_definition
+class Weights(Data[Blob]):
+    """A handle to constant data, which stays out of the printed IR."""
+
+    name = "nn.weights"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Blob:
+        with parser.in_angle_brackets():
+            return Blob.named(parser.parse_str_literal())
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string_literal(self.data.digest)
+
+
+def type_of(operand: Operand) -> TensorType[Any]:
+    element, quant = operand.element, operand.quant
+    signedness = Signedness.SIGNED if element.signed else Signedness.UNSIGNED
+    encoding = NoneAttr() if quant is None else Plain((quant.scales, quant.zero_points, quant.axis))
+    return TensorType(Float32Type() if element.real else IntegerType(element.bits, signedness), operand.shape, encoding)
+
+
+def operand_from(type: Attribute, data: Blob | None = None) -> Operand:
+    assert isinstance(type, TensorType)
+    stored, element = type.element_type, f32
+    if isinstance(stored, IntegerType):
+        element = Element(stored.bitwidth, stored.signedness.data == Signedness.SIGNED)
+    quant = Quant(*type.encoding.data) if isinstance(type.encoding, Plain) else None
+    return Operand(type.get_shape(), element, quant, data)

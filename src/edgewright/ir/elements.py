@@ -1,0 +1,71 @@
+"""Element types: how a value is stored. Arithmetic itself is exact, and knows no widths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Element:
+    bits: int
+    signed: bool = True
+    real: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{'f' if self.real else 'i' if self.signed else 'u'}{self.bits}"
+
+    @property
+    def lo(self) -> int:
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @property
+    def hi(self) -> int:
+        return (1 << (self.bits - self.signed)) - 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The narrowest NumPy type that holds one value."""
+        size = next(size for size in (1, 2, 4, 8) if size * 8 >= self.bits)
+        return np.dtype(f"{self.name[0]}{size}")
+
+    def holds(self, lo: int, hi: int) -> bool:
+        return not self.real and self.lo <= lo and hi <= self.hi
+
+    def bytes_for(self, count: int) -> int:
+        return (count * self.bits + 7) // 8
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def named(name: str) -> "Element":
+        return Element(int(name[1:]), signed=name[0] != "u", real=name[0] == "f")
+
+    @staticmethod
+    def of(dtype: DTypeLike) -> "Element":
+        found = np.dtype(dtype)
+        return Element.named(f"{found.kind}{found.itemsize * 8}")
+
+
+i4, i8, i16, i32, i64 = (Element(bits) for bits in (4, 8, 16, 32, 64))
+u4, u8, u16, u32 = (Element(bits, signed=False) for bits in (4, 8, 16, 32))
+f32 = Element(32, real=True)
+
+
+def narrowest(lo: int, hi: int) -> Element:
+    """The smallest whole-byte integer type that holds a range."""
+    return next((element for element in (i8, u8, i16, u16, i32) if element.holds(lo, hi)), i64)
+
+
+def to_bytes(values: Array, element: Element) -> Array:
+    """Pack sub-byte values into bytes, the first in the lowest bits."""
+    per_byte = 8 // element.bits
+    fields = np.zeros(element.bytes_for(values.size) * per_byte, np.uint8)
+    fields[: values.size] = values.ravel().astype(np.uint8) & ((1 << element.bits) - 1)
+    shifts = np.arange(per_byte, dtype=np.uint8) * np.uint8(element.bits)
+    return np.asarray(np.bitwise_or.reduce(fields.reshape(-1, per_byte) << shifts, axis=1))

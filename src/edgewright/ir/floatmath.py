@@ -1,0 +1,80 @@
+"""Transcendental functions as scalar expressions, so that they need no math library and can be vectorised.
+
+Errors are against float64, and are checked in the tests.
+"""
+
+import math
+
+from edgewright.ir.elements import i32
+from edgewright.ir.scalar import Expr, apply, clamp, const, equal, to_float, to_integer, where, wrap
+
+# ln 2 in two parts; the first has few enough bits that its product with an exponent is exact.
+_LN2_HIGH = 355 / 512
+_LN2_LOW = math.log(2) - _LN2_HIGH
+
+
+def _polynomial(x: Expr, coefficients: list[float]) -> Expr:
+    """Coefficients go from the constant term up."""
+    result = const(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def _power_of_two(exponent: Expr) -> Expr:
+    return apply("from_bits", (exponent + 127) << 23)
+
+
+def sqrt(x: Expr) -> Expr:
+    return apply("sqrt", x)
+
+
+def exp(x: Expr) -> Expr:
+    """Relative error below 3e-7 where the result is a normal number."""
+    x = clamp(x, -104.0, 89.0)
+    twos = to_integer(x * math.log2(math.e) + 151.5, "zero", 0, 281) - 151
+    rest = x - to_float(twos) * _LN2_HIGH - to_float(twos) * _LN2_LOW
+    series = _polynomial(rest, [1 / math.factorial(n) for n in range(8)])
+    # Two factors, so that each stays normal while the result overflows or fades as it should.
+    return series * _power_of_two(twos >> 1) * _power_of_two(twos - (twos >> 1))
+
+
+def expm1(x: Expr) -> Expr:
+    """Relative error below 1e-6."""
+    return where(abs(x) < 0.4, x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 9)]), exp(x) - 1.0)
+
+
+def log(x: Expr) -> Expr:
+    """Relative error below 3e-7."""
+    subnormal = x < 2.0**-126
+    bits = apply("bits", where(subnormal, x * 2.0**24, x))
+    twos = (bits - 0x3F3504F3) >> 23  # leaves a mantissa between √½ and √2
+    mantissa = apply("from_bits", wrap(i32, bits - (twos << 23)))
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    series = ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 11, 2)])
+    exponent = to_float(twos - where(subnormal, 24, 0))
+    finite = exponent * _LN2_HIGH + (exponent * _LN2_LOW + series)
+    return where(x > 0.0, where(x < math.inf, finite, x), where(equal(x, 0.0), -math.inf, math.nan))
+
+
+def sigmoid(x: Expr) -> Expr:
+    """Relative error below 5e-7 where the result is a normal number."""
+    return 1.0 / (1.0 + exp(-x))
+
+
+def tanh(x: Expr) -> Expr:
+    """Relative error below 1e-6."""
+    grown = expm1(clamp(x, -10.0, 10.0) * 2.0)
+    return grown / (grown + 2.0)
+
+
+def softplus(x: Expr) -> Expr:
+    """Absolute error below 1e-6 near zero, relative error below 1e-6 above."""
+    return where(x > 0.0, x, 0.0) + log(1.0 + exp(-abs(x)))
+
+
+def erf(x: Expr) -> Expr:
+    """Absolute error below 1e-6 (Abramowitz and Stegun, 7.1.26)."""
+    t = 1.0 / (1.0 + abs(x) * 0.3275911)
+    tail = t * _polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]) * exp(-(x * x))
+    return where(x < 0.0, tail - 1.0, 1.0 - tail)

@@ -1,0 +1,37 @@
+"""Run a whole module through the NumPy evaluator, at any stage before loops."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from edgewright.ir import nn
+from edgewright.ir.elements import Array
+from edgewright.ir.evaluate import run
+from edgewright.ir.graph import evaluate_operator, interface, operations
+from edgewright.ir.layers import LayerOp
+
+
+def values_of(module: ModuleOp, *arrays: Array) -> dict[SSAValue, Array]:
+    """Every value in the graph, for these inputs."""
+    values = {value: array for (_, value), array in zip(interface(module)[0], arrays, strict=True)}
+    for op in operations(module):
+        result, operands = nn.operand_of(op.results[0]), [nn.operand_of(value) for value in op.operands]
+        live = [values[value] for value, operand in zip(op.operands, operands) if operand.data is None]
+        if isinstance(op, nn.ConstantOp):
+            found = result.values
+        elif isinstance(op, nn.OperatorOp):
+            found = evaluate_operator(op.operator, result, operands, live)
+        elif isinstance(op, LayerOp):
+            memory = {nn.input_name(position): array for position, array in enumerate(live)}
+            run(op.body, memory)
+            found = memory[nn.RESULT]
+        else:
+            found = live[0]
+        values[op.results[0]] = found.reshape(result.shape)
+    return values
+
+
+def interpret(module: ModuleOp, *arrays: Array) -> Sequence[Array]:
+    values = values_of(module, *arrays)
+    return [values[value] for _, value in interface(module)[1]]

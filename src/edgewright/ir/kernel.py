@@ -1,0 +1,105 @@
+"""Kernels: the one form in which operators and a chip's commands are defined."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from edgewright.ir.scalar import Expr, Value, axis, lift
+from edgewright.ir.tensors import Tensor
+from edgewright.ir.traverse import reads
+
+
+@dataclass(frozen=True)
+class Blocking:
+    """How a kernel's loops run on a core: a block of `rows` by `columns` registers of `lanes` values each."""
+
+    order: tuple[str, ...]  # the parallel axes, outermost first
+    row: str | None = None
+    rows: int = 1
+    column: str | None = None
+    columns: int = 1
+    lanes: int = 1
+    packed: bool = False  # the lanes share one scalar register
+    unroll: tuple[int, ...] = ()  # a factor for each reduction axis
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`output[index] = value` for every point of `axes`, in any order.
+
+    Writes that collide must agree. The output may be read only at the element that is being written,
+    or at elements that the kernel does not write.
+    """
+
+    axes: tuple[Expr, ...]
+    output: Tensor
+    index: tuple[Expr, ...]
+    value: Expr
+    instruction: str | None = None  # does the multiply-accumulate; chosen by mapping
+    blocking: Blocking | None = None  # chosen by planning
+
+    @property
+    def points(self) -> int:
+        return math.prod(index.extent for index in self.axes)
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> Kernel:
+        return replace(self, index=tuple(map(change, self.index)), value=change(self.value))
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Run `body` for each value of `axis` in turn: a recurrence, or a walk over tiles."""
+
+    axis: Expr
+    body: tuple[Kernel | Steps, ...]
+
+
+Statement = Kernel | Steps
+
+
+def assign(axes: Sequence[Expr], output: Tensor, index: Sequence[Value], value: Value) -> Kernel:
+    result = lift(value, output.element.real)
+    assert result.fits(output.element), f"{output.name} is {output.element}; its value spans {result.lo}..{result.hi}"
+    return Kernel(tuple(a for a in axes if a.extent > 1), output, tuple(map(lift, index)), result)
+
+
+def grid(shape: Sequence[int], prefix: str = "i") -> tuple[Expr, ...]:
+    return tuple(axis(f"{prefix}{dimension}", extent) for dimension, extent in enumerate(shape))
+
+
+def compute(output: Tensor, value: Callable[..., Value]) -> Kernel:
+    """The kernel that fills all of `output` from a function of its indices."""
+    axes = grid(output.shape)
+    return assign(axes, output, axes, value(*map(lift, axes)))
+
+
+def kernels(body: Sequence[Statement]) -> Iterator[Kernel]:
+    for statement in body:
+        if isinstance(statement, Steps):
+            yield from kernels(statement.body)
+        else:
+            yield statement
+
+
+def map_kernels(body: Sequence[Statement], change: Callable[[Kernel], Sequence[Statement]]) -> tuple[Statement, ...]:
+    changed: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Steps):
+            changed.append(Steps(statement.axis, map_kernels(statement.body, change)))
+        else:
+            changed.extend(change(statement))
+    return tuple(changed)
+
+
+def tensor_names(body: Sequence[Statement]) -> set[str]:
+    written = {kernel.output.name for kernel in kernels(body)}
+    return written | {access.attr.name for kernel in kernels(body) for access in reads(kernel.value, *kernel.index)}
+
+
+def fresh_name(stem: str, taken: set[str]) -> str:
+    """A name outside `taken`, which then holds it too."""
+    name = next(name for count in range(len(taken) + 1) if (name := f"{stem}{count or ''}") not in taken)
+    taken.add(name)
+    return name

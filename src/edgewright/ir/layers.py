@@ -1,0 +1,90 @@
+"""The `kernel` dialect: layers that hold kernels or loops, and views that alias a buffer."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.ir import Attribute, Data, Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation, irdl_attr_definition, irdl_op_definition, operand_def, prop_def, result_def, traits_def,
+    var_operand_def,
+)  # fmt: skip
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from edgewright.ir import text
+from edgewright.ir.attributes import Plain
+from edgewright.ir.graph import operations
+
+
+@irdl_attr_definition
+class Body(Data[tuple[Any, ...]]):
+    """Statements, printed as one string a line."""
+
+    name = "kernel.body"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Any, ...]:
+        return text.from_lines(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_str_literal))
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets(), printer.indented():
+            for number, line in enumerate(text.to_lines(self.data)):
+                printer.print_string(",\n" if number else "\n")
+                printer.print_string_literal(line)
+
+
+@irdl_op_definition
+class LayerOp(IRDLOperation):
+    """Its body reads the operands as in0, in1, … and writes `out`; whatever else it writes is scratch.
+
+    The body holds kernels until the `lower` stage, and loops after it. Decisions are attributes.
+    """
+
+    name = "kernel.layer"
+    inputs = var_operand_def(TensorType)
+    result = result_def(TensorType)
+    content = prop_def(Body)
+    traits = traits_def(Pure())
+
+    @staticmethod
+    def of(inputs: Sequence[SSAValue], result: Attribute, body: Sequence[Any]) -> "LayerOp":
+        return LayerOp.create(operands=inputs, result_types=[result], properties={"content": Body(tuple(body))})
+
+    @property
+    def body(self) -> tuple[Any, ...]:
+        return self.content.data
+
+    @body.setter
+    def body(self, statements: Sequence[Any]) -> None:
+        self.content = Body(tuple(statements))
+
+    def fact(self, name: str, default: Any) -> Any:
+        found = self.attributes.get(name)
+        return found.data if isinstance(found, Plain) else default
+
+    def record(self, **facts: Any) -> None:
+        self.attributes.update({name: Plain.of(value) for name, value in facts.items()})
+
+
+@irdl_op_definition
+class ViewOp(IRDLOperation):
+    name = "kernel.view"
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+
+KERNEL = Dialect("kernel", [LayerOp, ViewOp], [Body])
+
+
+def layers(module: ModuleOp) -> Iterator[LayerOp]:
+    return (op for op in operations(module) if isinstance(op, LayerOp))
+
+
+def root_of(value: SSAValue) -> SSAValue:
+    """The value that owns the buffer which `value` lives in."""
+    while isinstance(value.owner, ViewOp):
+        value = value.owner.source
+    return value

@@ -1,0 +1,138 @@
+"""Tensors, the constant data that some of them hold, and reads from them."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from edgewright.ir.elements import Array, Element, narrowest
+from edgewright.ir.scalar import ONE, ZERO, Expr, Kind, Value, const, lift, node
+
+
+class Blob:
+    """Read-only data, known by a digest of its content. The printed IR holds the digest alone."""
+
+    _live: WeakValueDictionary[str, Blob] = WeakValueDictionary()
+
+    def __init__(self, values: Array, digest: str) -> None:
+        self.values, self.digest = values, digest
+
+    @staticmethod
+    def of(values: Array) -> Blob:
+        flat = np.array(values, order="C").reshape(-1)
+        flat.flags.writeable = False
+        hasher = hashlib.sha256(flat.dtype.str.encode())
+        hasher.update(flat.data)
+        digest = hasher.hexdigest()[:24]
+        return Blob._live.setdefault(digest, Blob(flat, digest))
+
+    @staticmethod
+    def named(digest: str) -> Blob:
+        return Blob._live[digest]
+
+    @cached_property
+    def extremes(self) -> tuple[Expr, Expr]:
+        return const(self.values.min()), const(self.values.max())
+
+    def __repr__(self) -> str:
+        return f"Blob({self.digest!r})"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A dense row-major array. Tensors with one name and different shapes are views of one buffer."""
+
+    name: str
+    shape: tuple[int, ...]
+    element: Element
+    data: Blob | None = None
+
+    @staticmethod
+    def holding(name: str, values: Array, element: Element | None = None) -> Tensor:
+        """A constant; integers are stored in the narrowest type that holds them unless one is given."""
+        if element is None:
+            real = values.dtype.kind == "f"
+            element = Element.named("f32") if real else narrowest(int(values.min()), int(values.max()))
+        return Tensor(name, values.shape, element, Blob.of(values.astype(element.dtype, copy=False)))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.element.bytes_for(self.size)
+
+    @property
+    def values(self) -> Array:
+        assert self.data is not None
+        return self.data.values.reshape(self.shape)
+
+    @property
+    def flat(self) -> Tensor:
+        return replace(self, shape=(self.size,))
+
+    def offset(self, index: Sequence[Value]) -> Expr:
+        total = ZERO
+        for position, extent in zip(index, self.shape, strict=True):
+            total = total * extent + position
+        return total
+
+    def inside(self, index: Sequence[Value]) -> Expr:
+        """1 where `index` lies in the tensor."""
+        guard = ONE
+        for position, extent in zip(map(lift, index), self.shape, strict=True):
+            guard = guard & (position >= 0) & (position < extent)
+        return guard
+
+    def __getitem__(self, index: Value | tuple[Value, ...]) -> Expr:
+        return read(self, index if isinstance(index, tuple) else (index,))
+
+    def get(self, *index: Value, outside: Value) -> Expr:
+        """A read that gives `outside` beyond the edges."""
+        return read(self, index, self.inside(index), outside)
+
+
+def read(tensor: Tensor, index: Sequence[Value], guard: Expr = ONE, outside: Value = 0) -> Expr:
+    """`tensor[index]` where `guard` holds, else `outside`. Memory is touched only where it holds."""
+    assert len(index) == len(tensor.shape), (tensor, index)
+    element, positions = tensor.element, tuple(map(lift, index))
+    fill = lift(0 if guard is ONE else outside, element.real)
+    if guard is ZERO:
+        return fill
+    lo, hi = (0, 0) if element.real else (element.lo, element.hi)
+    if tensor.data is not None:
+        least, most = tensor.data.extremes
+        if least is most and guard is ONE:
+            return least
+        if guard is ONE and all(position.op == "const" for position in positions):
+            return const(tensor.values[tuple(position.lo for position in positions)])
+        lo, hi = least.lo, most.hi
+    if guard is not ONE:
+        lo, hi = min(lo, fill.lo), max(hi, fill.hi)
+    kind = Kind(lo, hi, element.real, max(part.lanes for part in (guard, *positions)))
+    return node("read", (guard, fill, *positions), tensor, kind, constant=tensor.data is not None)
+
+
+def guard_of(access: Expr) -> Expr:
+    return access.args[0]
+
+
+def outside_of(access: Expr) -> Expr:
+    return access.args[1]
+
+
+def index_of(access: Expr) -> tuple[Expr, ...]:
+    return access.args[2:]
+
+
+def constant_at(name: str, values: Array, *index: Value) -> Expr:
+    """A read of `values`, broadcast along their dimensions of size one."""
+    tensor = Tensor.holding(name, np.asarray(values))
+    return read(tensor, [0 if extent == 1 else position for position, extent in zip(index, tensor.shape, strict=True)])
