@@ -1,0 +1,1 @@
+"""Comparing compiled programs with the runtimes that their models were made for."""

@@ -1,0 +1,110 @@
+"""Reading an ONNX file, and the files that hold its weights."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
+from onnx import GraphProto, ModelProto, TensorProto
+
+from edgewright.errors import ModelError
+from edgewright.frontends import MAX_MODEL_BYTES
+from edgewright.frontends.onnx.structure import damaged, subgraphs
+from edgewright.frontends.source import Shapes, Source
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+
+@dataclass(frozen=True)
+class OnnxSource(Source):
+    model: ModelProto = field(repr=False, compare=False)  # with its external data loaded
+
+    def graph(self, shapes: Shapes) -> ModuleOp:
+        from edgewright.frontends.onnx.importer import import_model
+
+        return import_model(self.name, self.model, shapes)
+
+
+def from_bytes(path: Path, content: bytes) -> OnnxSource:
+    try:
+        model = ModelProto.FromString(content)
+    except (DecodeError, UnicodeDecodeError):
+        raise ModelError(f"{path} is cut short, or is not an ONNX model: export or download it again") from None
+    _require_whole(str(path), model)
+    hasher, room = hashlib.sha256(content), MAX_MODEL_BYTES - len(content)
+    for tensor in _external_tensors(model.graph):
+        data = _external_data(path, tensor, room)
+        room -= len(data)
+        hasher.update(hashlib.sha256(data).digest())
+        tensor.raw_data = data
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+    return OnnxSource(str(path), hasher.hexdigest(), model)
+
+
+def from_proto(model: ModelProto) -> OnnxSource:
+    name = "the ONNX model"
+    _require_whole(name, model)
+    for tensor in _external_tensors(model.graph):
+        raise ModelError(f"{name} keeps {tensor.name!r} in a file that was not loaded: pass the model's path instead")
+    try:
+        content = model.SerializeToString(deterministic=True)
+        copy = ModelProto.FromString(content)
+    except (DecodeError, EncodeError, ValueError):
+        raise ModelError(f"{name} is larger than {MAX_MODEL_BYTES:,} bytes, or nested too deeply: shrink it") from None
+    return OnnxSource(name, hashlib.sha256(content).hexdigest(), copy)
+
+
+def _require_whole(name: str, model: ModelProto) -> None:
+    """Protocol Buffers accept some junk, and any cut between two fields. The operator sets follow the graph."""
+    for part, present in ("graph", model.HasField("graph")), ("operator set", bool(model.opset_import)):
+        if not present:
+            raise ModelError(f"{name} is cut short, or is not an ONNX model (no {part}): export or download it again")
+
+
+def _external_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    tensors = list(graph.initializer)
+    for node in graph.node:
+        for attribute in node.attribute:
+            tensors += [attribute.t, *attribute.tensors]
+        for inner in subgraphs(node):
+            yield from _external_tensors(inner)
+    yield from (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
+
+
+def _external_data(model: Path, tensor: TensorProto, room: int) -> bytes:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location")
+    try:
+        offset = int(entries.get("offset", 0))
+        length = int(entries["length"]) if "length" in entries else None
+    except ValueError:
+        raise damaged(str(model), f"the offset or length of {tensor.name!r} is not a number") from None
+    if not location or not isinstance(location, str) or "\0" in location or min(offset, length or 0) < 0:
+        raise damaged(str(model), f"it does not say where {tensor.name!r} is kept")
+    path = model.parent / location
+    kept = f"{model} keeps {tensor.name!r} in {path}"
+    try:
+        # Model caches link both the model and its weights into one other folder.
+        folders = (model.parent.resolve(), model.resolve().parent)
+        if not any(path.resolve().is_relative_to(folder) for folder in folders):
+            raise ModelError(f"{kept}, which is outside the model's folder: save the weights beside the model")
+        if not path.is_file():
+            raise ModelError(f"{kept}, which is missing: copy that file along with the model")
+        available = path.stat().st_size - offset
+        length = available if length is None else length
+        if not 0 <= length <= available:
+            raise ModelError(f"{kept}, which is cut short: export or download it again")
+        if length > room:
+            raise ModelError(f"{model} and its weights are larger than the limit of {MAX_MODEL_BYTES:,} bytes")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+    except (OSError, RuntimeError) as problem:  # a loop of links is a RuntimeError before Python 3.13
+        reason = getattr(problem, "strerror", problem)
+        raise ModelError(f"{kept}, which cannot be read ({reason}): check the path and its permissions") from None

@@ -1,0 +1,126 @@
+"""What cannot be honoured is refused by name."""
+
+import sys
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+from support.onnx_models import Live, Writer, single_node
+
+from edgewright.checking.onnx_reference import trace
+from edgewright.errors import EdgewrightError, InputError, ModelError, ToolchainError
+from edgewright.frontends.onnx import from_proto
+from edgewright.ir import nn
+from edgewright.ir.graph import interface
+
+IMAGE, STEPS = Live((1, 2, 4, 4)), Live((3, 1, 1))
+GATES = np.ones((1, 4, 1), np.float32)
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def refusal(model):
+    with pytest.raises(ModelError) as caught:
+        from_proto(model).graph({})
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (single_node("Det", IMAGE), "Det ('det_0'): this operator is not supported"),
+        (single_node("my.own.Relu", IMAGE), "my.own.Relu ('relu_0'): this operator is not supported"),
+        (single_node("Relu", IMAGE, slope=2), "the attribute 'slope' is not supported"),
+        (single_node("Relu", IMAGE, IMAGE), "the extra input 'x1' is not supported"),
+        (single_node("Add", IMAGE), "its input 1 is missing"),
+        (single_node("Add", IMAGE, [1]), "its inputs mix float32 and int64"),
+        (single_node("Add", IMAGE, ones(3)), "do not broadcast"),
+        (single_node("Elu", IMAGE, alpha=1), "the attribute 'alpha' has the wrong type"),
+        (single_node("Concat", IMAGE), "the attribute 'axis' is missing"),
+        (single_node("ReduceMean", IMAGE, axes=[1], opset=18), "the attribute 'axes' is not supported"),
+        (single_node("Relu", Live((2,), np.float16)), "input ('x0'): float16 tensors are not supported"),
+        (single_node("Cast", IMAGE, to=TensorProto.DOUBLE), "float64 tensors are not supported"),
+        (single_node("Reshape", IMAGE, Live((2,), np.int64)), "its input 'x1' must be a constant"),
+        (single_node("Reshape", IMAGE, [5, -1]), "(1, 2, 4, 4) cannot be reshaped to (5, -1)"),
+        (single_node("Gather", IMAGE, [2], axis=1), "an index is outside axis 1"),
+        (single_node("Softmax", IMAGE, axis=4), "has no axis 4"),
+        (single_node("Pow", IMAGE, np.float32(0.3)), "the exponent 0.3 is not a multiple of 0.5"),
+        (single_node("Div", [1], [0]), "divides an integer by zero"),
+        (single_node("Conv", IMAGE, ones(2, 2, 3, 3), auto_pad="SAME"), "auto_pad is 'SAME', and must be one of"),
+        (single_node("Conv", IMAGE, ones(2, 2, 3, 3), strides=[0, 1]), "strides is [0, 1]"),
+        (single_node("Conv", IMAGE, ones(2, 2, 3, 3), kernel_shape=[1, 1]), "kernel_shape is not (3, 3)"),
+        (single_node("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "optional output 't0_1' is not supported"),
+        (
+            single_node("AveragePool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1),
+            "runtimes disagree",
+        ),
+        (single_node("Dropout", IMAGE, None, np.True_), "training_mode is not supported"),
+        (single_node("BatchNormalization", IMAGE, *[ones(2)] * 4, training_mode=1), "training_mode=1 is not supported"),
+        (single_node("LSTM", STEPS, GATES, GATES, clip=1.0), "the attribute 'clip' is not supported"),
+        (single_node("LSTM", STEPS, GATES, GATES, None, None, ones(1, 1, 1)), "initial_h must be absent or"),
+        (single_node("LSTM", STEPS, GATES, GATES, None, np.int32([2])), "sequence_lens must all be 3"),
+        (single_node("LSTM", STEPS, GATES, GATES, activations=["Relu"] * 3), "the activations relu, relu, relu"),
+        (single_node("QuantizeLinear", IMAGE, ones(1, 1, 4, 4), block_size=2), "block_size=2 is not supported"),
+        (single_node("QuantizeLinear", IMAGE, ones(3)), "one for each index of axis 1"),
+        (single_node("QuantizeLinear", IMAGE, np.float32(0)), "a quantisation scale is zero"),
+        (single_node("Relu", Live((2**40, 2**40))), "has more than 268,435,456 elements"),
+        (single_node("ConstantOfShape", [2**31, 2**31]), "has more than 268,435,456 elements"),
+        (single_node("Range", np.int64(0), np.int64(2**60), np.int64(1)), "has more than 268,435,456 elements"),
+        (single_node("Expand", IMAGE, [-3]), "has a negative dimension"),
+        (single_node("Slice", IMAGE, [1], [1]), "output ('t0'): f32[0,2,4,4] is empty"),
+        (single_node("Relu", IMAGE, opset=6), "uses opset 6, and opsets 7 to"),
+        (single_node("Relu", IMAGE, opset=999), "upgrade the onnx package"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_gives_its_reason(model, message):
+    assert message in refusal(model)
+
+
+def test_all_refusals_come_at_once_and_none_cascades():
+    writer = Writer()
+    x = writer.input("x", (1, 2, 4, 4))
+    after = writer.node("Reshape", writer.node("Relu", writer.node("Det", x, name="a")), [-1])
+    outputs = writer.node("Det", after, name="b"), writer.node("Hardmax", after), writer.node("Relu", x, slope=1)
+    assert refusal(writer.model(*outputs)).splitlines()[1:-1] == [
+        "  Det ('a', 'b'): this operator is not supported",
+        "  Hardmax ('hardmax_4'): this operator is not supported",
+        "  Relu ('relu_5'): the attribute 'slope' is not supported",
+    ]
+
+
+def test_what_no_output_needs_is_not_refused():
+    writer = Writer()
+    pooled, indices = writer.nodes(2, "MaxPool", writer.input("x", (1, 2, 4, 4)), kernel_shape=[2, 2])
+    writer.node("Det", indices)
+    ((_, output),) = interface(from_proto(writer.model(pooled)).graph({}))[1]
+    assert nn.operand_of(output).shape == (1, 2, 3, 3)
+
+
+def test_an_output_must_have_its_declared_type():
+    model = single_node("Relu", IMAGE)
+    model.graph.output[0].CopyFrom(helper.make_tensor_value_info("t0", TensorProto.INT8, None))
+    assert "it is declared as int8, but computed as float32" in refusal(model)
+
+
+def test_free_dimensions_are_bound_by_name():
+    writer = Writer()
+    source = from_proto(writer.model(writer.node("Add", writer.input("a", ("n", "w")), writer.input("b", ("n", 1)))))
+    inputs, _ = interface(source.graph({"a": (3, 5)}))
+    assert [nn.operand_of(value).shape for _, value in inputs] == [(3, 5), (3, 1)]
+    with pytest.raises(InputError, match="input 'a' has free dimensions"):
+        source.graph({})
+
+
+def test_a_missing_runtime_names_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ToolchainError, match=r'pip install "\.\[check\]"'):
+        trace(from_proto(single_node("Relu", IMAGE)), [ones(*IMAGE.shape)], [])
+
+
+def test_a_model_that_the_runtime_refuses_is_a_clear_error():
+    pytest.importorskip("onnxruntime")
+    with pytest.raises(EdgewrightError, match=r"ONNX Runtime .* cannot run the ONNX model.*Unheard"):
+        trace(from_proto(single_node("Unheard", IMAGE)), [ones(*IMAGE.shape)], [])
