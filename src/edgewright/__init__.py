@@ -1,0 +1,25 @@
+"""Edgewright compiles trained neural networks to small, fast, static C for edge chips."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from edgewright.errors import EdgewrightError
+
+if TYPE_CHECKING:
+    from edgewright.catalogue import target
+    from edgewright.compiler import compile
+
+__all__ = ["EdgewrightError", "compile", "target"]
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {"compile": "edgewright.compiler", "target": "edgewright.catalogue"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edgewright' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

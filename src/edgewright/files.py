@@ -22,7 +22,9 @@ def read_bytes(path: Path, limit: int, error: type[EdgewrightError]) -> bytes:
     except IsADirectoryError:
         raise error(f"{path} is a folder: name a file in it") from None
     except (OSError, ValueError) as problem:
-        raise error(f"{path} cannot be read ({getattr(problem, 'strerror', problem)}): check the path and its permissions") from None
+        raise error(
+            f"{path} cannot be read ({getattr(problem, 'strerror', problem)}): check the path and its permissions"
+        ) from None
     raise error(f"{path} is larger than the limit of {limit:,} bytes")
 
 

@@ -28,12 +28,17 @@ def require_valid(operand: Operand) -> None:
     require(operand.rank <= MAX_RANK, f"{operand} has more than {MAX_RANK} dimensions")
     if quant := operand.quant:
         require(not operand.element.real, f"{operand} cannot have a scale")
-        require(operand.element.holds(min(quant.zero_points), max(quant.zero_points)), f"{operand} cannot hold its zero point")
+        require(
+            operand.element.holds(min(quant.zero_points), max(quant.zero_points)),
+            f"{operand} cannot hold its zero point",
+        )
         fits = quant.axis is None or operand.shape[quant.axis : quant.axis + 1] == (len(quant.scales),)
         require(fits, f"{len(quant.scales)} scales do not suit axis {quant.axis} of {operand}")
 
 
-def evaluate_operator(operator: Operator, result: Operand, inputs: Sequence[Operand], live: Sequence[Array] = ()) -> Array:
+def evaluate_operator(
+    operator: Operator, result: Operand, inputs: Sequence[Operand], live: Sequence[Array] = ()
+) -> Array:
     """An operator's result, given the values of the operands that are not constants."""
     match operator:  # weights are often large, and these need no index arithmetic
         case Reshape() if not live:

@@ -13,9 +13,10 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from edgewright.ir import text
+from edgewright.ir import nn, text
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import operations
+from edgewright.ir.loops import buffers
 
 
 @irdl_attr_definition
@@ -88,3 +89,9 @@ def root_of(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, ViewOp):
         value = value.owner.source
     return value
+
+
+def scratch_of(layer: LayerOp) -> dict[str, int]:
+    """The bytes of each buffer that a lowered layer keeps to itself."""
+    shared = {nn.RESULT, *map(nn.input_name, range(len(layer.inputs)))}
+    return {t.name: t.nbytes for t in buffers(layer.body) if t.data is None and t.name not in shared}

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edgewright.ir.scalar import Expr
-from edgewright.ir.tensors import Tensor
-from edgewright.ir.traverse import reads
+from edgewright.ir.tensors import Tensor, place_of
+from edgewright.ir.traverse import loads
 
 
 @dataclass(frozen=True)
@@ -77,5 +77,5 @@ def expressions(statement: Code) -> tuple[Expr, ...]:
 def buffers(body: Sequence[Code]) -> list[Tensor]:
     """The tensors that the code touches, in order of first use."""
     everything = list(statements(body))
-    touched = [access.attr for access in reads(*(expr for s in everything for expr in expressions(s)))]
+    touched = [place_of(load)[0] for load in loads(*(expr for s in everything for expr in expressions(s)))]
     return list(dict.fromkeys([*touched, *(s.tensor for s in everything if isinstance(s, Store))]))

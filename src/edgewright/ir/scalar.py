@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from edgewright.errors import TargetError
-from edgewright.ir.elements import Element, i32
+from edgewright.ir.elements import Element
 from edgewright.ir.primitives import PRIMITIVES, Range, Rounding
 
 ReductionKind = Literal["sum", "max", "min", "argmax", "argmin"]
@@ -157,11 +157,6 @@ def var(name: str, kind: Kind) -> Expr:
 def call(name: str, args: Sequence[Expr], kind: Kind) -> Expr:
     """The result of a chip's instruction."""
     return node("call", tuple(args), (name, *kind), kind, constant=False)
-
-
-def word(first: Expr, element: Element) -> Expr:
-    """The 32 bits that hold the `element`s from the read `first` onwards, for a packed instruction."""
-    return node("word", (first,), element, Kind(i32.lo, i32.hi, lanes=first.lanes), constant=False)
 
 
 def lift(value: Value, real: bool = False) -> Expr:

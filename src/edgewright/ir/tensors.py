@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from edgewright.ir.elements import Array, Element, narrowest
+from edgewright.ir.elements import Array, Element, i32, narrowest
 from edgewright.ir.scalar import ONE, ZERO, Expr, Kind, Value, const, lift, node
 
 
@@ -52,6 +52,7 @@ class Tensor:
     shape: tuple[int, ...]
     element: Element
     data: Blob | None = None
+    limits: tuple[int, int] | None = None  # of its values, where they fill less than the element
 
     @staticmethod
     def holding(name: str, values: Array, element: Element | None = None) -> Tensor:
@@ -106,7 +107,7 @@ def read(tensor: Tensor, index: Sequence[Value], guard: Expr = ONE, outside: Val
     fill = lift(0 if guard is ONE else outside, element.real)
     if guard is ZERO:
         return fill
-    lo, hi = (0, 0) if element.real else (element.lo, element.hi)
+    lo, hi = (0, 0) if element.real else tensor.limits or (element.lo, element.hi)
     if tensor.data is not None:
         least, most = tensor.data.extremes
         if least is most and guard is ONE:
@@ -118,6 +119,17 @@ def read(tensor: Tensor, index: Sequence[Value], guard: Expr = ONE, outside: Val
         lo, hi = min(lo, fill.lo), max(hi, fill.hi)
     kind = Kind(lo, hi, element.real, max(part.lanes for part in (guard, *positions)))
     return node("read", (guard, fill, *positions), tensor, kind, constant=tensor.data is not None)
+
+
+def word(tensor: Tensor, offset: Value, element: Element) -> Expr:
+    """The 32 bits that hold a flat tensor's values from `offset` on, each as an `element`: a packed operand."""
+    place = lift(offset)
+    return node("word", (place,), (tensor, element), Kind(i32.lo, i32.hi, lanes=place.lanes), constant=False)
+
+
+def place_of(load: Expr) -> tuple[Tensor, Expr]:
+    """The tensor and the offset of a word, or of a read."""
+    return (load.attr[0], load.args[0]) if load.op == "word" else (load.attr, load.attr.offset(index_of(load)))
 
 
 def guard_of(access: Expr) -> Expr:

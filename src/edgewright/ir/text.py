@@ -30,7 +30,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "lane": scalar.lane,
     "var": lambda name, *kind: scalar.var(name, Kind(*kind)),
     "call": lambda *args, by: scalar.call(by[0], [lift(arg) for arg in args], Kind(*by[1:])),
-    "word": lambda first, by: scalar.word(first, by),
+    "word": lambda offset, by: tensors.word(by[0], offset, by[1]),
     "masked": lambda guard, outside, *index, by: tensors.read(by, index, guard, outside),
     "reduce": lambda *args, by: scalar.reduce(by[0], args[: by[1]], *args[by[1] :], ordered=by[2]),
 }
@@ -66,7 +66,7 @@ class _Writer:
         if isinstance(value, Expr):
             return self._expression(value)
         if isinstance(value, Tensor):
-            return self._declare(value, value.name.upper(), f"Tensor{(value.name, value.shape, value.element, value.data)}")
+            return self._declare(value, value.name.upper(), f"Tensor{tuple(vars(value).values())}")
         if isinstance(value, _RECORDS):
             given = [f for f in dataclasses.fields(value) if getattr(value, f.name) != f.default]
             fields = (f"{f.name}={self.text(getattr(value, f.name), indent)}" for f in given)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from edgewright.ir.primitives import PRIMITIVES
-from edgewright.ir.scalar import ONE, ZERO, Expr, Value, apply, lift, node, reduce, word
-from edgewright.ir.tensors import read
+from edgewright.ir.scalar import ONE, ZERO, Expr, Value, apply, lift, node, reduce
+from edgewright.ir.tensors import read, word
 
 
 def walk(*roots: Expr, enter: Callable[[Expr], bool] = lambda _: True) -> list[Expr]:
@@ -38,7 +38,7 @@ def with_args(expr: Expr, args: tuple[Expr, ...]) -> Expr:
             kind, rank, ordered = expr.attr
             return reduce(kind, args[:rank], *args[rank:], ordered=ordered)
         case "word":
-            return word(args[0], expr.attr)
+            return word(expr.attr[0], args[0], expr.attr[1])
     return node(expr.op, args, expr.attr, expr.kind, constant=False)
 
 
@@ -65,6 +65,10 @@ def substitute(root: Expr, mapping: Mapping[Expr, Value]) -> Expr:
 
 def reads(*roots: Expr) -> list[Expr]:
     return [expr for expr in walk(*roots) if expr.op == "read"]
+
+
+def loads(*roots: Expr) -> list[Expr]:
+    return [expr for expr in walk(*roots) if expr.op in ("read", "word")]
 
 
 def live_reads(*roots: Expr) -> list[Expr]:

@@ -1,0 +1,1 @@
+"""Facts about kernels and instructions, which several stages need."""

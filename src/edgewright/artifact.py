@@ -1,0 +1,62 @@
+"""A finished build: the files that a user gets, the binary that runs, and the facts about them."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+_MANIFEST, _BINARY = "manifest.json", "binary"
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A stored integer q stands for `scale * (q - zero_point)`; both are None without one scale."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    scale: float | None
+    zero_point: int | None
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.dtype}[{','.join(map(str, self.shape))}])"
+
+
+@dataclass(frozen=True)
+class LayerInfo:
+    name: str
+    sources: tuple[str, ...]
+    macs: int
+    estimated_cycles: int
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    layers: tuple[LayerInfo, ...]
+    arena_bytes: int
+    stack_bytes: int  # an upper bound
+    static_bytes: int  # arena, inputs, outputs and statics
+    flash_bytes: int | None
+    files: dict[str, bytes]
+    binary: bytes
+
+    def pack(self) -> dict[str, bytes]:
+        """For the cache, which never outlives the compiler that wrote it."""
+        facts = {name: value for name, value in vars(self).items() if name not in ("files", "binary")}
+        manifest = json.dumps(facts, default=lambda value: value.str if isinstance(value, np.dtype) else asdict(value))
+        return {_MANIFEST: manifest.encode(), _BINARY: self.binary, **self.files}
+
+    @staticmethod
+    def unpack(packed: dict[str, bytes]) -> "Artifact":
+        facts = json.loads(packed[_MANIFEST])
+        for side in "inputs", "outputs":
+            facts[side] = tuple(
+                TensorInfo(**t | {"shape": tuple(t["shape"]), "dtype": np.dtype(t["dtype"])}) for t in facts[side]
+            )
+        facts["layers"] = tuple(LayerInfo(**layer | {"sources": tuple(layer["sources"])}) for layer in facts["layers"])
+        files = {name: content for name, content in packed.items() if name not in (_MANIFEST, _BINARY)}
+        return Artifact(**facts, files=files, binary=packed[_BINARY])

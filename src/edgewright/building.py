@@ -1,0 +1,66 @@
+"""From a printed library to an artifact: the binary, and the facts that describe it."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from edgewright.artifact import Artifact, LayerInfo, TensorInfo
+from edgewright.codegen.header import Port
+from edgewright.codegen.library import Library
+from edgewright.codegen.prelude import c_type
+from edgewright.describe.chip import Chip
+from edgewright.ir import nn
+from edgewright.ir.layers import layers
+from edgewright.toolchain import board
+from edgewright.toolchain.elf import Image
+from edgewright.toolchain.native import build_library
+
+_MAIN_STACK = 64  # the frame of the board's own main
+
+
+def _tensor_info(port: Port) -> TensorInfo:
+    operand, quant = port.operand, port.operand.quant
+    scale, zero = (quant.scales[0], quant.zero_points[0]) if quant and quant.axis is None else (None, None)
+    return TensorInfo(port.name, operand.shape, operand.element.dtype, scale, zero)
+
+
+def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
+    infos = []
+    for number, layer in enumerate(layers(module)):
+        sources = nn.sources_of(layer)
+        name = sources[0] if sources else f"layer_{number}"
+        infos.append(LayerInfo(name, sources, layer.fact("macs", 0), layer.fact("estimated_cycles", 0)))
+    return tuple(infos)
+
+
+def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
+    header, stack = f"{library.name}.h", library.stack_bound
+    files = {**library.sources, header: library.header(stack)}
+    static = library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
+    if chip.core.simulated:
+        board.require_room(chip, chip.data_memory, static, "its tensors")
+        board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights")
+        arguments = [board.Argument(c_type(port.operand.element), port.operand.size) for port in library.ports]
+        files |= board.board_files(chip, library.name, arguments)
+        binary = board.build_elf(chip, files)
+        image, stack = Image.of(binary), board.stack_bytes(binary, library.name)
+        static, flash = image.bytes_in(writable=True), image.bytes_in(writable=False)
+        top = max(section.address + section.size for section in image.sections if section.writable)
+        board.require_room(
+            chip, chip.data_memory, top - chip.data_memory.address + stack + _MAIN_STACK, "its tensors and stack"
+        )
+        files[header] = library.header(stack)
+    else:
+        binary = build_library(files)
+        flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
+    elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
+    return Artifact(
+        name=library.name,
+        inputs=tuple(_tensor_info(port) for port in library.ports if port.is_input),
+        outputs=tuple(_tensor_info(port) for port in library.ports if not port.is_input),
+        layers=_layer_infos(module),
+        arena_bytes=library.arena_bytes,
+        stack_bytes=stack,
+        static_bytes=static,
+        flash_bytes=flash,
+        files={name: text.encode() for name, text in sorted(files.items())} | elf,
+        binary=binary,
+    )

@@ -1,0 +1,93 @@
+"""Finding and loading chip descriptions."""
+
+import ast
+import difflib
+import inspect
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from edgewright import targets
+from edgewright.describe import Chip
+from edgewright.errors import TargetError
+from edgewright.files import read_bytes
+
+Target = str | os.PathLike[str] | Chip
+_MAX_DESCRIPTION_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Shipped:
+    name: str
+    summary: str
+    file: str
+
+
+def _shipped_files() -> dict[str, Path]:
+    files = sorted(Path(targets.__file__).parent.glob("[!_]*.py"))
+    return {file.stem.replace("_", "-"): file for file in files}
+
+
+def shipped() -> list[Shipped]:
+    def summary(file: Path) -> str:
+        return (ast.get_docstring(ast.parse(file.read_bytes())) or "").partition("\n")[0]
+
+    return [Shipped(name, summary(file), str(file)) for name, file in _shipped_files().items()]
+
+
+def target(name: Target, /, **parameters: Any) -> Chip:
+    """A chip, by name or from the path of a description, with its parameters changed."""
+    if isinstance(name, Chip) and not parameters:
+        return name
+    if not isinstance(name, str | os.PathLike):
+        raise TargetError(
+            f"a target is a name, the path of a description, or a chip with no parameters; not {type(name).__name__}"
+        )
+    known, given = _shipped_files(), os.fspath(name)
+    if given in known:
+        return replace(_load(known[given], parameters), name=given)
+    if given.endswith(".py") or os.sep in given:
+        return replace(_load(Path(given), parameters), name=Path(given).stem)
+    close = difflib.get_close_matches(given.lower(), known, n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    raise TargetError(
+        f"there is no target {given!r}. {hint}Use one of {', '.join(known)}, or the path of a description (.py)."
+    )
+
+
+def _load(path: Path, parameters: dict[str, Any]) -> Chip:
+    source = read_bytes(path, _MAX_DESCRIPTION_BYTES, TargetError)
+    namespace: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
+    with _blaming(path):
+        exec(compile(source, str(path), "exec", dont_inherit=True), namespace)
+    function = namespace.get("chip")
+    if not callable(function):
+        raise TargetError(f"{path} has no function chip(): a description defines one, which returns a Chip")
+    accepted = inspect.signature(function).parameters
+    for parameter in parameters:
+        if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
+            raise TargetError(f"{path.stem} has no parameter {parameter!r}; it has {', '.join(accepted) or 'none'}")
+    with _blaming(path, parameters):
+        chip = function(**parameters)
+    if not isinstance(chip, Chip):
+        raise TargetError(f"chip() in {path} must return a Chip, not {type(chip).__name__}")
+    return chip
+
+
+@contextmanager
+def _blaming(path: Path, parameters: dict[str, Any] | None = None) -> Iterator[None]:
+    """Report whatever goes wrong in a description at its own line."""
+    try:
+        yield
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
+        place = f"{path}:{line}" if line else str(path)
+        if parameters:
+            place = f"{place} with {', '.join(f'{name}={value!r}' for name, value in parameters.items())}"
+        problem = error if isinstance(error, TargetError) else f"{type(error).__name__}: {error}"
+        raise TargetError(f"{place}: {problem}") from error

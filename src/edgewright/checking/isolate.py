@@ -1,0 +1,52 @@
+"""Cutting a graph at every tensor that the model's runtime also computes, so that each layer can be judged alone."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from edgewright.ir import nn
+from edgewright.ir.graph import interface, labelled, main_function, operations, returned, set_interface
+from edgewright.ir.operators import Dequantize, Operand, Quantize
+
+
+@dataclass(frozen=True)
+class Cut:
+    key: str
+    layer: str
+    operand: Operand
+
+
+def _inside_quantised_operators(module: ModuleOp) -> set[SSAValue]:
+    """Floats between a Dequantize and a Quantize. They only spell out an integer operator, and never exist."""
+    ordered = [op.results[0] for op in operations(module) if nn.operand_of(op.results[0]).element.real]
+    dequantised = {value for value in ordered if isinstance(nn.operator_of(value), Dequantize)}
+    after = {value for value in dequantised if nn.operand_of(nn.inputs_of(value)[0]).data is None}
+    for value in ordered:
+        after.update([value] * any(operand in after for operand in nn.inputs_of(value)))
+    before: set[SSAValue] = set()
+    for value in reversed(ordered):
+        results = [result for use in value.uses for result in use.operation.results]
+        before.update([value] * any(r in before or isinstance(nn.operator_of(r), Quantize) for r in results))
+    weights = dequantised - after
+    for value in ordered:
+        operands = nn.inputs_of(value)
+        weights.update([value] * all(o in weights or nn.operand_of(o).data is not None for o in operands))
+    return dequantised | weights | (after & before)
+
+
+def isolate(module: ModuleOp) -> list[Cut]:
+    """Make each cut tensor an output, in place of the model's, and give its readers a new input after the model's."""
+    hidden, function = _inside_quantised_operators(module), main_function(module)
+    block, names = function.body.block, [name for name, _ in interface(module)[0]]
+    values = {key: value for key, value in labelled(module).items() if value not in hidden}
+    cuts = []
+    for key, value in values.items():
+        assert isinstance(value.owner, Operation)
+        cuts.append(Cut(key, next(iter(nn.sources_of(value.owner)), key), nn.operand_of(value)))
+        value.replace_all_uses_with(block.insert_arg(value.type, len(block.args)))
+    returned(module).operands = list(values.values())
+    set_interface(
+        function, [*names, *(f"given_{n}" for n in range(len(cuts)))], [f"found_{n}" for n in range(len(cuts))]
+    )
+    return cuts

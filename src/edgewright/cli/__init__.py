@@ -1,0 +1,32 @@
+"""The command line. Each verb imports the compiler only when it runs, so that --help is quick."""
+
+import sys
+
+import typer
+
+from edgewright.cli import check, compile, run, targets
+from edgewright.errors import EdgewrightError
+
+app = typer.Typer(
+    help="Compile a trained neural network to small, fast, static C.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for verb in compile.compile, run.run, check.check, targets.targets:
+    app.command()(verb)
+
+
+def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a name from a model may not fit the terminal's encoding
+    try:
+        app(prog_name="edgewright")
+    except EdgewrightError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("error: this machine ran out of memory: use a smaller model or fewer samples", file=sys.stderr)
+        sys.exit(2)

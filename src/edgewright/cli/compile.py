@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgewright.cli.options import Job, Json, Model, Settings, ShapeList, Target
+from edgewright.cli.terminal import progress
+
+
+def compile(
+    model: Model,
+    folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where the C library goes.")],
+    target: Target = "host",
+    settings: Settings = None,
+    shapes: ShapeList = None,
+    name: Annotated[str, typer.Option(metavar="PREFIX", help="The prefix of the files and functions.")] = "model",
+    as_json: Json = False,
+) -> None:
+    """Write a model as a C library, and say how much RAM and flash it takes."""
+    from edgewright.program import Program
+
+    job = Job.of(model, target, settings, shapes)
+    with progress() as step:
+        built = job.build(step, name)
+    Program(built, job.chip).save(folder)
+    ram = built.static_bytes + built.stack_bytes
+    if as_json:
+        sizes = {"ram_bytes": ram, "arena_bytes": built.arena_bytes, "stack_bytes": built.stack_bytes}
+        print(
+            json.dumps(
+                {"target": job.chip.name, **sizes, "flash_bytes": built.flash_bytes, "files": list(built.files)},
+                indent=2,
+            )
+        )
+        return
+    print(f"Wrote {folder} for {job.chip.name}: {', '.join(built.files)}")
+    buffers = built.static_bytes - built.arena_bytes
+    print(
+        f"RAM    {ram:>11,} bytes: arena {built.arena_bytes:,}, inputs and outputs {buffers:,}, stack at most {built.stack_bytes:,}"
+    )
+    if built.flash_bytes is not None:
+        print(
+            f"Flash  {built.flash_bytes:>11,} bytes of code and constants{'' if job.chip.core.simulated else ', as built for this machine'}"
+        )

@@ -1,0 +1,92 @@
+"""The options that the verbs share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgewright.errors import InputError
+
+if TYPE_CHECKING:
+    from edgewright.artifact import Artifact
+    from edgewright.describe.chip import Chip
+    from edgewright.frontends.source import Shapes, Source
+
+Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", metavar="MODEL")]
+Target = Annotated[
+    str,
+    typer.Option("-t", "--target", metavar="TARGET", help="A name from `edgewright targets`, or a description's path."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter of the chip, as in ram=64KiB."),
+]
+ShapeList = Annotated[
+    list[str] | None, typer.Option("--shape", metavar="INPUT=SHAPE", help="Bind free dimensions, as in x=1x3x48x192.")
+]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "-i", "--input", metavar="FILE", help="Samples, as .npy, .npz, CSV or raw bytes. Default: seeded random input."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+
+_MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
+
+
+def _value(text: str) -> object:
+    if sized := re.fullmatch(r"(\d{1,12}) ?([km])i?b?", text.lower()):
+        return int(sized[1]) * _MULTIPLES[sized[2]]
+    parsers: list[Callable[[str], object]] = [int, lambda digits: int(digits, 0), float]
+    for parse in parsers:
+        try:
+            return parse(text)
+        except ValueError:
+            pass
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in given or []:
+        name, _, value = text.rpartition("=")
+        if not name or not value:
+            raise InputError(f"{option} {text} must be a name and a value, as in {option} {example}")
+        if pairs.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} two values: keep one")
+    return pairs
+
+
+def _shape(name: str, text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d{1,12}([x,×]\d{1,12})*", text.lower()):
+        raise InputError(f"--shape {name}={text} must be whole numbers joined by x, as in --shape {name}=1x3x48x192")
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model and the chip that it is for."""
+
+    source: Source
+    chip: Chip
+    shapes: Shapes
+
+    @staticmethod
+    def of(model: Path, target: str, settings: list[str] | None, shapes: list[str] | None) -> Job:
+        from edgewright import catalogue, frontends
+
+        parameters = {name: _value(text) for name, text in _pairs("--set", settings, "ram=65536").items()}
+        bound = {name: _shape(name, text) for name, text in _pairs("--shape", shapes, "x=1x3x48x192").items()}
+        chip = catalogue.target(target, **parameters)
+        return Job(frontends.load(model), chip, bound)
+
+    def build(self, progress: Callable[[str], object], name: str = "model") -> Artifact:
+        from edgewright.compiler import build_artifact
+
+        return build_artifact(self.source, self.chip, self.shapes, name, lambda stage: progress(f"compiling: {stage}"))

@@ -1,0 +1,109 @@
+"""The types, macros and instruction wrappers that printed code turns out to need."""
+
+from collections.abc import Sequence
+
+from edgewright.analysis.instructions import inputs_of
+from edgewright.describe.chip import MISALIGNED_ACCESS, Core
+from edgewright.describe.tracing import DESTINATION
+from edgewright.describe.units import Command, Intrinsic
+from edgewright.ir.elements import Element, i32
+
+_MACROS = {
+    "EW_MIN": "#define EW_MIN(a, b) ((b) < (a) ? (b) : (a))",
+    "EW_MAX": "#define EW_MAX(a, b) ((a) < (b) ? (b) : (a))",
+    "EW_PIN": '/* Keeps a sum where it is written, so that the compiler does not reorder it and spill. */\n'
+    '#define EW_PIN(x) __asm__ volatile("" : "+r"(x))',
+    "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
+    "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
+    "EW_CONVERT": "#define EW_CONVERT(V, x) __builtin_convertvector(x, V)",
+    "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) __extension__({ V v_ = {0}; __builtin_memcpy(&v_, p, (n) * sizeof *(p)); v_; })",
+    "EW_STORE_SOME": "#define EW_STORE_SOME(V, p, n, x) do { V v_ = (x); __builtin_memcpy(p, &v_, (n) * sizeof *(p)); } while (0)",
+    "EW_BITS": "#define EW_BITS(From, To, x) ((union { From from; To to; }){x}.to)",
+    "ew_clz": "static int32_t ew_clz(uint32_t x) {\n  int32_t n = 32;\n  for (; x; x >>= 1) n--;\n  return n;\n}",
+}  # fmt: skip
+
+
+def c_type(element: Element) -> str:
+    return "float" if element.real else f"{'' if element.signed else 'u'}int{element.bits}_t"
+
+
+def assembly(command: Command, registers: dict[str, str], immediates: Sequence[int]) -> str:
+    """An instruction by its encoding, so that no assembler has to know it."""
+    assert command.encoding is not None
+    bits = command.encoding.bits
+    for operand, value in zip(command.immediates.values(), immediates, strict=True):
+        bits |= value << operand.position & operand.mask
+    rs1, rs2 = registers.get("rs1", "x0"), registers.get("rs2", f"x{bits >> 20 & 31}")
+    return f".insn r 0x{bits & 127:02x}, {bits >> 12 & 7}, 0x{bits >> 25:02x}, {registers[DESTINATION]}, {rs1}, {rs2}"
+
+
+class Prelude:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.commands = {command.name: command for command in core.commands}
+        self._headers = {"stdint.h": None}
+        self._definitions: dict[str, str] = {}
+
+    def text(self) -> str:
+        includes = [f"#include <{header}>" for header in self._headers]
+        return "\n".join([*includes, "", *(self._definitions[name] for name in sorted(self._definitions))])
+
+    def includes_for_constants(self) -> str:
+        return "#include <math.h>\n" if "math.h" in self._headers else ""
+
+    def macro(self, name: str) -> str:
+        self._definitions[name] = _MACROS[name]
+        return name
+
+    def library(self, function: str, header: str) -> str:
+        """A function of the C library; where the compiler is known, its built-in form, which needs no header."""
+        if self.core.isa != "c99":
+            return f"__builtin_{function}"
+        self._headers[header] = None
+        return function
+
+    def special_float(self, value: float) -> str:
+        if self.core.isa == "c99":
+            magnitude = self.library("NAN" if value != value else "INFINITY", "math.h")
+        else:
+            magnitude = '__builtin_nanf("")' if value != value else "__builtin_inff()"
+        return f"(-{magnitude})" if value < 0 else magnitude
+
+    def type(self, element: Element, lanes: int = 1) -> str:
+        if lanes == 1:
+            return c_type(element)
+        name = f"ew_{element}x{lanes}"
+        attributes = f"vector_size({element.bytes_for(lanes)}), aligned(1), may_alias"
+        self._definitions[name] = f"typedef {c_type(element)} {name} __attribute__(({attributes}));"
+        return name
+
+    def word_type(self) -> str:
+        anywhere = self.core.isa == "native" or MISALIGNED_ACCESS in self.core.features
+        self._definitions["ew_word"] = f"typedef int32_t ew_word __attribute__(({'aligned(1), ' * anywhere}may_alias));"
+        return "ew_word"
+
+    def instruction(self, name: str, immediates: Sequence[int]) -> str:
+        """The name of a function or macro that does one instruction to its input registers."""
+        command = self.commands[name]
+        wrapper = "_".join(["insn", name.replace(".", "_"), *(str(n).replace("-", "m") for n in immediates)])
+        inputs = inputs_of(command)
+        if isinstance(command.transport, Intrinsic):
+            self._headers[command.transport.header] = None
+            result, types = command.registers[DESTINATION], command.transport.types
+            arguments = ", ".join(f"({types[command.registers[n].element.real]})({n})" for n in inputs)
+            returned = self.type(result.element if result.element.real else i32, result.count)
+            definition = f"#define {wrapper}({', '.join(inputs)}) (({returned}){command.function}({arguments}))"
+        else:
+            sources = [register for register in inputs if register != DESTINATION]
+            places = {register: "x0" for register in command.registers}
+            places |= {register: f"%{position}" for position, register in enumerate([DESTINATION, *sources])}
+            constraints = f'"{"+" if DESTINATION in inputs else "="}r"(rd) : ' + ", ".join(f'"r"({s})' for s in sources)
+            definition = "\n".join([
+                f"static inline int32_t {wrapper}({', '.join(f'int32_t {register}' for register in inputs) or 'void'}) {{",
+                *["  int32_t rd;"] * (DESTINATION not in inputs),
+                f'  __asm__("{assembly(command, places, immediates)}" : {constraints});',
+                "  return rd;",
+                "}",
+            ])  # fmt: skip
+        self._definitions[wrapper] = definition
+        return wrapper

@@ -1,0 +1,79 @@
+"""Users' arrays, made to fit a model's inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgewright.artifact import TensorInfo
+from edgewright.errors import InputError
+from edgewright.ir.elements import Array
+
+
+def without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def fit(given: object, info: TensorInfo, tell: Callable[[str], object]) -> Array:
+    """One sample for an input. Its shape may lack, or add, dimensions of size one."""
+    try:
+        values = np.asarray(given)
+    except (ValueError, TypeError):
+        raise InputError(f"input {info} needs an array of numbers of that shape") from None
+    if without_ones(values.shape) != without_ones(info.shape):
+        raise InputError(f"input {info} was given shape {values.shape}: reshape or transpose the data to {info.shape}")
+    return convert(values, info, tell).reshape(info.shape)
+
+
+def convert(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> Array:
+    """Values of any shape in the input's type. Floats for a quantised input are quantised, and `tell` hears of it."""
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"input {info} needs real numbers, not {values.dtype}")
+    if info.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            converted = np.array(values, info.dtype, order="C", copy=None)
+        if values.dtype != info.dtype and np.any(np.isinf(converted) & np.isfinite(values)):
+            raise InputError(f"input {info} was given values too large for {info.dtype}: scale the data down")
+        return converted
+    limits = np.iinfo(info.dtype)
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all():
+            raise InputError(f"input {info} was given NaN or infinity, which it cannot hold: remove or replace them")
+        if info.scale is not None:
+            return _quantised(values, info, tell)
+        if np.any(values != np.rint(values)):
+            raise InputError(f"input {info} has no scale, so it takes whole numbers only: round the data")
+    if values.min().item() < limits.min or values.max().item() > limits.max:
+        remedy = "give real values as floats, and they will be quantised" if info.scale else "check the data's type"
+        span = f"{values.min()} to {values.max()}"
+        raise InputError(f"input {info} holds {limits.min} to {limits.max}, but the data spans {span}: {remedy}")
+    return np.array(values, info.dtype, order="C", copy=None)
+
+
+def _quantised(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> Array:
+    assert info.scale is not None and info.zero_point is not None
+    limits = np.iinfo(info.dtype)
+    with np.errstate(over="ignore"):
+        steps = np.rint(values.astype(np.float32) / np.float32(info.scale)).astype(np.float64) + info.zero_point
+    clipped = np.mean((steps < limits.min) | (steps > limits.max))
+    lo, hi = ((limit - info.zero_point) * info.scale for limit in (limits.min, limits.max))
+    outside = (
+        f"; {100 * clipped:.3g}% of the values lay outside {lo:.4g} to {hi:.4g} and were clipped" if clipped else ""
+    )
+    tell(
+        f"float data for input {info} was quantised with scale {info.scale:.6g} and zero point {info.zero_point}{outside}"
+    )
+    return np.array(np.clip(steps, limits.min, limits.max), info.dtype, order="C")
+
+
+def random_sample(info: TensorInfo, generator: np.random.Generator) -> Array:
+    """Bytes over their whole range, floats around zero, and wider integers small, as they are often positions."""
+    if info.dtype.kind == "f":
+        return np.asarray(generator.standard_normal(info.shape), info.dtype)
+    limits = np.iinfo(info.dtype)
+    lo, hi = (limits.min, limits.max) if info.dtype.itemsize == 1 or info.scale else (0, 1)
+    return np.asarray(generator.integers(lo, hi, info.shape, endpoint=True), info.dtype)
+
+
+def random_inputs(infos: tuple[TensorInfo, ...]) -> list[Array]:
+    generator = np.random.default_rng(0)
+    return [random_sample(info, generator) for info in infos]

@@ -1,0 +1,1 @@
+"""Which instruction does each reduction, and how its operands are laid out for it."""

@@ -1,0 +1,80 @@
+"""What one inference cost."""
+
+import io
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rich import box
+from rich.console import Console, Group
+from rich.table import Column, Table
+from rich.text import Text
+
+
+@dataclass(frozen=True)
+class LayerProfile:
+    name: str
+    sources: list[str]
+    unit: str
+    macs: int
+    cycles: int | None
+    energy_uj: float | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One call of the run function. A figure that the target cannot give is None."""
+
+    target: str
+    macs: int
+    instructions: int | None
+    cycles: int | None
+    init_cycles: int | None
+    latency_us: float | None
+    energy_uj: float | None
+    ram_bytes: int
+    flash_bytes: int | None
+    memories: dict[str, int]
+    offloaded: float
+    layers: list[LayerProfile]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        text = io.StringIO()
+        Console(file=text, width=110, color_system=None).print(self)
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+    def __rich__(self) -> Group:
+        return Group(self._table(), *map(Text, self._summary()))
+
+    def _table(self) -> Table:
+        figures = ["MACs", *(["cycles", "share", "MAC/cycle", "energy uJ"] if self.cycles else [])]
+        columns = (Column(title, justify="right", no_wrap=True, min_width=len(title)) for title in figures)
+        table = Table(Column("layer", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        rows = [
+            (printable(" + ".join(row.sources) or row.name), row.macs, row.cycles, row.energy_uj) for row in self.layers
+        ]
+        for number, (name, macs, cycles, energy) in enumerate(
+            [*rows, ("total", self.macs, self.cycles, self.energy_uj)]
+        ):
+            cells = [f"{macs:,}" if macs else "-"]
+            if self.cycles and cycles is not None:
+                rate = f"{macs / cycles:.2f}" if macs and cycles else "-"
+                cells += [f"{cycles:,}", f"{cycles / self.cycles:.1%}", rate, f"{energy:.3f}"]
+            table.add_row(Text(name), *cells, end_section=number == len(rows) - 1)
+        return table
+
+    def _summary(self) -> list[str]:
+        if self.cycles is None:
+            speed = f"{self.target}, measured on this machine: {self.latency_us:,.1f} us. Only simulated targets give cycles and energy."
+        else:
+            speed = f"{self.target}, simulated: {self.instructions:,} instructions, {self.latency_us:,.1f} us, {self.energy_uj:,.2f} uJ"
+        flash = "" if self.flash_bytes is None else f", flash {self.flash_bytes:,} bytes"
+        return ["", speed, f"RAM {self.ram_bytes:,} bytes{flash}"]
+
+
+def printable(name: str, length: int = 70) -> str:
+    """A name from a model, without the control characters that a terminal would obey."""
+    shown = "".join(character if character.isprintable() else "?" for character in name)
+    return shown if len(shown) <= length else f"{shown[: length // 2 - 2]}...{shown[-length // 2 + 1 :]}"

@@ -1,0 +1,109 @@
+"""A compiled model."""
+
+import os
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edgewright.artifact import Artifact, TensorInfo
+from edgewright.describe.chip import Chip
+from edgewright.errors import InputError
+from edgewright.files import write_files
+from edgewright.inputs import fit, random_inputs
+from edgewright.ir.elements import Array
+from edgewright.profile import LayerProfile, Profile
+from edgewright.runners import NativeRunner, SimulatedRunner
+
+
+class Program:
+    """Made by `edgewright.compile`. Calls from several threads take turns."""
+
+    def __init__(self, artifact: Artifact, chip: Chip) -> None:
+        self._artifact, self._chip = artifact, chip
+        self._wanted = [(info.shape, info.dtype) for info in artifact.inputs]
+        self._turn = threading.Lock()
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._artifact.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._artifact.outputs
+
+    def run(self, /, *arrays: object, **by_name: object) -> list[Array]:
+        """One inference, by executing the generated code. Floats for a quantised input are quantised, with a warning."""
+        ready = not by_name and len(arrays) == len(self._wanted)
+        for array, (shape, dtype) in zip(arrays, self._wanted):
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype or not array.flags.carray:
+                ready = False
+        inputs: Sequence[Array] = arrays if ready else self._fitted(arrays, by_name)  # type: ignore[assignment]
+        with self._turn:
+            return self._runner.run(inputs)
+
+    def reset(self) -> None:
+        """Forget the model's own state."""
+        with self._turn:
+            self._runner.reset()
+
+    def profile(self, /, *arrays: object, **by_name: object) -> Profile:
+        """The cost of one inference, layer by layer; without arrays, on seeded random input."""
+        inputs = self._fitted(arrays, by_name) if arrays or by_name else random_inputs(self.inputs)
+        with self._turn:
+            measured = self._runner.measure(inputs)
+        artifact, chip, costs = self._artifact, self._chip, measured.layers
+        figures = [(cost.cycles, cost.microjoules(chip)) for cost in costs] or [(None, None)] * len(artifact.layers)
+        ram = artifact.static_bytes + measured.stack_bytes
+        memories = {chip.data_memory.name: ram} if costs else {}
+        if costs:
+            memories[chip.code_memory.name] = memories.get(chip.code_memory.name, 0) + (artifact.flash_bytes or 0)
+        return Profile(
+            target=chip.name,
+            macs=sum(layer.macs for layer in artifact.layers),
+            instructions=sum(cost.instructions for cost in costs) if costs else None,
+            cycles=sum(cost.cycles for cost in costs) if costs else None,
+            init_cycles=measured.init.cycles if measured.init else None,
+            latency_us=measured.latency_us,
+            energy_uj=sum(cost.microjoules(chip) for cost in costs) if costs else None,
+            ram_bytes=ram,
+            flash_bytes=artifact.flash_bytes,
+            memories=memories,
+            offloaded=0.0,
+            layers=[
+                LayerProfile(a.name, list(a.sources), "core", a.macs, *b) for a, b in zip(artifact.layers, figures)
+            ],
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the C library; for a simulated target, also its board files and the ELF."""
+        write_files(Path(folder), self._artifact.files)
+
+    def __repr__(self) -> str:
+        return f"<Program for {self._chip.name}: {', '.join(map(str, self.inputs))} -> {', '.join(map(str, self.outputs))}>"
+
+    @cached_property
+    def _runner(self) -> NativeRunner | SimulatedRunner:
+        return (
+            SimulatedRunner(self._artifact, self._chip) if self._chip.core.simulated else NativeRunner(self._artifact)
+        )
+
+    def _fitted(self, arrays: Sequence[object], by_name: Mapping[str, object]) -> list[Array]:
+        named = self.inputs[len(arrays) :]
+        if len(arrays) > len(self.inputs) or set(by_name) != {info.name for info in named}:
+            given = f"{len(arrays)} by position" + f" and {', '.join(map(repr, by_name))} by name" * bool(by_name)
+            raise InputError(
+                f"the model takes {', '.join(map(str, self.inputs)) or 'no input'}, each once; it was given {given}"
+            )
+        messages: list[str] = []
+        ordered = [*arrays, *(by_name[info.name] for info in named)]
+        inputs = [
+            np.require(fit(values, info, messages.append), requirements="CA")
+            for values, info in zip(ordered, self.inputs)
+        ]
+        for message in messages:
+            warnings.warn(message, stacklevel=3)
+        return inputs

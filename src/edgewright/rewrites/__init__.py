@@ -1,0 +1,1 @@
+"""Rewrites of the graph and of its kernels that always pay."""

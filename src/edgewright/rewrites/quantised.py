@@ -1,0 +1,132 @@
+"""Dequantize, operator, Quantize becomes the integer operator that a TFLite model would have had."""
+
+from dataclasses import replace
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from edgewright.ir.elements import Array, i32
+from edgewright.ir.graph import Builder, evaluate_operator
+from edgewright.ir.operators import (
+    Clamp, Concat, Conv, ConvTranspose, Dequantize, Gather, Map, MatMul, Operand, Pad, Pool, Quant, Quantize, Reduce,
+    Reshape, Slice, Softmax, Transpose,
+)  # fmt: skip
+from edgewright.rewrites.rules import Node, absorb
+
+
+def _stored(node: Node) -> Node | None:
+    """The 8-bit or narrower tensor that `node` dequantises."""
+    quantised = isinstance(node.operator, Dequantize) and node.inputs[0].operand.element.bits <= 8
+    return node.inputs[0] if quantised else None
+
+
+def _per_tensor(operand: Operand) -> bool:
+    return operand.quant is not None and operand.quant.axis is None
+
+
+def dequantize_later(graph: Builder, node: Node) -> SSAValue | None:
+    """What only moves or compares values can do so on the stored integers."""
+    operator, first = node.operator, node.inputs[0]
+    if not isinstance(first.operator, Dequantize):
+        return None
+    (stored,) = first.inputs
+    match operator:
+        case Reshape() | Transpose():
+            pass
+        case Slice() | Gather() | Pool(kind="max") | Reduce(kind="max" | "min") if _per_tensor(stored.operand):
+            pass
+        case Pad(value=0):
+            operator = replace(operator, value=stored.operand.zero_point)
+        case _:
+            return None
+    moved = graph.apply(operator, stored.value, *node.values[1:])
+    absorb(graph, first)
+    return graph.apply(Dequantize(), moved)
+
+
+def quantize_earlier(graph: Builder, node: Node) -> SSAValue | None:
+    """Quantising keeps order, so it can pass clamps and movement on its way to the operator that it belongs to."""
+    quantize, inner, out = node.operator, node.inputs[0], node.operand
+    if not isinstance(quantize, Quantize) or not _per_tensor(out):
+        return None
+    operator = inner.operator
+    if isinstance(operator, Dequantize):
+        return inner.values[0] if inner.values[0].type == node.value.type else None
+    if not isinstance(operator, Reshape | Transpose | Concat | Clamp) or not inner.used_once:
+        return None
+
+    def level(limit: float | None) -> int | None:
+        real = [np.array(limit or 0, np.float32)]
+        return (
+            None
+            if limit is None
+            else int(evaluate_operator(quantize, replace(out, shape=()), [Operand((), inner.operand.element)], real))
+        )
+
+    if isinstance(operator, Clamp):
+        operator = Clamp(level(operator.low), level(operator.high))
+    quantised = [graph.apply(quantize, value, like=out) for value in inner.values]
+    absorb(graph, inner)
+    return graph.apply(operator, *quantised)
+
+
+def _product_scales(x: Node, w: Node) -> Array:
+    assert w.operand.quant is not None
+    return x.operand.scale * np.array(w.operand.quant.scales)
+
+
+def _integer_bias(bias: Node, scales: Array, out: Operand) -> Array | None:
+    """The bias at the scale of the products, if that moves the result by well under a step."""
+    if not bias.is_constant:
+        return None
+    stored = bias.inputs[0].operand if bias.inputs else None
+    if (
+        stored
+        and stored.quant
+        and not any(stored.quant.zero_points)
+        and np.allclose(stored.quant.scales, scales, 1e-6, 0)
+    ):
+        return stored.values.astype(np.int32)
+    with np.errstate(all="ignore"):
+        steps = np.rint(bias.array / scales)
+        close = np.abs(steps * scales - bias.array) <= out.scale / 8
+    return steps.astype(np.int32) if np.all(close & (np.abs(steps) < 1 << 30)) else None
+
+
+def integer_operator(graph: Builder, node: Node) -> SSAValue | None:
+    inner, out = node.inputs[0], node.operand
+    if not isinstance(node.operator, Quantize) or not _per_tensor(out) or not inner.used_once:
+        return None
+    operator = inner.operator
+    match operator:
+        case Conv() | ConvTranspose() | MatMul():
+            count = 2
+        case Map("add" | "sub" | "mul") | Pool(kind="average") | Reduce(kind="sum" | "mean") | Softmax():
+            count = len(inner.inputs)
+        case _:
+            return None
+    stored = [found for operand in inner.inputs[:count] if (found := _stored(operand))]
+    if len(stored) < count:
+        return None
+    values = [operand.value for operand in stored]
+    for bias in inner.inputs[count:]:
+        steps = _integer_bias(bias, _product_scales(*stored), out)
+        if steps is None:
+            return None
+        values.append(graph.constant(steps))
+    absorb(graph, inner, node)
+    return graph.apply(operator, *values, like=out)
+
+
+def integer_products(graph: Builder, node: Node) -> SSAValue | None:
+    """Where the result stays in floating point, the products can still be summed in integers."""
+    operator = node.operator
+    if not isinstance(operator, Conv | ConvTranspose | MatMul):
+        return None
+    x, w = map(_stored, node.inputs[:2])
+    if x is None or w is None:
+        return None
+    summed = graph.apply(operator, x.value, w.value, like=Operand((), i32))
+    scaled = graph.with_quant(summed, Quant.of(_product_scales(x, w), 0, node.operand.rank - 1))
+    result = graph.apply(Dequantize(), scaled)
+    return graph.apply(Map("add"), result, node.values[2]) if len(node.values) > 2 else result

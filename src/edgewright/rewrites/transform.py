@@ -1,0 +1,29 @@
+"""The `transform` stage: cheaper kernels that compute the same values."""
+
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from edgewright.analysis.instructions import Repertoire
+from edgewright.ir.kernel import Kernel, map_kernels
+from edgewright.ir.layers import layers
+from edgewright.rewrites.rescaling import narrow
+from edgewright.rewrites.tables import tabulate
+
+
+@dataclass(frozen=True)
+class Transform(ModulePass):
+    """Tabulate functions of one byte, and bring rescaling down to 32 bits."""
+
+    name = "transform"
+    repertoire: Repertoire
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for layer in layers(op):
+            layer.body = map_kernels(layer.body, self._cheaper)
+
+    def _cheaper(self, kernel: Kernel) -> list[Kernel]:
+        value = tabulate(kernel.value, self.repertoire.core)
+        return [replace(kernel, value=narrow(value, kernel.axes, self.repertoire))]

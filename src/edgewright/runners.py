@@ -1,0 +1,152 @@
+"""Executing a build: natively, or on the simulator."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgewright.artifact import Artifact
+from edgewright.describe.chip import Chip
+from edgewright.errors import SimulationError
+from edgewright.ir.elements import Array
+from edgewright.simulator.machine import UNWRITTEN, Counters, Machine, Stop
+from edgewright.toolchain.elf import Image
+from edgewright.toolchain.native import load_library
+
+_ALIGNMENT = 64
+_TIMING_SECONDS = 0.05
+# A layer that takes this much longer than estimated has run away.
+_RUNAWAY_FACTOR, _RUNAWAY_CYCLES = 200, 10_000_000
+
+
+@dataclass(frozen=True)
+class Measurement:
+    latency_us: float
+    stack_bytes: int
+    init: Counters | None = None
+    layers: list[Counters] = field(default_factory=list)
+
+
+def _aligned(size: int) -> Array:
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    return room[-room.ctypes.data % _ALIGNMENT :]
+
+
+class NativeRunner:
+    def __init__(self, artifact: Artifact) -> None:
+        name, self._artifact = artifact.name, artifact
+        pointers = ", ".join(["void *"] * (2 + len(artifact.inputs) + len(artifact.outputs)))
+        declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
+        ffi, self._library = load_library(artifact.binary, declarations)
+        self._pointer, self._bytes = ffi.from_buffer, ffi.typeof("char[]")
+        self._state, self._arena = ffi.from_buffer(_aligned(1)), ffi.from_buffer(_aligned(artifact.arena_bytes))
+        self._run = getattr(self._library, f"{name}_run")
+        self._outputs = [(info.shape, info.dtype) for info in artifact.outputs]
+        getattr(self._library, f"{name}_init")(self._state)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        # Small models take a microsecond or two, so this path is kept lean.
+        outputs, pointers, pointer, kind = [], [], self._pointer, self._bytes
+        for array in inputs:
+            pointers.append(pointer(kind, array))
+        for shape, dtype in self._outputs:
+            outputs.append(array := np.empty(shape, dtype))
+            pointers.append(pointer(kind, array))
+        self._run(self._state, self._arena, *pointers)
+        return outputs
+
+    def reset(self) -> None:
+        getattr(self._library, f"{self._artifact.name}_reset")(self._state)
+
+    def measure(self, inputs: Sequence[Array]) -> Measurement:
+        """The quickest of repeated runs."""
+        times: list[float] = []
+        deadline = time.perf_counter() + _TIMING_SECONDS
+        while len(times) < 2 or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            self.run(inputs)
+            times.append(time.perf_counter() - start)
+        return Measurement(min(times) * 1e6, self._artifact.stack_bytes)
+
+
+class SimulatedRunner:
+    """Between calls the program waits at the ebreak in `main`."""
+
+    def __init__(self, artifact: Artifact, chip: Chip) -> None:
+        self._artifact, self._chip, self._image = artifact, chip, Image.of(artifact.binary)
+        self._machine: Machine | None = None
+        self._init = Counters()
+
+    def _booted(self) -> Machine:
+        """The waiting machine. It is handed back only after a clean call, so a fault or an interrupt reboots it."""
+        machine, self._machine = self._machine, None
+        if machine is None:
+            machine, symbols = Machine(self._chip, self._image), self._image.symbols
+            machine.break_at(symbols[f"{self._artifact.name}_init"])
+            machine.break_at(symbols[f"{self._artifact.name}_run"])
+            for number in range(1, len(self._artifact.layers)):
+                machine.break_at(symbols[f"board_layer_{number}"])
+            machine.run(_RUNAWAY_CYCLES, "start-up")
+            self._init = self._until_return(machine, ["model_init"], [0])[0]
+            self._stack_top = machine.state.x[2] & 0xFFFF_FFFF
+        return machine
+
+    def _until_return(self, machine: Machine, places: Sequence[str], estimates: Sequence[int]) -> list[Counters]:
+        """From the start of a function back to the ebreak. Gives the cost between each two breakpoints."""
+        back = machine.state.x[1] & 0xFFFF_FFFF
+        machine.break_at(back)
+        marks = [machine.counters]
+        for place, estimate in zip(places, estimates):
+            if machine.run(_RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
+                raise SimulationError(f"at address 0x{machine.state.pc:08x}, in {place}, the program stopped early")
+            marks.append(machine.counters)
+        self._to_ebreak(machine)
+        return [after - before for before, after in itertools.pairwise(marks)]
+
+    @staticmethod
+    def _to_ebreak(machine: Machine) -> None:
+        while machine.run(_RUNAWAY_CYCLES, "main") != Stop.HALTED:
+            pass
+
+    def _buffer(self, machine: Machine, symbol: str, like: Array) -> Array:
+        return machine.memory(self._image.symbols[symbol], like.nbytes).view(like.dtype).reshape(like.shape)
+
+    def _set(self, machine: Machine, symbol: str, values: Array) -> None:
+        self._buffer(machine, symbol, values)[...] = values
+
+    def _infer(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Counters]]:
+        machine, layers = self._booted(), self._artifact.layers
+        self._set(machine, "board_reset", np.zeros(1, np.int32))
+        for number, values in enumerate(inputs):
+            self._set(machine, f"board_buffer_{number}", values)
+        run = self._image.symbols[f"{self._artifact.name}_run"]
+        while machine.state.pc != run:
+            machine.run(_RUNAWAY_CYCLES, "main")
+        costs = self._until_return(
+            machine, [f"layer {layer.name!r}" for layer in layers], [layer.estimated_cycles for layer in layers]
+        )
+        outputs = [np.empty(info.shape, info.dtype) for info in self._artifact.outputs]
+        for number, values in enumerate(outputs, len(inputs)):
+            values[...] = self._buffer(machine, f"board_buffer_{number}", values)
+        self._machine = machine
+        return outputs, costs
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return self._infer(inputs)[0]
+
+    def reset(self) -> None:
+        machine = self._booted()
+        self._set(machine, "board_reset", np.ones(1, np.int32))
+        self._to_ebreak(machine)
+        self._machine = machine
+
+    def measure(self, inputs: Sequence[Array]) -> Measurement:
+        _, costs = self._infer(inputs)
+        assert self._machine is not None
+        floor = max(section.address + section.size for section in self._image.sections if section.writable)
+        written = np.flatnonzero(self._machine.memory(floor, self._stack_top - floor) != UNWRITTEN)
+        # Frames are multiples of 16 bytes, whether or not their last words are written.
+        stack = -(-(self._stack_top - floor - int(written[0])) // 16) * 16 if written.size else 0
+        return Measurement(sum(cost.cycles for cost in costs) / self._chip.mhz, stack, self._init, costs)

@@ -1,0 +1,1 @@
+"""From kernels to loops on a core: plan, lower, allocate."""

@@ -1,0 +1,265 @@
+"""The code of one register block: accumulators, the unrolled steps of the reduction, and the epilogue."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from edgewright.describe.chip import HARDWARE_LOOPS
+from edgewright.ir.elements import i32
+from edgewright.ir.expand import expand
+from edgewright.ir.kernel import Kernel
+from edgewright.ir.loops import Code, For, Let, Store, Update
+from edgewright.ir.scalar import (
+    ONE, ZERO, Expr, Kind, apply, axis, const, lane, lift, reduce_axes, reduce_terms, var, where,
+)  # fmt: skip
+from edgewright.ir.tensors import Tensor, guard_of, place_of, word
+from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, walk, with_args
+from edgewright.schedule.flatten import address
+from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
+from edgewright.schedule.site import Site
+from edgewright.schedule.words import WORD, in_words
+
+_MAX_IMMEDIATE = 2047
+
+
+@dataclass(frozen=True)
+class Block:
+    """A kernel whose row and column have been split into `loops`, and into axes that are spelled out."""
+
+    kernel: Kernel
+    loops: tuple[Expr, ...]  # those around the kernel included
+    row: Expr
+    column: Expr
+    lane: Expr
+    lanes: int
+    packed: bool
+
+
+def _instances(*axes: Expr) -> Iterator[dict[Expr, Expr]]:
+    for values in itertools.product(*(range(index.extent) for index in axes)):
+        yield dict(zip(axes, map(const, values)))
+
+
+def _canonical(expr: Expr) -> Expr:
+    """One spelling for each address, so that equal loads are seen to be equal."""
+    if not _is_load(expr):
+        return expr
+    offset = address(expr)
+    ordered = Linear(dict(sorted(offset.terms.items(), key=lambda term: -abs(term[1]))), offset.offset)
+    return with_args(expr, (*expr.args[:-1], ordered.expr))
+
+
+def _is_load(expr: Expr) -> bool:
+    return expr.op in ("read", "word")
+
+
+class BlockWriter:
+    def __init__(self, block: Block, site: Site, numbers: Iterator[int]) -> None:
+        self.block, self.site, self.kernel = block, site, block.kernel
+        self.dot = site.repertoire.dots[self.kernel.instruction] if self.kernel.instruction else None
+        self.vector = block.lanes > 1 and not block.packed
+        self.all_lanes = axis("lanes", block.lanes)
+        whole, used = (lane(count, block.lanes) if self.vector else ZERO for count in (block.lanes, block.lane.extent))
+        self.lane_values = {block.lane: used, self.all_lanes: whole}
+        # The longer side goes outside, so that only the shorter side's operands stay in registers.
+        self.sides = sorted([block.column, block.row], key=lambda side: -side.extent)
+        self.numbers = numbers  # for locals, across the whole layer
+
+    def code(self) -> list[Code]:
+        found = reductions(self.kernel.value)
+        return self._reducing(found[0]) if found else self._finish(*self._parameters(self.kernel.value), None, {})
+
+    def _packer(self, loops: Sequence[Expr] = (), steps: Sequence[Expr] = (), depth: Sequence[Expr] = ()) -> Packer:
+        block = self.block
+        spelled = [*steps, block.column, block.row, block.lane, *depth]
+        return Packer([*block.loops, *loops], spelled, block.lane, self.all_lanes)
+
+    def _parameters(self, *values: Expr) -> list[Expr]:
+        select = self.site.repertoire.select
+        prepared = [expand(select(value)) if self.block.lanes == 1 else expand(value) for value in values]
+        return self._packer().pack_all("parameters", prepared)
+
+    def _at(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
+        values = {**self.lane_values, **instance}
+        placed = rewrite(expr, values.get, _canonical)
+        return (
+            expand(from_bytes(placed))
+            if any(e.op == "read" and e.attr.element.bits < 8 for e in walk(placed))
+            else placed
+        )
+
+    def _selected(self, expr: Expr) -> Expr:
+        repertoire = self.site.repertoire
+        return in_words(expr, self.kernel.output.element, repertoire) if self.block.packed else repertoire.select(expr)
+
+    def _local(self, stem: str, kind: Kind) -> Expr:
+        return var(f"{stem}{next(self.numbers)}", kind)
+
+    def _hoister(self, code: list[Code], wanted: Callable[[Expr], bool]) -> Callable[[Expr], Expr]:
+        """A function that moves the loads of an expression into locals, each declared in `code` on first use."""
+        held: dict[Expr, Expr] = {}
+
+        def hoist(expr: Expr) -> Expr | None:
+            if not _is_load(expr) or not wanted(expr):
+                return None
+            if expr not in held:
+                held[expr] = self._local("v", expr.kind)
+                code.append(Let(held[expr], expr))
+            return held[expr]
+
+        return lambda expr: rewrite(expr, hoist)
+
+    def _finish(self, value: Expr, result: Expr | None, totals: Mapping[tuple[Expr, ...], Expr]) -> list[Code]:
+        """Store every result of the block. `result` stands in `value` for each one's finished reduction."""
+        block = self.block
+        stores = []
+        for instance in _instances(block.column, block.row):
+            known = {} if result is None else {result: totals[instance[block.column], instance[block.row]]}
+            offset = self._at(*self._parameters(*self.kernel.index), instance)
+            stores.append((Linear.of(offset).expr, self._selected(self._at(value, instance | known))))
+        uses = Counter(load for _, stored in stores for load in walk(stored) if _is_load(load))
+        code: list[Code] = []
+        hoist = self._hoister(code, lambda load: uses[load] > 1)
+        for offset, stored in stores:
+            code.append(Store(self.kernel.output, offset, hoist(stored), block.packed))
+        return code
+
+    def _reducing(self, reduction: Expr) -> list[Code]:
+        block, kind = self.block, reduction.attr.kind
+        whole, start = _with_start(self.kernel.value, reduction)
+        result = var("result", whole.kind)
+        start, value = self._parameters(start, substitute(self.kernel.value, {whole: result}))
+        loops, steps, terms = self._steps(reduction)
+        lanes = block.lanes if self.vector else 1
+        code: list[Code] = []
+        hoist = self._hoister(code, lambda _: True)
+        state: dict[tuple[Expr, ...], list[Expr]] = {}
+        for instance in _instances(block.column, block.row):
+            first = hoist(self._at(start, instance))
+            kinds = [_running(reduction, start)] if kind == "sum" else [term.kind for term in terms]
+            held = [self._local("acc", known._replace(lanes=lanes)) for known in kinds]
+            state[instance[block.column], instance[block.row]] = held
+            if len(held) == 2:  # the first term starts a search for a position, so that no value is special
+                origin = dict.fromkeys([*loops, *steps], ZERO)
+                code += [Let(local, self._at(term, instance | origin)) for local, term in zip(held, terms)]
+            else:
+                code.append(Let(self._stored(held[0]), self._selected(first)))
+        body = self._accumulate(kind, steps, terms, state)
+        for index in reversed([index for index in loops if index.extent > 1]):
+            body = [For(index, tuple(body), self._suits_hardware_loop(index, body))]
+        totals = {place: held[-1] for place, held in state.items()}
+        return [*code, *body, *self._finish(value, result, totals)]
+
+    def _stored(self, local: Expr) -> Expr:
+        return var(local.name, WORD) if self.block.packed else local
+
+    def _steps(self, reduction: Expr) -> tuple[list[Expr], list[Expr], list[Expr]]:
+        """Split the reduction's axes into loops and unrolled steps. Gives those, and the terms with packed weights."""
+        assert self.kernel.blocking is not None
+        axes, depth = reduce_axes(reduction), axis("depth", self.dot.depth if self.dot else 1)
+        loops, steps, split = [], [], {}
+        for index, factor in zip(axes, self.kernel.blocking.unroll, strict=True):
+            inner = depth if index is axes[-1] else axis("depth", 1)
+            loops.append(axis(index.name, index.extent // inner.extent // factor))
+            steps.append(axis(f"{index.name}_step", factor))
+            split[index] = (loops[-1] * factor + steps[-1]) * inner.extent + inner
+        terms = [substitute(term, split) for term in reduce_terms(reduction)]
+        packer = self._packer(loops, steps, [depth])
+        if self.dot is None:
+            keeps_bits = self.site.core.vectors is None
+
+            def packed(constant: Expr) -> Expr:
+                return packer.pack("weights", [constant], sub_byte_type(constant) if keeps_bits else None)[0]
+
+            return loops, steps, [map_constants(expand(term), packed) for term in terms]
+        x, weight = sorted(terms[0].args, key=lambda factor: factor.constant)
+        order = self.dot.order_for(x.attr.element, weight)
+        assert order is not None
+        elements = self.dot.elements[::order]
+        if self.dot.depth == 1:
+            return loops, steps, [x, *packer.pack("weights", [weight])][::order]
+        # With few rows the weights' bandwidth is the limit, so they stay narrow and are widened as they are loaded.
+        narrow = self.vector and self.block.row.extent <= 2 and elements[1].bits > 8
+        table, (offset,), _ = packer.table("weights", [weight], None if narrow else elements[1])
+        places = place_of(x), (table, offset)
+        words = [word(tensor, substitute(at, {depth: 0}), element) for (tensor, at), element in zip(places, elements)]
+        return loops, steps, words[::order]
+
+    def _accumulate(
+        self, kind: str, steps: Sequence[Expr], terms: Sequence[Expr], state: Mapping[tuple[Expr, ...], Sequence[Expr]]
+    ) -> list[Code]:
+        code: list[Code] = []
+        hoist = self._hoister(code, lambda _: True)
+        pinned = self.site.core.simulated and not terms[0].real
+        for instance in _instances(*steps, *self.sides):
+            held = state[instance[self.block.column], instance[self.block.row]]
+            values = [self._at(term, instance) for term in terms]
+            if self.dot:
+                updates = [(held[0], self.dot.step(held[0], *values))]
+            elif len(held) == 2:
+                better = held[0] < values[0] if kind == "argmax" else values[0] < held[0]
+                updates = [(held[n], where(better, values[n], held[n])) for n in (1, 0)]
+            else:
+                combined = apply("add" if kind == "sum" else kind, held[0], values[0])
+                combined = combined if combined.real else apply("within", combined, attr=(held[0].lo, held[0].hi))
+                updates = [(held[0], self._selected(combined))]
+            for local, update in updates:
+                update = hoist(update)
+                code.append(Update(self._stored(local), update, pinned and local.fits(i32)))
+        return _loads_one_ahead(code) if self.site.core.simulated else code
+
+    def _suits_hardware_loop(self, index: Expr, body: Sequence[Code]) -> bool:
+        """Whether the body is only loads at short fixed distances, and instructions on locals."""
+        if HARDWARE_LOOPS not in self.site.core.features or len(body) < 3:
+            return False
+        offsets: dict[Tensor, list[Linear]] = {}
+        for statement in body:
+            match statement:
+                case Let(_, load) if load.op == "word" or guard_of(load) is ONE:
+                    offsets.setdefault(place_of(load)[0], []).append(address(load))
+                case Update(_, Expr("call", args)) if all(arg.op == "var" for arg in args):
+                    pass
+                case _:
+                    return False
+        for tensor, places in offsets.items():
+            if not all(place.affine and place.terms == places[0].terms for place in places):
+                return False
+            span = max(p.offset for p in places) - min(p.offset for p in places) + abs(places[0].terms.get(index, 0))
+            if tensor.element.bytes_for(span) > _MAX_IMMEDIATE:
+                return False
+        return True
+
+
+def _with_start(value: Expr, reduction: Expr) -> tuple[Expr, Expr]:
+    """The expression that the accumulator will hold, and its first value: a sum starts at its bias."""
+    kind = reduction.attr.kind
+    if kind == "sum":
+        users = [expr for expr in walk(value) if reduction in expr.args]
+        if len(users) == 1 and users[0].op == "add" and users[0].args[1].constant:
+            return users[0], users[0].args[1]
+        return reduction, lift(0, reduction.real)
+    if reduction.real:
+        return reduction, const(-math.inf if kind == "max" else math.inf)
+    return reduction, const(reduction.lo if kind == "max" else reduction.hi)
+
+
+def _running(reduction: Expr, start: Expr) -> Kind:
+    """The range of every partial sum."""
+    if reduction.real:
+        return reduction.kind
+    return Kind(start.lo + min(reduction.lo, 0), start.hi + max(reduction.hi, 0))
+
+
+def _loads_one_ahead(code: Sequence[Code]) -> list[Code]:
+    """Issue each load before the previous update, so that an in-order core never waits for it."""
+    ahead: list[Code] = []
+    waiting: list[Code] = []
+    for statement in code:
+        if isinstance(statement, Update):
+            ahead += waiting
+            waiting = [statement]
+        else:
+            ahead.append(statement)
+    return ahead + waiting

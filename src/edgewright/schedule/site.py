@@ -1,0 +1,47 @@
+"""Where a layer's kernels run: the core, and what is known of the buffers that they touch."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from edgewright.analysis.instructions import Repertoire
+from edgewright.describe.chip import MISALIGNED_ACCESS, Core
+from edgewright.ir import nn
+from edgewright.ir.graph import interface
+from edgewright.ir.layers import LayerOp, layers, root_of
+from edgewright.ir.tensors import Tensor
+from edgewright.ir.traverse import Linear
+
+
+@dataclass(frozen=True)
+class Site:
+    repertoire: Repertoire
+    callers: frozenset[str] = frozenset()  # the caller's buffers, which are aligned only as their elements need
+
+    @property
+    def core(self) -> Core:
+        return self.repertoire.core
+
+    @property
+    def soft_float(self) -> bool:
+        return self.core.simulated and not self.core.has_extension("f")
+
+    def aligned(self, tensor: Tensor, offset: Linear) -> bool:
+        """Whether every address that `offset` gives starts a word."""
+        per_word = max(32 // tensor.element.bits, 1)
+        return per_word == 1 or (
+            tensor.name not in self.callers and not any(n % per_word for n in (offset.offset, *offset.terms.values()))
+        )
+
+    def takes_words(self, tensor: Tensor, offset: Linear) -> bool:
+        return self.core.isa == "native" or MISALIGNED_ACCESS in self.core.features or self.aligned(tensor, offset)
+
+
+def sites(module: ModuleOp, repertoire: Repertoire) -> list[tuple[LayerOp, Site]]:
+    callers = {root_of(value) for side in interface(module) for _, value in side}
+
+    def site(layer: LayerOp) -> Site:
+        named = {nn.RESULT: layer.result, **{nn.input_name(n): value for n, value in enumerate(layer.inputs)}}
+        return Site(repertoire, frozenset(name for name, value in named.items() if root_of(value) in callers))
+
+    return [(layer, site(layer)) for layer in layers(module)]

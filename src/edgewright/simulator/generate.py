@@ -1,0 +1,87 @@
+"""The parts of the C interpreter that follow from the instruction table: its decoder and its handlers."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+from edgewright.codegen.expressions import ExpressionPrinter, bare
+from edgewright.codegen.prelude import Prelude, c_type
+from edgewright.describe.chip import HARDWARE_LOOPS, MISALIGNED_ACCESS, Core
+from edgewright.ir.elements import i32
+from edgewright.ir.expand import expand
+from edgewright.ir.scalar import ZERO, Expr, wrap
+from edgewright.simulator.rows import Operation, Row
+from edgewright.simulator.table import instruction_table
+
+
+class _Lines(list[str]):
+    def __init__(self, prelude: Prelude) -> None:
+        self.prelude, self.numbers = prelude, itertools.count()
+
+    def value(self, expr: Expr) -> str:
+        """Declares what the expression needs, and gives its low 32 bits."""
+        spelled = expand(wrap(i32, expr))
+        return bare(ExpressionPrinter(self.prelude, (spelled,), self.append, numbers=self.numbers).text(spelled))
+
+
+def _handler(operation: Operation, prelude: Prelude) -> str:
+    lines = _Lines(prelude)
+    if operation.extra_cycles is not None:
+        lines.append(f"cycles += {lines.value(operation.extra_cycles)};")
+    if operation.address is not None:
+        address = lines.value(operation.address)
+        lines += [f"LOAD({c_type(operation.load)}, {address});"] if operation.load else []
+        lines += [f"STORE({c_type(operation.store)}, {address}, rs2);"] if operation.store else []
+    if operation.new_base is not None:
+        lines.append(f"if (op->rs1) x[op->rs1] = {lines.value(operation.new_base)};")
+    if operation.result is not None:
+        lines.append(f"x[op->rd] = {lines.value(operation.result)};")
+    lines += [f"{operation.effect};"] if operation.effect else []
+    if operation.target is not None:
+        target = lines.value(operation.target)
+        lines.append(
+            f"JUMP({target});"
+            if operation.condition is None
+            else f"BRANCH({lines.value(operation.condition)}, {target});"
+        )
+    return f"do_{operation.name}: {{ OPERANDS; {' '.join(lines)} NEXT; }}"
+
+
+def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
+    operation, lines = row.operation, _Lines(prelude)
+    if row.reserved is not ZERO:
+        lines.append(f"if ({lines.value(row.reserved)}) return;")
+    for field in "rd", "rs1", "rs2", "rs3", "imm":
+        lines.append(f"op->{field} = {lines.value(getattr(row, field))};")
+    pj = core.energy.base + (getattr(core.energy, operation.category) if operation.pj is None else operation.pj)
+    traits = ["LOADS"] * (operation.load is not None) + ["JUMPS"] * (operation.target is not None)
+    traits += ["JUMPS_BY_REGISTER"] * (
+        operation.target is not None and operation.condition is None and row.rs1 is not ZERO
+    )
+    lines.append(f"op->kind = FIRST_KIND + {number}; op->cycles = {max(operation.cycles, 1)};")
+    lines.append(f"op->femtojoules = {min(round(pj * 1000), i32.hi)}; op->traits = {' | '.join(traits) or 0};")
+    return f"if ((word & 0x{row.encoding.mask:x}) == 0x{row.encoding.bits:x}) {{ {' '.join(lines)} return; }}"
+
+
+def _settings(core: Core) -> Iterator[str]:
+    for name, value in vars(core.cycles).items():
+        yield f"#define CYCLES_{name.upper()} {value}"
+    yield f"#define HAS_COMPRESSED {int(core.has_extension('c'))}"
+    yield f"#define HAS_HARDWARE_LOOPS {int(HARDWARE_LOOPS in core.features)}"
+    yield f"#define HAS_MISALIGNED_ACCESS {int(MISALIGNED_ACCESS in core.features)}"
+
+
+def interpreter_sources(core: Core) -> dict[str, str]:
+    rows, prelude = instruction_table(core), Prelude(core)
+    operations = {row.operation.name: row.operation for row in rows}
+    numbers = {name: number for number, name in enumerate(operations)}
+    generated = {
+        "decoder.h": "\n".join(_decoder(row, numbers[row.operation.name], core, prelude) for row in rows),
+        "handlers.h": "\n".join(_handler(operation, prelude) for operation in operations.values()),
+        "labels.h": ", ".join(f"&&do_{name}" for name in operations),
+        "core.h": "\n".join([prelude.text(), *_settings(core)]),
+    }
+    written = {
+        name: Path(__file__).with_name(name).read_text("utf-8") for name in ("machine.c", "machine.h", "floats.h")
+    }
+    return {name: text + "\n" for name, text in (generated | written).items()}

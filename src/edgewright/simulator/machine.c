@@ -1,0 +1,158 @@
+/* A predecoding, direct-threaded interpreter. The files that it includes come from the instruction table. */
+#include "core.h"
+#include "floats.h"
+#include "machine.h"
+
+enum { UNDEFINED, BREAKPOINT, FIRST_KIND };
+enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, LOOP_CHECKED = 8 };
+enum { SINK = 64 };
+
+static void decode(Op *op, int64_t word) {
+#include "decoder.h"
+}
+
+static int uses(const Op *op, int reg) { return op->rs1 == reg || op->rs2 == reg || op->rs3 == reg; }
+
+void machine_decode(Machine *m, const uint8_t *code) {
+  const uint32_t count = m->code_size / 2;
+  for (uint32_t n = 0; n < count + 2; n++) {
+    Op *op = &m->code[n];
+    *op = (Op){.pc = m->code_base + 2 * n, .size = n < count && (code[2 * n] & 3) == 3 ? 2 : 1};
+    if (n + op->size <= count && (HAS_COMPRESSED || n % 2 == 0)) {
+      uint32_t word = 0;
+      __builtin_memcpy(&word, code + 2 * n, 2 * op->size);
+      decode(op, word);
+    }
+    op->handler = op->kind;
+    op->rd = op->rd ? op->rd : SINK;
+  }
+  /* Whether the next instruction has to wait for this one is known in advance, so this one pays for it. */
+  for (Op *op = m->code; op < m->code + count; op++) {
+    const Op *next = op + op->size;
+    if (op->traits & JUMPS || !uses(next, op->rd)) continue;
+    op->cycles += (op->traits & LOADS ? CYCLES_LOAD_USE : 0) + (next->traits & JUMPS_BY_REGISTER ? CYCLES_JUMP_REGISTER : 0);
+  }
+}
+
+static Op *op_at(const Machine *m, uint32_t address) {
+  const uint32_t offset = address - m->code_base;
+  return offset <= m->code_size && offset % 2 == 0 ? m->code + offset / 2 : 0;
+}
+
+void machine_break_at(Machine *m, uint32_t address) { op_at(m, address)->handler = BREAKPOINT; }
+
+/* The hardware does not check these rules, and would go wrong silently. */
+static int is_legal_loop(const Op *first, const Op *end) {
+  if (!end || first->pc % 4 || end - first < 6) return 0;
+  for (const Op *op = first; op < end; op += 2)
+    if (op->size != 2 || op->traits & JUMPS) return 0;
+  return 1;
+}
+
+static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
+  *mask = number == 1 ? 31 : number == 2 ? 7 : ~0u;
+  return number == 1 ? &m->flags : number == 2 ? &m->rounding : number == 0x300 ? &m->status : 0;
+}
+
+#define STOP(reason) do { stop = reason; goto stopped; } while (0)
+/* The instruction is taken back, so that it neither counts nor has happened. */
+#define STOP_BEFORE(reason) do { instructions--; cycles -= op->cycles; energy -= op->femtojoules; STOP(reason); } while (0)
+#define FAULT(reason, address) do { m->fault_address = (address); STOP_BEFORE(reason); } while (0)
+#define RUN(slot) do { instructions++; cycles += op->cycles; energy += op->femtojoules; goto *handlers[op->slot]; } while (0)
+#define OPERANDS \
+  __attribute__((unused)) const int32_t rs1 = x[op->rs1], rs2 = x[op->rs2], rs3 = x[op->rs3], imm = op->imm, \
+                                        pc = op->pc, next_pc = op->pc + 2 * op->size
+#define NEXT do { op += op->size; if (HAS_HARDWARE_LOOPS && (op == ends[0] || op == ends[1])) goto loop_end; RUN(handler); } while (0)
+#define HALT() do { op += op->size; STOP(HALTED); } while (0)
+
+#define JUMP(address) do { \
+    const uint32_t to = (address); \
+    Op *const landing = op_at(m, to); \
+    if (!landing) FAULT(BAD_JUMP, to); \
+    op = landing; \
+    if (CYCLES_MISALIGNED_TARGET) cycles += (to & 2 && op->size == 2) * CYCLES_MISALIGNED_TARGET; \
+    if (cycles >= until && op->handler != BREAKPOINT) STOP(OUT_OF_CYCLES); \
+    RUN(handler); \
+  } while (0)
+#define BRANCH(condition, address) if (condition) { cycles += CYCLES_TAKEN_BRANCH - 1; JUMP(address); }
+
+#define HOLDS(region, type) (at - (region).base < (region).size - (sizeof(type) - 1))
+#define ACCESS(type, address, reason, writes) \
+  const uint32_t at = (address); \
+  const Region *const region = &m->regions[!HOLDS(m->regions[0], type)]; \
+  if (!region->size || !HOLDS(*region, type) || (writes && !region->writable)) FAULT(reason, at); \
+  if (at % sizeof(type)) { \
+    if (!HAS_MISALIGNED_ACCESS) FAULT(MISALIGNED, at); \
+    cycles += (at % 4 + sizeof(type) > 4) * CYCLES_MISALIGNED_ACCESS; \
+  } \
+  cycles += region->wait_cycles * sizeof(type) / 4; \
+  energy += region->femtojoules * sizeof(type); \
+  type value
+#define LOAD(type, address) \
+  ACCESS(type, address, BAD_LOAD, 0); \
+  __builtin_memcpy(&value, region->bytes + (at - region->base), sizeof value); \
+  const int32_t loaded = value
+#define STORE(type, address, stored) \
+  ACCESS(type, address, BAD_STORE, 1) = (type)(stored); \
+  __builtin_memcpy(region->bytes + (at - region->base), &value, sizeof value)
+
+#define ROUNDED(function, ...) do { \
+    const int mode = imm == 7 ? (int)m->rounding : imm; \
+    if (mode > TO_LARGER) FAULT(BAD_INSTRUCTION, pc); \
+    x[op->rd] = function(&m->flags, mode, __VA_ARGS__); \
+  } while (0)
+#define CSR(number, change) do { \
+    uint32_t mask, *const place = control_register(m, number, &mask); \
+    if (!place && (number) != 3) FAULT(BAD_INSTRUCTION, pc); \
+    const uint32_t old = place ? *place : m->rounding << 5 | m->flags, changed = (change); \
+    if (place) *place = changed & mask; \
+    else m->flags = changed & 31, m->rounding = changed >> 5 & 7; \
+    x[op->rd] = old; \
+  } while (0)
+
+#define ARM(level) (ends[level] = m->loops[level].count ? op_at(m, m->loops[level].end) : 0)
+#define LOOP_START(level, address) m->loops[level].start = (address)
+#define LOOP_END(level, address) m->loops[level].end = (address), ARM(level)
+#define LOOP_COUNT(level, times) m->loops[level].count = (times), ARM(level)
+#define LOOP_SETUP(level, words, times) do { \
+    m->loops[level] = (Loop){next_pc, pc + 4 * (words), times}; \
+    if (!(op->traits & LOOP_CHECKED) && !is_legal_loop(op + 2, op_at(m, m->loops[level].end))) FAULT(BAD_LOOP, pc); \
+    op->traits |= LOOP_CHECKED; \
+    ARM(level); \
+  } while (0)
+
+Stop machine_run(Machine *m, uint64_t until) {
+  static const void *const handlers[] = {&&undefined, &&breakpoint,
+#include "labels.h"
+  };
+  int32_t *const x = m->x;
+  uint64_t instructions = m->instructions, cycles = m->cycles, energy = m->femtojoules;
+  Op *op = op_at(m, m->pc), *ends[2];
+  Stop stop;
+  if (!op) return m->fault_address = m->pc, BAD_JUMP;
+  ARM(0);
+  ARM(1);
+  RUN(kind);
+
+#include "handlers.h"
+
+loop_end: {
+  Loop *const loop = &m->loops[op != ends[0]];
+  if (--loop->count) {
+    Op *const first = op_at(m, loop->start);
+    if (!first) { m->fault_address = loop->start; STOP(BAD_JUMP); }
+    op = first;
+    if (cycles >= until && op->handler != BREAKPOINT) STOP(OUT_OF_CYCLES);
+  } else if (op == ends[0]) ends[0] = 0;
+  else ends[1] = 0;
+  RUN(handler);
+}
+undefined:
+  FAULT(BAD_INSTRUCTION, op->pc);
+breakpoint:
+  STOP_BEFORE(AT_BREAKPOINT);
+stopped:
+  m->pc = op->pc;
+  m->instructions = instructions, m->cycles = cycles, m->femtojoules = energy;
+  return stop;
+}

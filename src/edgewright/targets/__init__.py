@@ -1,0 +1,1 @@
+"""The shipped chips: one description a file, and nothing else."""

@@ -1,0 +1,47 @@
+"""This machine, tuned: AVX2 or AVX-512 where it has them, and portable 128-bit vectors elsewhere."""
+
+import platform
+
+from numpy._core._multiarray_umath import __cpu_features__ as cpu
+
+from edgewright.describe import Chip, Core, Intrinsic, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
+
+LEVELS = {
+    "avx512": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")),
+    "avx2": Vectors(256, 16, ("avx2", "fma")),
+    "portable": Vectors(128, 32 if platform.machine().lower() in ("arm64", "aarch64") else 16),
+}
+
+
+def x86(bits: int, vnni: bool) -> Unit:
+    unit, n = Unit(f"avx{bits}", Intrinsic("immintrin.h", (f"__m{bits}i", f"__m{bits}"))), bits // 32
+
+    @unit.command(name=f"vfmadd.{bits}", function=f"_mm{bits}_fmadd_ps")
+    def fused(a: Reg(f32, n), b: Reg(f32, n), rd: Reg(f32, n)) -> None:
+        lane = axis(n)
+        rd[lane] += a[lane] * b[lane]
+
+    @unit.command(name=f"vpmaddwd.{bits}", function=f"_mm{bits}_madd_epi16")
+    def pairs(rd: Reg(i32, n), a: Reg(i16, n, 2), b: Reg(i16, n, 2)) -> None:
+        lane, k = axis(n), axis(2)
+        rd[lane] = wrap(i32, Sum(k, a[lane, k] * b[lane, k]))
+
+    if vnni:
+
+        @unit.command(name=f"vpdpbusd.{bits}", function=f"_mm{bits}_dpbusd_epi32")
+        def quads(rd: Reg(i32, n), a: Reg(u8, n, 4), b: Reg(i8, n, 4)) -> None:
+            lane, k = axis(n), axis(4)
+            rd[lane] += Sum(k, a[lane, k] * b[lane, k])
+
+    return unit
+
+
+def chip(vectors: str = "best") -> Chip:
+    offered = [
+        level for level, v in LEVELS.items() if all(cpu.get({"fma": "FMA3"}.get(e, e.upper())) for e in v.extensions)
+    ]
+    if vectors not in ("best", *offered):
+        raise ValueError(f"this machine offers vectors={' or '.join(offered)}, not {vectors}")
+    level = offered[0] if vectors == "best" else vectors
+    widths = {"avx512": (512, 256), "avx2": (256,), "portable": ()}[level]
+    return Chip(cores=[Core("native", vectors=LEVELS[level], units=[x86(bits, level == "avx512") for bits in widths])])

@@ -1,0 +1,1 @@
+"""The C compiler, the board support for simulated chips, and the build cache."""

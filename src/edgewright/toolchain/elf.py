@@ -1,0 +1,41 @@
+"""What the simulator and the reports need from an ELF file."""
+
+import io
+from dataclasses import dataclass
+
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+
+
+@dataclass(frozen=True)
+class Section:
+    address: int
+    size: int
+    content: bytes
+    writable: bool
+    executable: bool
+
+
+@dataclass(frozen=True)
+class Image:
+    entry: int
+    sections: tuple[Section, ...]
+    symbols: dict[str, int]
+
+    @staticmethod
+    def of(elf: bytes) -> "Image":
+        file = ELFFile(io.BytesIO(elf))
+        sections, symbols = [], {}
+        for section in file.iter_sections():
+            flags = section["sh_flags"]
+            if isinstance(section, SymbolTableSection):
+                symbols = {symbol.name: symbol["st_value"] for symbol in section.iter_symbols()}
+            elif flags & SH_FLAGS.SHF_ALLOC and section["sh_size"]:
+                content = b"" if section["sh_type"] == "SHT_NOBITS" else section.data()
+                writable, executable = bool(flags & SH_FLAGS.SHF_WRITE), bool(flags & SH_FLAGS.SHF_EXECINSTR)
+                sections.append(Section(section["sh_addr"], section["sh_size"], content, writable, executable))
+        return Image(file["e_entry"], tuple(sections), symbols)
+
+    def bytes_in(self, writable: bool) -> int:
+        return sum(section.size for section in self.sections if section.writable == writable)

@@ -1,0 +1,38 @@
+"""Shared libraries for this machine."""
+
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from edgewright.errors import ToolchainError
+from edgewright.toolchain.zig import workshop
+
+_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+
+
+def build_library(files: Mapping[str, str]) -> bytes:
+    """Compile the .c files. Functions that need more than the baseline processor say so themselves."""
+    with workshop(files) as shop:
+        objects = shop.compile([name for name in files if name.endswith(".c")], ["-fPIC", "-mcpu=baseline"])
+        # On Linux the process already has the C library, and zig would spend seconds on stubs for it.
+        shop.cc("-shared", "-s", *["-nostdlib"] * (sys.platform == "linux"), *objects, "-o", f"library{_SUFFIX}")
+        return (shop.folder / f"library{_SUFFIX}").read_bytes()
+
+
+def load_library(binary: bytes, declarations: str) -> tuple[Any, Any]:
+    """The cffi interface and the library."""
+    ffi = cffi.FFI()
+    ffi.cdef(declarations)
+    try:
+        with tempfile.TemporaryDirectory(prefix="edgewright-", ignore_cleanup_errors=True) as folder:
+            path = Path(folder) / f"library{_SUFFIX}"
+            path.write_bytes(binary)
+            return ffi, ffi.dlopen(str(path))
+    except OSError as problem:
+        raise ToolchainError(
+            f"cannot load the compiled code ({problem}): set TMPDIR to a folder that allows execution"
+        ) from None
