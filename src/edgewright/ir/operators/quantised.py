@@ -1,18 +1,20 @@
 """Elementwise functions of 8-bit quantised values, exactly as TensorFlow Lite Micro computes them.
 
-Where TFLite works out a factor in float32, so does this file: its last bit can move a result.
+Factors are worked out in float64 and tables in float32, as in the pinned release: the last bit can move a result.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from edgewright.ir import fixedpoint
-from edgewright.ir.elements import i16, i32
+from edgewright.ir.elements import Array, i16, i32, u32
 from edgewright.ir.fixedpoint import rescale, split_multiplier
 from edgewright.ir.operators.base import Operand, require, require_alike
-from edgewright.ir.scalar import Expr, maximum, minimum, sat, shift, where
+from edgewright.ir.scalar import Expr, apply, clamp, maximum, minimum, sat, shift, where, within, wrap
+from edgewright.ir.tensors import constant_at
 
 _single = np.float32
 _SUM_HEADROOM = 1 << 20
@@ -32,11 +34,24 @@ class Stored(NamedTuple):
         return self.operand.scale
 
 
-def _sum(out: Operand, a: Stored, b: Stored, sign: int, precision: Callable[[float], float]) -> Expr:
+def _sum(out: Operand, a: Stored, b: Stored, sign: int) -> Expr:
     common = 2 * max(a.scale, b.scale)
-    left, right = (rescale(x.centred * _SUM_HEADROOM, precision(x.scale / common)) for x in (a, b))
+    left, right = (rescale(x.centred * _SUM_HEADROOM, x.scale / common) for x in (a, b))
     summed = left + right if sign > 0 else left - right
-    return out.stored(rescale(summed, precision(common / (_SUM_HEADROOM * out.scale))))
+    return out.stored(rescale(summed, common / (_SUM_HEADROOM * out.scale)))
+
+
+def _quotient(out: Operand, a: Stored, b: Stored) -> Expr:
+    """TFLite stops at a divisor of zero; here it counts as one step."""
+    dividend, divisor = where(b.centred < 0, -a.centred, a.centred), maximum(abs(b.centred), 1)
+    leading = apply("clz", divisor)
+    reciprocal = within(fixedpoint.one_over_one_plus(wrap(u32, divisor << leading) & i32.hi), (0, i32.hi))
+    headroom = apply("clz", maximum(maximum(dividend, -1 - dividend), 0)) - 1
+    unscaled = fixedpoint.high_product(within(dividend << headroom, (i32.lo, i32.hi)), reciprocal)
+    mantissa, exponent = map(int, split_multiplier(a.scale / (b.scale * out.scale)))
+    # With no shift at all, any quotient but zero saturates already.
+    bits = clamp(31 - leading + headroom - exponent, 0, 33)
+    return out.stored(shift(fixedpoint.high_product(unscaled, mantissa), bits, "half_away"))
 
 
 def _extreme(choose: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
@@ -53,12 +68,56 @@ def _prelu(out: Operand, x: Stored, slope: Stored) -> Expr:
 
 
 def _leaky_relu(out: Operand, x: Stored, slope: float) -> Expr:
-    below = rescale(x.centred, abs(_single(x.scale) * _single(slope) / _single(out.scale))) * (-1 if slope < 0 else 1)
-    return out.stored(where(x.centred < 0, below, rescale(x.centred, _single(x.scale / out.scale))))
+    below = rescale(x.centred, abs(x.scale * slope / out.scale)) * (-1 if slope < 0 else 1)
+    return out.stored(where(x.centred < 0, below, rescale(x.centred, x.scale / out.scale)))
 
 
-def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, zero_point: int) -> Callable[..., Expr]:
+def _absolute(out: Operand, x: Stored) -> Expr:
+    return out.stored(rescale(abs(x.centred), x.scale / out.scale))
+
+
+def _every_input(x: Stored) -> Array:
+    element = x.operand.element
+    return (np.arange(element.lo, element.hi + 1, dtype=_single) - x.operand.zero_point) * _single(x.scale)
+
+
+def _looked_up(out: Operand, x: Stored, steps: Array) -> Expr:
+    table = np.clip(np.nan_to_num(steps) + out.zero_point, out.element.lo, out.element.hi)
+    return constant_at("table", table.astype(out.element.dtype), x.value - x.operand.element.lo)
+
+
+def _tabulated(function: Callable[..., Array]) -> Callable[..., Expr]:
+    """A function that TFLite works out in float32 for each of the 256 inputs."""
+
+    def stored(out: Operand, x: Stored, *parameters: float) -> Expr:
+        with np.errstate(all="ignore"):
+            steps = (function(_every_input(x), *parameters) * (1 / _single(out.scale))).astype(np.float64)
+        return _looked_up(out, x, np.trunc(steps + np.copysign(0.5, steps)))
+
+    return stored
+
+
+def _rounded(function: Callable[[Array], Array], x: Array) -> Array:
+    """NumPy's own float32 functions differ in their last bit from one processor to the next."""
+    return function(x.astype(np.float64)).astype(_single)
+
+
+def _root(out: Operand, x: Stored) -> Expr:
+    """Only LiteRT has this one, and it cuts the fraction off. It stops at a negative input; here that gives zero."""
+    return _looked_up(out, x, np.trunc(np.sqrt(np.maximum(_every_input(x), 0)) / _single(out.scale)))
+
+
+def _gelu(x: Array) -> Array:
+    return 0.5 * x * _rounded(np.vectorize(math.erfc), x * -math.sqrt(0.5))
+
+
+def _gelu_tanh(x: Array) -> Array:
+    return 0.5 * x * (1 + _rounded(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, steps_below_zero: int) -> Callable[..., Expr]:
     def stored(out: Operand, x: Stored) -> Expr:
+        zero_point = out.element.lo + steps_below_zero
         usual = (out.scale, out.zero_point) == (2.0**-fraction_bits, zero_point)
         require(usual, f"its result must have scale 1/{2**fraction_bits} and zero point {zero_point}")
         mantissa, exponent = split_multiplier(x.scale * 2.0 ** (31 - _CURVE_INTEGER_BITS))
@@ -71,7 +130,7 @@ def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, zero_point
 
 
 def _short_multiplier(factor: float) -> tuple[int, int]:
-    mantissa, exponent = split_multiplier(_single(factor))
+    mantissa, exponent = split_multiplier(factor)
     return min((int(mantissa) + (1 << 15)) >> 16, i16.hi), int(exponent)
 
 
@@ -87,14 +146,23 @@ def _hard_swish(out: Operand, x: Stored) -> Expr:
 
 
 FUNCTIONS: dict[str, Callable[..., Expr]] = {
-    "add": lambda out, a, b: _sum(out, a, b, 1, float),
-    "sub": lambda out, a, b: _sum(out, a, b, -1, lambda factor: float(_single(factor))),
+    "add": lambda out, a, b: _sum(out, a, b, 1),
+    "sub": lambda out, a, b: _sum(out, a, b, -1),
     "mul": lambda out, a, b: out.stored(rescale(a.centred * b.centred, a.scale * b.scale / out.scale)),
+    "div": _quotient,
     "max": _extreme(maximum),
     "min": _extreme(minimum),
     "prelu": _prelu,
     "leaky_relu": _leaky_relu,
-    "sigmoid": _curve(fixedpoint.logistic, 8, -128),
-    "tanh": _curve(fixedpoint.tanh, 7, 0),
+    "sigmoid": _curve(fixedpoint.logistic, 8, 0),
+    "tanh": _curve(fixedpoint.tanh, 7, 128),
     "hard_swish": _hard_swish,
+    "abs": _absolute,
+    "neg": _tabulated(np.negative),
+    "sqrt": _root,
+    "exp": _tabulated(lambda x: _rounded(np.exp, x)),
+    "log": _tabulated(lambda x: _rounded(np.log, np.maximum(x, 0))),
+    "elu": _tabulated(lambda x, alpha: np.where(x < 0, (_rounded(np.exp, x) - 1) * alpha, x)),
+    "gelu": _tabulated(_gelu),
+    "gelu_tanh": _tabulated(_gelu_tanh),
 }

@@ -132,7 +132,9 @@ class Softmax(Operator):
         require(x.element.bits == out.element.bits == 8, "a quantised softmax needs 8-bit tensors")
         usual = math.isclose(out.scale, 1 / 256, rel_tol=1e-3) and out.zero_point == out.element.lo
         require(usual, f"its result must have scale 1/256 and zero point {out.element.lo}")
-        mantissa, exponent = fixedpoint.split_multiplier(min(self.beta * x.scale * 2.0 ** (31 - _DIFFERENCE_BITS), i32.hi))
+        mantissa, exponent = fixedpoint.split_multiplier(
+            min(self.beta * x.scale * 2.0 ** (31 - _DIFFERENCE_BITS), i32.hi)
+        )
         radius = fixedpoint.input_radius(_DIFFERENCE_BITS, int(exponent))
         total = self._by_row("total", x, i32)
         headroom, reciprocal = self._by_row("headroom", x, i8), self._by_row("reciprocal", x, i32)

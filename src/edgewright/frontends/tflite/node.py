@@ -1,0 +1,172 @@
+"""One node as its converter sees it: operands, declared results, options, and a way to add operations."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from edgewright.errors import Unsupported
+from edgewright.frontends.tflite import tensors
+from edgewright.frontends.tflite.flatbuffer import Damaged
+from edgewright.frontends.tflite.options import Options, read_options
+from edgewright.frontends.tflite.schema import ABSENT, StoredModel, StoredNode, StoredTensor
+from edgewright.ir import nn
+from edgewright.ir.elements import Array
+from edgewright.ir.graph import GraphBuilder
+from edgewright.ir.operators import Clamp, Operand, Operator
+from edgewright.ir.operators.base import require
+
+Limits = tuple[float | None, float | None]
+RELU: Limits = (0.0, None)
+RELU6: Limits = (0.0, 6.0)
+RELU_N1_TO_1: Limits = (-1.0, 1.0)
+_FUSED = {1: RELU, 2: RELU_N1_TO_1, 3: RELU6}
+_OTHER_FUSED = {4: "TANH", 5: "SIGN_BIT"}
+_MAX_FOLDED_GROWTH = 1 << 22
+
+FLOAT = ("float32",)
+NUMERIC = (*FLOAT, "int8", "uint8")
+INDICES = ("int32", "int64")
+ANY = (*NUMERIC, "int16", *INDICES)
+
+
+class AfterRefusal(Exception):
+    """The node cannot be judged, since it needs something that a refused node would have given."""
+
+
+@dataclass
+class Scope:
+    """The graph so far, by the index of each tensor."""
+
+    model: StoredModel
+    builder: GraphBuilder = field(default_factory=GraphBuilder)
+    values: dict[int, SSAValue] = field(default_factory=dict)
+    downstream: set[int] = field(default_factory=set)  # of a refused node; those without a value have no known shape
+
+    def is_stored(self, index: int) -> bool:
+        """Whether the file holds its values. An input's buffer does not count."""
+        return index not in self.values and tensors.is_constant(self.model.tensors[index])
+
+    def value(self, index: int) -> SSAValue:
+        if index in self.values:
+            return self.values[index]
+        if index in self.downstream:
+            raise AfterRefusal
+        tensor = self.model.tensors[index]
+        tensors.require_plain(tensor)
+        if not tensors.is_constant(tensor):
+            raise Damaged(f"tensor {tensor.name!r} is read before anything writes it")
+        values, operand = tensors.values_of(tensor), tensors.operand_of(tensor, tensor.shape)
+        self.values[index] = self.builder.constant(values, operand.element, operand.quant)
+        return self.values[index]
+
+
+@dataclass(frozen=True)
+class Node:
+    stored: StoredNode
+    scope: Scope
+
+    @property
+    def builder(self) -> GraphBuilder:
+        return self.scope.builder
+
+    def options(self, kind: str) -> Options:
+        return read_options(self.stored, kind)
+
+    def has(self, position: int) -> bool:
+        return position < len(self.stored.inputs) and self.stored.inputs[position] != ABSENT
+
+    def _index(self, position: int) -> int:
+        require(self.has(position), f"operand {position} is missing")
+        return self.stored.inputs[position]
+
+    def tensor(self, position: int) -> StoredTensor:
+        return self.scope.model.tensors[self._index(position)]
+
+    def weights(self, position: int) -> SSAValue:
+        """An operand that may have a scale for each channel."""
+        return self.scope.value(self._index(position))
+
+    def value(self, position: int) -> SSAValue:
+        value = self.weights(position)
+        quant = nn.operand_of(value).quant
+        require(quant is None or quant.axis is None, "only weights can be quantised per channel")
+        return value
+
+    def shape(self, position: int) -> tuple[int, ...]:
+        return nn.operand_of(self.weights(position)).shape
+
+    def known(self, position: int) -> Array | None:
+        """An operand's values, if they are known at compile time."""
+        if self.scope.is_stored(self._index(position)):
+            return tensors.values_of(self.tensor(position))
+        operand = nn.operand_of(self.weights(position))
+        return None if operand.data is None else operand.values
+
+    def constant(self, position: int, what: str) -> Array:
+        values = self.known(position)
+        if values is not None:
+            return values
+        if self._index(position) in self.scope.downstream:
+            raise AfterRefusal
+        raise Unsupported(f"its {what} must be constant, not computed at run time")
+
+    def integers(self, position: int, what: str, count: int | None = None) -> list[int]:
+        values = self.constant(position, what)
+        require(values.dtype.kind == "i", f"its {what} must be of a signed integer type, not {values.dtype}")
+        require(count in (None, values.size), f"its {what} must hold {count} number(s), not {values.size}")
+        return list(values.ravel().tolist())
+
+    @property
+    def result(self) -> Operand:
+        """The type and scale that the file declares for the first result. Its shape is left to the operators."""
+        return tensors.operand_of(self.scope.model.tensors[self.stored.outputs[0]], ())
+
+    def apply(self, operator: Operator, *inputs: SSAValue, like: Operand | None = None) -> SSAValue:
+        operands = [nn.operand_of(value) for value in inputs]
+        if all(operand.data is not None for operand in operands):
+            growth = math.prod(operator.shape(*operands)) - sum(operand.size for operand in operands)
+            require(growth <= _MAX_FOLDED_GROWTH, f"it would enlarge a constant by {growth:,} elements")
+        return self.builder.apply(operator, *inputs, like=like)
+
+    def compute(self, operator: Operator, *inputs: SSAValue) -> SSAValue:
+        """Apply an operator that gives the declared type and scale."""
+        result = self.result
+        for operand in (*map(nn.operand_of, inputs[:1]), result):
+            require(operand.element.bits > 8 or operand.quant is not None, f"its {operand.element} tensors need scales")
+        return self.apply(operator, *inputs, like=result)
+
+    def clamp(self, value: SSAValue, limits: Limits) -> SSAValue:
+        operand = nn.operand_of(value)
+        low, high = (None if limit is None else _stored(operand, limit) for limit in limits)
+        return self.apply(Clamp(low, high), value)
+
+    def activate(self, value: SSAValue, options: Options) -> SSAValue:
+        code = options["activation"]
+        require(not code or code in _FUSED, f"the fused activation {_OTHER_FUSED.get(code, code)} is not supported")
+        return self.clamp(value, _FUSED[code]) if code else value
+
+
+def _stored(operand: Operand, real: float) -> float:
+    if operand.quant is None:
+        return real if operand.element.real else int(real)
+    steps = float(np.float32(real) / np.float32(operand.scale))
+    rounded = np.trunc(steps + math.copysign(0.5, steps)) + operand.zero_point
+    return int(np.clip(rounded, operand.element.lo, operand.element.hi))
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"axis {axis} is outside {rank} dimension(s)")
+    return axis % rank
+
+
+@dataclass(frozen=True)
+class Converter:
+    """How one TFLite operator becomes `nn` operations. `types` are those allowed for operand `data`."""
+
+    convert: Callable[[Node], SSAValue | list[SSAValue]]
+    types: tuple[str, ...]
+    max_inputs: int | None = 1
+    data: int = 0
