@@ -12,7 +12,7 @@ import numpy as np
 
 from edgewright.codegen.prelude import Prelude
 from edgewright.ir.elements import Element, f32, i32, i64, u32
-from edgewright.ir.scalar import ONE, Expr
+from edgewright.ir.scalar import ONE, Expr, lanes_used
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.ir.traverse import Linear, walk
 
@@ -112,7 +112,7 @@ class ExpressionPrinter:
             case "axis" | "var":
                 return expr.name
             case "lane":
-                return f"(({self.type_of(expr)}){{{', '.join(map(str, range(expr.extent)))}}})"
+                return f"(({self.type_of(expr)}){{{', '.join(str(n * (n < lanes_used(expr))) for n in range(lanes))}}})"
             case "read":
                 return self._read(expr)
             case "word":
@@ -194,11 +194,11 @@ class ExpressionPrinter:
                 text if tensor.element.bits < 32 and result == i32 else self.converted(text, tensor.element, result, 1)
             )
         elif lane is not None and place.stride(lane) == 1 and sum(term.lanes > 1 for term in place.terms) == 1:
-            text = self.converted(self._vector(tensor, place, lane.extent, lanes), tensor.element, result, lanes)
+            used = lanes_used(lane) if tensor.data is None else lanes  # constants are padded to whole vectors
+            text = self.converted(self._vector(tensor, place, used, lanes), tensor.element, result, lanes)
         else:
-            used = min((part.extent for part in walk(index) if part.op == "lane"), default=lanes)
             positions, buffer = self.named(index), self.buffer_name(tensor)
-            text = f"(({self.type_of(access)}){{{', '.join(f'{buffer}[{positions}[{n}]]' for n in range(used))}}})"
+            text = f"(({self.type_of(access)}){{{', '.join(f'{buffer}[{positions}[{n}]]' for n in range(lanes))}}})"
         if guard_of(access) is ONE:
             return text
         return f"({self.text(guard_of(access))} ? {text} : {self.given(outside_of(access), result, lanes)})"

@@ -10,6 +10,7 @@ from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.ir import nn
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.loops import Code, For, If, Let, Store, Update, buffers, expressions, statements
+from edgewright.ir.scalar import lanes_used
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
 
@@ -69,9 +70,9 @@ class _FunctionPrinter:
         if lane is None:
             return f"{target} = {bare(printer.given(store.value, element, 1))};"
         type, value = self.prelude.type(element, lane.lanes), printer.given(store.value, element, lane.lanes)
-        if lane.extent == lane.lanes:
+        if lanes_used(lane) == lane.lanes:
             return f"*({type} *)&{target} = {bare(value)};"
-        return f"{self.prelude.macro('EW_STORE_SOME')}({type}, &{target}, {lane.extent}, {value});"
+        return f"{self.prelude.macro('EW_STORE_SOME')}({type}, &{target}, {lanes_used(lane)}, {value});"
 
 
 def print_function(body: Sequence[Code], prelude: Prelude, overlapping: set[str]) -> tuple[Function, list[Tensor]]:

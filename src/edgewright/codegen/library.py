@@ -116,7 +116,7 @@ class _LibraryPrinter:
             f"#ifdef __GNUC__\n#define EW_ALIGNED __attribute__((aligned({alignment})))\n#else\n#define EW_ALIGNED\n#endif\n",
         ]
         for name, tensor in self.constants.values():
-            aligned = "EW_ALIGNED " * (tensor.element.bits < alignment * 8)
+            aligned = "EW_ALIGNED " * (tensor.element.bits < alignment * 8 and self.core.isa != "c99")
             head = f"{self.macro}_WEIGHTS_SECTION {aligned}const {c_type(tensor.element)} {name}[{tensor.size}] = {{"
             parts.append(f"{head}\n{self._values(tensor)}\n}};")
         return "\n".join([parts[0], self.prelude.includes_for_constants(), *parts[1:], ""])

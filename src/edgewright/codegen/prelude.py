@@ -16,7 +16,7 @@ _MACROS = {
     "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
     "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
     "EW_CONVERT": "#define EW_CONVERT(V, x) __builtin_convertvector(x, V)",
-    "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) __extension__({ V v_ = {0}; __builtin_memcpy(&v_, p, (n) * sizeof *(p)); v_; })",
+    "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) __extension__({ V v_ = *(p) - (V){0}; __builtin_memcpy(&v_, p, (n) * sizeof *(p)); v_; })",
     "EW_STORE_SOME": "#define EW_STORE_SOME(V, p, n, x) do { V v_ = (x); __builtin_memcpy(p, &v_, (n) * sizeof *(p)); } while (0)",
     "EW_BITS": "#define EW_BITS(From, To, x) ((union { From from; To to; }){x}.to)",
     "ew_clz": "static int32_t ew_clz(uint32_t x) {\n  int32_t n = 32;\n  for (; x; x >>= 1) n--;\n  return n;\n}",
@@ -95,7 +95,7 @@ class Prelude:
             definition = f"#define {wrapper}({', '.join(inputs)}) (({returned}){command.function}({arguments}))"
         else:
             sources = [register for register in inputs if register != DESTINATION]
-            places = {register: "x0" for register in command.registers}
+            places = dict.fromkeys(command.registers, "x0")
             places |= {register: f"%{position}" for position, register in enumerate([DESTINATION, *sources])}
             constraints = f'"{"+" if DESTINATION in inputs else "="}r"(rd) : ' + ", ".join(f'"r"({s})' for s in sources)
             definition = "\n".join([

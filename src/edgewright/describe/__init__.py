@@ -1,7 +1,17 @@
 """The language in which a chip is described. See docs/chips.md."""
 
 from edgewright.describe.chip import (
-    HARDWARE_LOOPS, MISALIGNED_ACCESS, POST_INCREMENT, Chip, Core, Energy, KiB, Memory, MiB, Timing, Vectors,
+    HARDWARE_LOOPS,
+    MISALIGNED_ACCESS,
+    POST_INCREMENT,
+    Chip,
+    Core,
+    Energy,
+    KiB,
+    Memory,
+    MiB,
+    Timing,
+    Vectors,
 )  # fmt: skip
 from edgewright.describe.fields import Reg, f32, i, i4, i8, i16, i32, u, u4, u8, u16, u32
 from edgewright.describe.tracing import Max, Sum, axis, cost

@@ -29,7 +29,9 @@ def load(model: object) -> Source:
         from edgewright.frontends import onnx
 
         return onnx.from_proto(model)  # type: ignore[arg-type]
-    raise ModelError(f"a model must be the path of a .tflite or .onnx file or an onnx.ModelProto, not {type(model).__name__}")
+    raise ModelError(
+        f"a model must be the path of a .tflite or .onnx file or an onnx.ModelProto, not {type(model).__name__}"
+    )
 
 
 def _load_file(path: Path) -> Source:

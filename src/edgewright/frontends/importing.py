@@ -25,8 +25,12 @@ def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ..
                 f"as --shape {name}={'1x3x32x32' if declared is None else pattern.replace('?', 'N')} or shapes={{{name!r}: (…)}}"
             )
         return tuple(1 if n is None else n for n in declared)
-    if declared is not None and (len(given) != len(declared) or any(n not in (None, m) for n, m in zip(declared, given))):
-        raise InputError(f"input {name!r} is {pattern}, so it cannot be {'x'.join(map(str, given))}: change only the ?s")
+    if declared is not None and (
+        len(given) != len(declared) or any(n not in (None, m) for n, m in zip(declared, given))
+    ):
+        raise InputError(
+            f"input {name!r} is {pattern}, so it cannot be {'x'.join(map(str, given))}: change only the ?s"
+        )
     return given
 
 

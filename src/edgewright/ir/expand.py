@@ -7,7 +7,17 @@ operand, and only 32-bit and 64-bit signed `wrap`s remain.
 from edgewright.ir.elements import Element, i32, i64
 from edgewright.ir.primitives import Rounding
 from edgewright.ir.scalar import (
-    Expr, const, divide, equal, maximum, minimum, to_float, to_integer, where, within, wrap,
+    Expr,
+    const,
+    divide,
+    equal,
+    maximum,
+    minimum,
+    to_float,
+    to_integer,
+    where,
+    within,
+    wrap,
 )  # fmt: skip
 from edgewright.ir.traverse import rewrite
 

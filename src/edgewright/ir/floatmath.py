@@ -6,7 +6,7 @@ Errors are against float64, and are checked in the tests.
 import math
 
 from edgewright.ir.elements import i32
-from edgewright.ir.scalar import Expr, apply, clamp, const, equal, to_float, to_integer, where, wrap
+from edgewright.ir.scalar import Expr, apply, clamp, const, equal, to_float, to_integer, where, within, wrap
 
 # ln 2 in two parts; the first has few enough bits that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
@@ -22,7 +22,7 @@ def _polynomial(x: Expr, coefficients: list[float]) -> Expr:
 
 
 def _power_of_two(exponent: Expr) -> Expr:
-    return apply("from_bits", (exponent + 127) << 23)
+    return apply("from_bits", (within(exponent, (-126, 127)) + 127) << 23)
 
 
 def sqrt(x: Expr) -> Expr:

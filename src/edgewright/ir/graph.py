@@ -13,7 +13,12 @@ from edgewright.ir.attributes import Plain, Weights, type_of
 from edgewright.ir.elements import Array, Element, f32
 from edgewright.ir.evaluate import run
 from edgewright.ir.operators import (
-    Dequantize, Operand, Operator, Quant, Reshape, Transpose,
+    Dequantize,
+    Operand,
+    Operator,
+    Quant,
+    Reshape,
+    Transpose,
 )  # fmt: skip
 from edgewright.ir.operators.base import require
 from edgewright.ir.tensors import Blob

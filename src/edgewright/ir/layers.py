@@ -6,7 +6,13 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Attribute, Data, Dialect, SSAValue
 from xdsl.irdl import (
-    IRDLOperation, irdl_attr_definition, irdl_op_definition, operand_def, prop_def, result_def, traits_def,
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
     var_operand_def,
 )  # fmt: skip
 from xdsl.parser import AttrParser

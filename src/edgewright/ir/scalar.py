@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from edgewright.errors import TargetError
-from edgewright.ir.elements import Element
+from edgewright.ir.elements import Element, i32
 from edgewright.ir.primitives import PRIMITIVES, Range, Rounding
 
 ReductionKind = Literal["sum", "max", "min", "argmax", "argmin"]
@@ -145,8 +145,12 @@ def axis(name: str, extent: int) -> Expr:
 
 
 def lane(count: int, lanes: int) -> Expr:
-    """The position in a vector of `lanes`, of which the first `count` are in use."""
-    return node("lane", (), (count, lanes), Kind(0, count - 1, lanes=lanes))
+    """The position in a vector of `lanes`, of which the first `count` are in use. The rest repeat lane 0."""
+    return node("lane", (), (count, lanes), Kind(0, lanes - 1, lanes=lanes))
+
+
+def lanes_used(position: Expr) -> int:
+    return int(position.attr[0])
 
 
 def var(name: str, kind: Kind) -> Expr:
@@ -205,6 +209,7 @@ def _check_operands(op: str, args: tuple[Expr, ...], real: bool) -> None:
         raise TargetError(f"{op} takes floats; integers are divided with // or shift()")
     if op in ("shl", "shift") and not 0 <= args[1].lo <= args[1].hi <= 63:
         raise TargetError(f"a shift by {args[1].lo} to {args[1].hi} bits is undefined: mask the amount, as in n & 31")
+    assert op != "from_bits" or args[0].fits(i32)
     if op in ("divide", "mod") and args[1].lo < 1:
         raise TargetError(f"a divisor must be positive, and this one can be {args[1].lo}")
 

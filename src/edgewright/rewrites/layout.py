@@ -9,7 +9,19 @@ from xdsl.ir import SSAValue
 
 from edgewright.ir.graph import Builder
 from edgewright.ir.operators import (
-    ArgExtreme, Concat, Conv, Map, MatMul, Operator, Pad, Pool, Reduce, Reshape, Slice, Softmax, Transpose,
+    ArgExtreme,
+    Concat,
+    Conv,
+    Map,
+    MatMul,
+    Operator,
+    Pad,
+    Pool,
+    Reduce,
+    Reshape,
+    Slice,
+    Softmax,
+    Transpose,
 )  # fmt: skip
 from edgewright.ir.operators.elementwise import Pointwise
 from edgewright.rewrites.rules import Node, absorb

@@ -8,8 +8,24 @@ from xdsl.ir import SSAValue
 from edgewright.ir.elements import Array, i32
 from edgewright.ir.graph import Builder, evaluate_operator
 from edgewright.ir.operators import (
-    Clamp, Concat, Conv, ConvTranspose, Dequantize, Gather, Map, MatMul, Operand, Pad, Pool, Quant, Quantize, Reduce,
-    Reshape, Slice, Softmax, Transpose,
+    Clamp,
+    Concat,
+    Conv,
+    ConvTranspose,
+    Dequantize,
+    Gather,
+    Map,
+    MatMul,
+    Operand,
+    Pad,
+    Pool,
+    Quant,
+    Quantize,
+    Reduce,
+    Reshape,
+    Slice,
+    Softmax,
+    Transpose,
 )  # fmt: skip
 from edgewright.rewrites.rules import Node, absorb
 

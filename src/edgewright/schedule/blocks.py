@@ -12,7 +12,19 @@ from edgewright.ir.expand import expand
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.loops import Code, For, Let, Store, Update
 from edgewright.ir.scalar import (
-    ONE, ZERO, Expr, Kind, apply, axis, const, lane, lift, reduce_axes, reduce_terms, var, where,
+    ONE,
+    ZERO,
+    Expr,
+    Kind,
+    apply,
+    axis,
+    const,
+    lane,
+    lift,
+    reduce_axes,
+    reduce_terms,
+    var,
+    where,
 )  # fmt: skip
 from edgewright.ir.tensors import Tensor, guard_of, place_of, word
 from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, walk, with_args
@@ -33,8 +45,12 @@ class Block:
     row: Expr
     column: Expr
     lane: Expr
-    lanes: int
+    used: int  # of its lanes
     packed: bool
+
+    @property
+    def lanes(self) -> int:
+        return self.lane.extent
 
 
 def _instances(*axes: Expr) -> Iterator[dict[Expr, Expr]]:
@@ -60,9 +76,7 @@ class BlockWriter:
         self.block, self.site, self.kernel = block, site, block.kernel
         self.dot = site.repertoire.dots[self.kernel.instruction] if self.kernel.instruction else None
         self.vector = block.lanes > 1 and not block.packed
-        self.all_lanes = axis("lanes", block.lanes)
-        whole, used = (lane(count, block.lanes) if self.vector else ZERO for count in (block.lanes, block.lane.extent))
-        self.lane_values = {block.lane: used, self.all_lanes: whole}
+        self.lane = lane(block.used, block.lanes) if self.vector else ZERO
         # The longer side goes outside, so that only the shorter side's operands stay in registers.
         self.sides = sorted([block.column, block.row], key=lambda side: -side.extent)
         self.numbers = numbers  # for locals, across the whole layer
@@ -74,7 +88,7 @@ class BlockWriter:
     def _packer(self, loops: Sequence[Expr] = (), steps: Sequence[Expr] = (), depth: Sequence[Expr] = ()) -> Packer:
         block = self.block
         spelled = [*steps, block.column, block.row, block.lane, *depth]
-        return Packer([*block.loops, *loops], spelled, block.lane, self.all_lanes)
+        return Packer([*block.loops, *loops], spelled, block.lane, block.used)
 
     def _parameters(self, *values: Expr) -> list[Expr]:
         select = self.site.repertoire.select
@@ -82,7 +96,7 @@ class BlockWriter:
         return self._packer().pack_all("parameters", prepared)
 
     def _at(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
-        values = {**self.lane_values, **instance}
+        values = {self.block.lane: self.lane, **instance}
         placed = rewrite(expr, values.get, _canonical)
         return (
             expand(from_bytes(placed))

@@ -11,7 +11,14 @@ from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import Expr, axis, reduce, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of, index_of, outside_of, place_of, read
 from edgewright.ir.traverse import (
-    Linear, conjuncts, holds_data, live_reads, reductions, rewrite, substitute, total,
+    Linear,
+    conjuncts,
+    holds_data,
+    live_reads,
+    reductions,
+    rewrite,
+    substitute,
+    total,
 )  # fmt: skip
 
 

@@ -127,7 +127,7 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
     columns = _column_runs(column.extent, blocking, kernel.instruction is not None)
     for across, down in itertools.product(columns, _runs(row.extent, blocking.rows)):
         lane, in_row, in_column = (
-            axis("lane", across.count),
+            axis("lane", across.lanes),
             axis("row", down.registers),
             axis("column", across.registers),
         )
@@ -137,6 +137,6 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
             split[index] = ((loop,), loop * (run.registers * run.count) + inside + run.start)
         part = restrict(replace(kernel, axes=tuple(axes)), split)
         packed = blocking.packed and across.lanes > 1
-        block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.lanes, packed)
+        block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.count, packed)
         code += _nested(part.axes, BlockWriter(block, site, numbers).code())
     return code

@@ -7,9 +7,9 @@ import numpy as np
 from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Array, Element, i32, to_bytes, u8
 from edgewright.ir.evaluate import evaluate
-from edgewright.ir.scalar import Expr, within, wrap
+from edgewright.ir.scalar import Expr, where, within, wrap
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
-from edgewright.ir.traverse import Linear, holds_data, reads, rewrite, total
+from edgewright.ir.traverse import Linear, holds_data, reads, rewrite, substitute, total
 
 _MAX_PRODUCT = 4096  # a function of constants along different axes is computed at run time above this size
 
@@ -35,16 +35,14 @@ def map_constants(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
 class Packer:
     """`loops` are the axes that run, outermost first; `block` are those spelled out inside them.
 
-    The `lane` axis is padded to `lanes`, so that whole vectors can be loaded.
+    Lanes past the first `used` repeat lane 0, so that whole vectors can be loaded.
     """
 
-    def __init__(self, loops: Sequence[Expr], block: Sequence[Expr], lane: Expr, lanes: Expr) -> None:
-        self._loops, self._block, self._lane, self._lanes = loops, block, lane, lanes
+    def __init__(self, loops: Sequence[Expr], block: Sequence[Expr], lane: Expr, used: int) -> None:
+        self._loops, self._block, self._lane, self._used = loops, block, lane, used
 
     def _values(self, constant: Expr, axes: Sequence[Expr]) -> Array:
-        padding = [(0, self._lanes.extent - index.extent if index is self._lane else 0) for index in axes]
-        values = evaluate(constant, axes)
-        return np.pad(values, padding, "edge") if any(after for _, after in padding) else values
+        return evaluate(substitute(constant, {self._lane: where(self._lane < self._used, self._lane, 0)}), axes)
 
     def table(
         self, name: str, group: Sequence[Expr], element: Element | None
@@ -53,7 +51,6 @@ class Packer:
         outer, inner = ([index for index in axes if index in group[0].free] for axes in (self._loops, self._block))
         values = [self._values(constant, [*outer, *inner]) for constant in group]
         table = Tensor.holding(name, np.stack(values, len(outer)), element)
-        inner = [self._lanes if index is self._lane else index for index in inner]
         return table.flat, [table.offset([*outer, position, *inner]) for position in range(len(group))], values
 
     def pack(self, name: str, group: Sequence[Expr], element: Element | None = None) -> list[Expr]:

@@ -24,7 +24,7 @@ def in_words(expr: Expr, element: Element, repertoire: Repertoire) -> Expr:
             return wrap(i32, const(sum(field << at for at in range(0, 32, element.bits))))
         case Expr("var"):
             return var(expr.name, WORD)
-        case Expr("read") if expr.attr.element == element and guard_of(expr) is ONE and not expr.constant:
+        case Expr("read") if expr.attr.element == element and guard_of(expr) is ONE and expr.attr.data is None:
             return word(expr.attr, address(expr).expr, element)
     found = repertoire.find(expr, packed=element)
     if found is None:

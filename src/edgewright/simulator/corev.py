@@ -4,7 +4,20 @@ from collections.abc import Iterator
 
 from edgewright.simulator.riscv import LOADS, STORES, i_type, r_type
 from edgewright.simulator.rows import (
-    I_IMMEDIATE, RD, RS1, RS2, S_IMMEDIATE, Operation, Row, bits, imm, loaded, row, rs1, rs2, rs3,
+    I_IMMEDIATE,
+    RD,
+    RS1,
+    RS2,
+    S_IMMEDIATE,
+    Operation,
+    Row,
+    bits,
+    imm,
+    loaded,
+    row,
+    rs1,
+    rs2,
+    rs3,
 )  # fmt: skip
 
 _CUSTOM_0, _CUSTOM_1 = "0001011", "0101011"

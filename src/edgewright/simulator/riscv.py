@@ -6,8 +6,25 @@ from edgewright.describe.chip import Timing
 from edgewright.ir.elements import i8, i16, i32, u8, u16
 from edgewright.ir.scalar import Expr, apply, divide, equal, maximum, minimum, where
 from edgewright.simulator.rows import (
-    FLOAT_REGISTERS, I_IMMEDIATE, RD, RS1, RS2, RS3, S_IMMEDIATE, Operation, Row, bits, imm, loaded, next_pc, pc, row,
-    rs1, rs2, scattered, unsigned,
+    FLOAT_REGISTERS,
+    I_IMMEDIATE,
+    RD,
+    RS1,
+    RS2,
+    RS3,
+    S_IMMEDIATE,
+    Operation,
+    Row,
+    bits,
+    imm,
+    loaded,
+    next_pc,
+    pc,
+    row,
+    rs1,
+    rs2,
+    scattered,
+    unsigned,
 )  # fmt: skip
 
 LOADS = {"lb": (0, i8), "lh": (1, i16), "lw": (2, i32), "lbu": (4, u8), "lhu": (5, u16)}

@@ -6,8 +6,29 @@ Encodings and cycles are from its user manual; energies are assumed. Only instru
 from collections.abc import Callable
 
 from edgewright.describe import (
-    HARDWARE_LOOPS, MISALIGNED_ACCESS, POST_INCREMENT, Chip, Core, Insn, KiB, MiB, Reg, Sum, Timing, Unit, axis, cost,
-    i8, i16, i32, maximum, minimum, u, u8, u16, wrap,
+    HARDWARE_LOOPS,
+    MISALIGNED_ACCESS,
+    POST_INCREMENT,
+    Chip,
+    Core,
+    Insn,
+    KiB,
+    MiB,
+    Reg,
+    Sum,
+    Timing,
+    Unit,
+    axis,
+    cost,
+    i8,
+    i16,
+    i32,
+    maximum,
+    minimum,
+    u,
+    u8,
+    u16,
+    wrap,
 )  # fmt: skip
 from edgewright.targets.rv32imc import memories
 

@@ -19,7 +19,14 @@ def build_library(files: Mapping[str, str]) -> bytes:
     with workshop(files) as shop:
         objects = shop.compile([name for name in files if name.endswith(".c")], ["-fPIC", "-mcpu=baseline"])
         # On Linux the process already has the C library, and zig would spend seconds on stubs for it.
-        shop.cc("-shared", "-s", *["-nostdlib"] * (sys.platform == "linux"), *objects, "-o", f"library{_SUFFIX}")
+        shop.cc(
+            "-shared",
+            "-s",
+            *["-nostdlib", "-Wl,-Bsymbolic"] * (sys.platform == "linux"),
+            *objects,
+            "-o",
+            f"library{_SUFFIX}",
+        )
         return (shop.folder / f"library{_SUFFIX}").read_bytes()
 
 

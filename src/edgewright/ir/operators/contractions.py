@@ -23,9 +23,7 @@ def _require_operands(x: Operand, w: Operand, bias: Sequence[Operand], channel_a
         require(b.element.real == x.element.real, f"the bias is {b}, for an input of {x}")
 
 
-def _finish(
-    out: Operand, inputs: Sequence[Operand], summed: Expr, channel: Value, single_precision: bool = False
-) -> Expr:
+def _finish(out: Operand, inputs: Sequence[Operand], summed: Expr, channel: Value) -> Expr:
     """Add the bias, which is at the scale of the products, and bring the sum to the result's scale."""
     x, w, *bias = inputs
     require(out.element.real == summed.real, f"{x} times {w} cannot give {out}")
@@ -37,8 +35,7 @@ def _finish(
         return wrap(out.element, summed)
     require(w.quant is not None, "the weights have no scale")
     assert w.quant is not None
-    product = x.scale * np.array(w.quant.scales)
-    factor = (product.astype(np.float32) if single_precision else product).astype(np.float64) / out.scale
+    factor = x.scale * np.array(w.quant.scales) / out.scale
     return out.stored(fixedpoint.rescale(wrap(i32, summed), factor, channel))
 
 
@@ -153,9 +150,7 @@ class MatMul(Operator):
             return [0 if extent == 1 else index for index, extent in zip(batch[out.rank - x.rank :], x.shape)]
 
         product = (a[*leading(a), row, depth] - a.zero_point) * b.centred(*leading(b), depth, column)
-        # With one scale for the weights, TFLite multiplies the two scales in float32.
-        one_scale = b.quant is not None and b.quant.axis is None
-        value = _finish(out, inputs, reduce("sum", [depth], product), column, single_precision=one_scale)
+        value = _finish(out, inputs, reduce("sum", [depth], product), column)
         axes = (*batch, row, column)
         return [assign(axes, out.tensor, axes, value)]
 

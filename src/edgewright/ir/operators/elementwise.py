@@ -143,14 +143,13 @@ class Dequantize(Pointwise):
 
 @dataclass(frozen=True)
 class Requantize(Pointwise):
-    """The same real values at the result's scale. TFLite's ReLU divides the scales in `single_precision`."""
+    """The same real values at the result's scale."""
 
     name = "requantize"
-    single_precision: bool = False
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
         (x,) = inputs
-        factor = float(np.float32(x.scale / out.scale)) if self.single_precision else x.scale / out.scale
+        factor = x.scale / out.scale
 
         def value(*index: Expr) -> Expr:
             centred = x[index] - x.zero_point

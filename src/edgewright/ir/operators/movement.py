@@ -122,7 +122,9 @@ class Slice(Operator):
         (x,) = inputs
         require(len(self.starts) == len(self.steps) == len(self.sizes) == x.rank, f"the slice does not suit {x}")
         for start, step, size, extent in zip(self.starts, self.steps, self.sizes, x.shape):
-            require(size < 1 or (0 <= start < extent and 0 <= start + (size - 1) * step < extent), f"it reaches past {x}")
+            require(
+                size < 1 or (0 <= start < extent and 0 <= start + (size - 1) * step < extent), f"it reaches past {x}"
+            )
         return self.sizes
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:

@@ -1,0 +1,49 @@
+"""Seeded random networks, compiled for every target, against TensorFlow Lite Micro and ONNX Runtime."""
+
+import pytest
+from support import onnx_models, tflite_models
+from support.compiled import (
+    TARGETS,
+    assert_check_passes,
+    assert_fused_tensors_match_tflite,
+    assert_same,
+    run_stages,
+)
+
+from edgewright.frontends import onnx, tflite
+from edgewright.ir.interpret import interpret
+
+
+def sweep(quick, slow):
+    """Each seed goes to one target in turn."""
+    marks = [()] * quick + [pytest.mark.slow] * slow
+    return [pytest.param(seed, TARGETS[seed % len(TARGETS)], marks=mark) for seed, mark in enumerate(marks)]
+
+
+@pytest.mark.parametrize(("seed", "target"), sweep(21, 189))
+def test_int8_tflite_graphs_are_exact(seed, target):
+    content = tflite_models.random_graph(seed)
+    assert_fused_tensors_match_tflite(content, tflite_models.random_inputs(content, seed), target)
+
+
+@pytest.mark.parametrize(("seed", "target"), sweep(7, 63))
+def test_float_tflite_graphs_agree(seed, target):
+    content = tflite_models.random_graph(seed, quantised=False)
+    assert_fused_tensors_match_tflite(content, tflite_models.random_inputs(content, seed), target)
+
+
+@pytest.mark.parametrize("kind", ["float", "qdq", "qlinear"])
+@pytest.mark.parametrize(("seed", "target"), sweep(7, 63))
+def test_onnx_graphs_agree_layer_by_layer(seed, target, kind):
+    model = onnx_models.random_graph(seed, kind)
+    assert_check_passes(onnx.from_proto(model), onnx_models.random_inputs(model, seed), target)
+
+
+@pytest.mark.parametrize(("seed", "target"), sweep(14, 56))
+def test_every_stage_keeps_the_values(seed, target):
+    content = tflite_models.random_graph(1000 + seed)
+    module, inputs = tflite.from_bytes("model.tflite", content).graph({}), tflite_models.random_inputs(content, seed)
+    wanted = interpret(module, *inputs)
+    for stage in run_stages(module, target, "plan"):
+        for found, want in zip(interpret(module, *inputs), wanted, strict=True):
+            assert_same(found, want, f"after {stage}")
