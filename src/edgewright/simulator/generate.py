@@ -55,9 +55,9 @@ def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
         lines.append(f"op->{field} = {lines.value(getattr(row, field))};")
     pj = core.energy.base + (getattr(core.energy, operation.category) if operation.pj is None else operation.pj)
     traits = ["LOADS"] * (operation.load is not None) + ["JUMPS"] * (operation.target is not None)
-    traits += ["JUMPS_BY_REGISTER"] * (
-        operation.target is not None and operation.condition is None and row.rs1 is not ZERO
-    )
+    jumps_always = operation.target is not None and operation.condition is None
+    traits += ["JUMPS_BY_REGISTER"] * (jumps_always and row.rs1 is not ZERO)
+    traits += ["NOT_IN_LOOPS"] * (not operation.in_loops)
     lines.append(f"op->kind = FIRST_KIND + {number}; op->cycles = {max(operation.cycles, 1)};")
     lines.append(f"op->femtojoules = {min(round(pj * 1000), i32.hi)}; op->traits = {' | '.join(traits) or 0};")
     return f"if ((word & 0x{row.encoding.mask:x}) == 0x{row.encoding.bits:x}) {{ {' '.join(lines)} return; }}"
@@ -67,6 +67,7 @@ def _settings(core: Core) -> Iterator[str]:
     for name, value in vars(core.cycles).items():
         yield f"#define CYCLES_{name.upper()} {value}"
     yield f"#define HAS_COMPRESSED {int(core.has_extension('c'))}"
+    yield f"#define HAS_FLOATS {int(core.has_extension('f'))}"
     yield f"#define HAS_HARDWARE_LOOPS {int(HARDWARE_LOOPS in core.features)}"
     yield f"#define HAS_MISALIGNED_ACCESS {int(MISALIGNED_ACCESS in core.features)}"
 

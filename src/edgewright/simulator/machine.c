@@ -4,7 +4,7 @@
 #include "machine.h"
 
 enum { UNDEFINED, BREAKPOINT, FIRST_KIND };
-enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, LOOP_CHECKED = 8 };
+enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, NOT_IN_LOOPS = 8, LOOP_CHECKED = 16 };
 enum { SINK = 64 };
 
 static void decode(Op *op, int64_t word) {
@@ -12,6 +12,19 @@ static void decode(Op *op, int64_t word) {
 }
 
 static int uses(const Op *op, int reg) { return op->rs1 == reg || op->rs2 == reg || op->rs3 == reg; }
+
+/* The cycles for which `next` waits, when it comes straight after `op`. */
+static int stall(const Op *op, const Op *next) {
+  if (op->traits & JUMPS || !uses(next, op->rd)) return 0;
+  return (op->traits & LOADS ? CYCLES_LOAD_USE : 0) + (next->traits & JUMPS_BY_REGISTER ? CYCLES_JUMP_REGISTER : 0);
+}
+
+/* A jump's register is not forwarded, so it also waits for a load two instructions before, as in most epilogues. */
+static int late_stall(const Op *op, const Op *next, const Op *jump) {
+  const int waits = op->traits & LOADS && jump->traits & JUMPS_BY_REGISTER && uses(jump, op->rd);
+  const int hidden = next->traits & JUMPS || next->cycles > 1 || stall(op, next) || stall(next, jump);
+  return waits && !hidden ? CYCLES_JUMP_REGISTER : 0;
+}
 
 void machine_decode(Machine *m, const uint8_t *code) {
   const uint32_t count = m->code_size / 2;
@@ -29,8 +42,8 @@ void machine_decode(Machine *m, const uint8_t *code) {
   /* Whether the next instruction has to wait for this one is known in advance, so this one pays for it. */
   for (Op *op = m->code; op < m->code + count; op++) {
     const Op *next = op + op->size;
-    if (op->traits & JUMPS || !uses(next, op->rd)) continue;
-    op->cycles += (op->traits & LOADS ? CYCLES_LOAD_USE : 0) + (next->traits & JUMPS_BY_REGISTER ? CYCLES_JUMP_REGISTER : 0);
+    op->cycles += stall(op, next) + (next < m->code + count ? late_stall(op, next, next + next->size) : 0);
+    if (op->traits & JUMPS_BY_REGISTER && op->rd == op->rs1) op->cycles += CYCLES_JUMP_REGISTER; /* for its own link */
   }
 }
 
@@ -41,12 +54,38 @@ static Op *op_at(const Machine *m, uint32_t address) {
 
 void machine_break_at(Machine *m, uint32_t address) { op_at(m, address)->handler = BREAKPOINT; }
 
-/* The hardware does not check these rules, and would go wrong silently. */
-static int is_legal_loop(const Op *first, const Op *end) {
-  if (!end || first->pc % 4 || end - first < 6) return 0;
+/* The hardware does not check the rules for its loops, and would go wrong silently. */
+static int is_legal_body(const Op *first, const Op *end) {
+  if (!first || !end || first->pc % 4 || end->pc % 4 || end - first < 6) return 0;
   for (const Op *op = first; op < end; op += 2)
-    if (op->size != 2 || op->traits & JUMPS) return 0;
+    if (op->size != 2 || op->traits & (JUMPS | NOT_IN_LOOPS)) return 0;
   return 1;
+}
+
+static int is_in_loop(const Loop *loop, uint32_t address) {
+  return loop->count && loop->start <= address && address < loop->end;
+}
+
+static int is_legal_nest(const Loop *inner, const Loop *outer) {
+  if (!inner->count || !outer->count || inner->end <= outer->start || outer->end <= inner->start) return 1;
+  return outer->start <= inner->start && inner->end + 8 <= outer->end;
+}
+
+/* Gives a loop its count, if that is legal. A setup instruction fixes its own body, so that is checked only once. */
+static int begin_loop(Machine *m, Loop *loop, uint32_t count, Op *setup) {
+  const Op *const first = op_at(m, loop->start), *const end = op_at(m, loop->end);
+  loop->count = count;
+  if (!setup && !count) return 1;
+  if (!(setup && setup->traits & LOOP_CHECKED) && !is_legal_body(first, end)) return 0;
+  if (setup) setup->traits |= LOOP_CHECKED;
+  /* The last instruction has paid for the one after the loop, not for the first. */
+  loop->back_edge_cycles = stall(end - 2, first) - stall(end - 2, end);
+  return is_legal_nest(&m->loops[0], &m->loops[1]);
+}
+
+static int enters_loop_midway(const Machine *m, uint32_t to) {
+  const Loop *const inner = &m->loops[0], *const outer = &m->loops[1];
+  return (is_in_loop(inner, to) && to != inner->start) || (is_in_loop(outer, to) && to != outer->start);
 }
 
 static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
@@ -56,20 +95,30 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
 
 #define STOP(reason) do { stop = reason; goto stopped; } while (0)
 /* The instruction is taken back, so that it neither counts nor has happened. */
-#define STOP_BEFORE(reason) do { instructions--; cycles -= op->cycles; energy -= op->femtojoules; STOP(reason); } while (0)
+#define STOP_BEFORE(reason) do { \
+    instructions--, cycles -= op->cycles, energy -= op->femtojoules; \
+    STOP(reason); \
+  } while (0)
 #define FAULT(reason, address) do { m->fault_address = (address); STOP_BEFORE(reason); } while (0)
-#define RUN(slot) do { instructions++; cycles += op->cycles; energy += op->femtojoules; goto *handlers[op->slot]; } while (0)
+#define RUN(slot) do { \
+    instructions++, cycles += op->cycles, energy += op->femtojoules; \
+    goto *handlers[op->slot]; \
+  } while (0)
 #define OPERANDS \
   __attribute__((unused)) const int32_t rs1 = x[op->rs1], rs2 = x[op->rs2], rs3 = x[op->rs3], imm = op->imm, \
                                         pc = op->pc, next_pc = op->pc + 2 * op->size
-#define NEXT do { op += op->size; if (HAS_HARDWARE_LOOPS && (op == ends[0] || op == ends[1])) goto loop_end; RUN(handler); } while (0)
+#define NEXT do { \
+    op += op->size; \
+    if (HAS_HARDWARE_LOOPS && (op == ends[0] || op == ends[1])) goto loop_end; \
+    RUN(handler); \
+  } while (0)
 #define HALT() do { op += op->size; STOP(HALTED); } while (0)
 
 #define JUMP(address) do { \
     const uint32_t to = (address); \
-    Op *const landing = op_at(m, to); \
-    if (!landing) FAULT(BAD_JUMP, to); \
-    op = landing; \
+    if (to - m->code_base >= m->code_size) FAULT(BAD_JUMP, to); \
+    if (HAS_HARDWARE_LOOPS && (ends[0] || ends[1]) && enters_loop_midway(m, to)) FAULT(BAD_LOOP, to); \
+    op = m->code + (to - m->code_base) / 2; \
     if (CYCLES_MISALIGNED_TARGET) cycles += (to & 2 && op->size == 2) * CYCLES_MISALIGNED_TARGET; \
     if (cycles >= until && op->handler != BREAKPOINT) STOP(OUT_OF_CYCLES); \
     RUN(handler); \
@@ -103,7 +152,7 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
   } while (0)
 #define CSR(number, change) do { \
     uint32_t mask, *const place = control_register(m, number, &mask); \
-    if (!place && (number) != 3) FAULT(BAD_INSTRUCTION, pc); \
+    if ((number) >= 1 && (number) <= 3 ? !HAS_FLOATS : !place) FAULT(BAD_INSTRUCTION, pc); \
     const uint32_t old = place ? *place : m->rounding << 5 | m->flags, changed = (change); \
     if (place) *place = changed & mask; \
     else m->flags = changed & 31, m->rounding = changed >> 5 & 7; \
@@ -111,13 +160,22 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
   } while (0)
 
 #define ARM(level) (ends[level] = m->loops[level].count ? op_at(m, m->loops[level].end) : 0)
-#define LOOP_START(level, address) m->loops[level].start = (address)
-#define LOOP_END(level, address) m->loops[level].end = (address), ARM(level)
-#define LOOP_COUNT(level, times) m->loops[level].count = (times), ARM(level)
+#define LOOP_RULE(holds) if (!(holds)) FAULT(BAD_LOOP, pc)
+#define LOOP_BOUND(level, bound, address) do { \
+    const uint32_t to = (address); \
+    LOOP_RULE(!m->loops[level].count && to % 4 == 0); \
+    m->loops[level].bound = to; \
+  } while (0)
+#define LOOP_START(level, address) LOOP_BOUND(level, start, address)
+#define LOOP_END(level, address) LOOP_BOUND(level, end, address)
+#define LOOP_COUNT(level, times) do { \
+    LOOP_RULE(!is_in_loop(&m->loops[level], pc) && begin_loop(m, &m->loops[level], times, 0)); \
+    ARM(level); \
+  } while (0)
 #define LOOP_SETUP(level, words, times) do { \
-    m->loops[level] = (Loop){next_pc, pc + 4 * (words), times}; \
-    if (!(op->traits & LOOP_CHECKED) && !is_legal_loop(op + 2, op_at(m, m->loops[level].end))) FAULT(BAD_LOOP, pc); \
-    op->traits |= LOOP_CHECKED; \
+    LOOP_START(level, next_pc); \
+    LOOP_END(level, pc + 4 * (words)); \
+    LOOP_RULE(begin_loop(m, &m->loops[level], times, op)); \
     ARM(level); \
   } while (0)
 
@@ -139,9 +197,8 @@ Stop machine_run(Machine *m, uint64_t until) {
 loop_end: {
   Loop *const loop = &m->loops[op != ends[0]];
   if (--loop->count) {
-    Op *const first = op_at(m, loop->start);
-    if (!first) { m->fault_address = loop->start; STOP(BAD_JUMP); }
-    op = first;
+    op = m->code + (loop->start - m->code_base) / 2;
+    cycles += loop->back_edge_cycles;
     if (cycles >= until && op->handler != BREAKPOINT) STOP(OUT_OF_CYCLES);
   } else if (op == ends[0]) ends[0] = 0;
   else ends[1] = 0;

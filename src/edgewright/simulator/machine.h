@@ -1,6 +1,8 @@
 /* The interpreter's interface. Python reads this file too, so it holds declarations and nothing else. */
 
-typedef enum { HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED, BAD_LOOP } Stop;
+typedef enum {
+  HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED, BAD_LOOP
+} Stop;
 
 typedef struct {
   uint8_t *bytes;
@@ -17,6 +19,7 @@ typedef struct {
 
 typedef struct {
   uint32_t start, end, count;
+  int32_t back_edge_cycles; /* corrects the stall after the body's last instruction */
 } Loop;
 
 /* All of a core's state, so that it can stop and resume at any instruction. */

@@ -20,9 +20,17 @@ _INTERPRETERS: dict[str, tuple[Any, Any]] = {}
 
 
 class Stop(enum.IntEnum):
-    HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED, BAD_LOOP = range(
-        9
-    )
+    """As in machine.h."""
+
+    HALTED = 0
+    AT_BREAKPOINT = 1
+    OUT_OF_CYCLES = 2
+    BAD_INSTRUCTION = 3
+    BAD_JUMP = 4
+    BAD_LOAD = 5
+    BAD_STORE = 6
+    MISALIGNED = 7
+    BAD_LOOP = 8
 
 
 _FAULTS = {
@@ -31,7 +39,11 @@ _FAULTS = {
     Stop.BAD_LOAD: "read 0x{:08x}, outside every memory",
     Stop.BAD_STORE: "wrote to 0x{:08x}, outside writable memory",
     Stop.MISALIGNED: "made a misaligned access to 0x{:08x}, which this core cannot do",
-    Stop.BAD_LOOP: "set up a hardware loop that is misaligned, too short, or holds a jump or a compressed instruction",
+    Stop.BAD_LOOP: (
+        "broke a rule of hardware loops: a body is aligned, holds three or more instructions, and no jump, fence, "
+        "ebreak or compressed one; it is entered at the top and not changed while it runs; and loop 0 ends two or "
+        "more instructions before a loop 1 around it"
+    ),
 }
 
 

@@ -88,8 +88,9 @@ def base(timing: Timing) -> Iterator[Row]:
     )
     jalr = Operation("jalr", "branch", timing.jump, result=next_pc, target=(rs1 + imm) & -2)
     yield row(i_type(0, "1100111"), jalr, rd=RD, rs1=RS1, imm=I_IMMEDIATE)
-    yield row(i_type(0, "0001111"), Operation("fence"))
-    yield row("0000000 00001 00000 000 00000 1110011", Operation("ebreak", effect="HALT()"))
+    yield row(i_type(0, "0001111"), Operation("fence", in_loops=False))
+    # The hardware allows an ebreak in a loop, but here it ends a run, which would lose the back edge.
+    yield row("0000000 00001 00000 000 00000 1110011", Operation("ebreak", effect="HALT()", in_loops=False))
     for funct3, change in (1, "{}"), (2, "old | {}"), (3, "old & ~{}"):
         by_register = Operation(f"csr{funct3}", effect=f"CSR(imm, {change.format('rs1')})")
         yield row(i_type(funct3, "1110011"), by_register, rd=RD, rs1=RS1, imm=bits(31, 20))
@@ -112,7 +113,8 @@ def multiplication(timing: Timing) -> Iterator[Row]:
             quotient = where(equal(b, 0), -1, divide(where(b < 0, -a, a), maximum(abs(b), 1), "zero"))
             name, result = (f"rem{suffix}", a - quotient * b) if wants_remainder else (f"div{suffix}", quotient)
             least = min(timing.divide_least, timing.divide)
-            extra = minimum(apply("clz", abs(b)), timing.divide - least)
+            # A negative divisor's leading ones count likewise, but for the sign bit itself.
+            extra = minimum(apply("clz", unsigned(where(b < 0, ~b, b))) - (b < 0), timing.divide - least)
             operations.append(Operation(name, "divide", least, extra_cycles=extra, result=result))
     for funct3, operation in enumerate(operations):
         yield row(r_type(1, funct3, "0110011"), operation, rd=RD, rs1=RS1, rs2=RS2)

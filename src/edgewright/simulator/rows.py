@@ -33,6 +33,7 @@ class Operation:
     effect: str | None = None  # a macro of machine.c, for what is not a function of registers
     condition: Expr | None = None
     target: Expr | None = None
+    in_loops: bool = True  # whether a hardware loop may hold it, though it is no jump
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def bits(top: int, bottom: int) -> Expr:
 
 
 def scattered(*places: tuple[int, int, int], signed: int | None = None) -> Expr:
-    """An immediate from pieces: (top bit, bottom bit, position in the value). `signed` is its width, if it has a sign."""
+    """An immediate from pieces: (top bit, bottom bit, position in the value). `signed` is its width, if signed."""
     value = sum((bits(top, bottom) << position for top, bottom, position in places), ZERO)
     return value if signed is None else wrap(Element(signed), value)
 
