@@ -15,6 +15,7 @@ typedef union { uint64_t bits; double value; } Double;
 static inline double widen(uint32_t a) { return ((Single){.bits = a}).value; }
 static inline int is_nan(uint32_t a) { return (a & ~SIGN) > INFINITE; }
 static inline int is_signalling(uint32_t a) { return is_nan(a) && !(a & 0x400000); }
+static inline int is_near_the_limits(uint32_t a) { return (a & ~SIGN) - 0x1000000 >= INFINITE - 0x1000000; }
 
 /* The result of an operation that gave no number. */
 static inline uint32_t no_number(uint32_t *flags, uint32_t a, uint32_t b, uint32_t c) {
@@ -55,12 +56,12 @@ static uint32_t round_slowly(uint32_t *flags, int mode, double exact) {
 
 static inline uint32_t float_round(uint32_t *flags, int mode, double exact) {
   const Single nearest = {.value = (float)exact};
-  if (mode != TO_EVEN || (nearest.bits & ~SIGN) - 0x1000000 >= INFINITE - 0x1000000) return round_slowly(flags, mode, exact);
+  if (mode != TO_EVEN || is_near_the_limits(nearest.bits)) return round_slowly(flags, mode, exact);
   *flags |= nearest.value != exact;
   return nearest.bits;
 }
 
-static inline uint32_t float_fused(uint32_t *flags, int mode, uint32_t a, uint32_t b, uint32_t c) {
+__attribute__((noinline)) static uint32_t fuse_slowly(uint32_t *flags, int mode, uint32_t a, uint32_t b, uint32_t c) {
   const double product = widen(a) * widen(b), addend = widen(c);
   Double sum = {.value = product + addend};
   /* Infinity times zero is invalid whatever is added. */
@@ -69,6 +70,15 @@ static inline uint32_t float_fused(uint32_t *flags, int mode, uint32_t a, uint32
   const double part = sum.value - product, error = (product - (sum.value - part)) + (addend - part);
   if ((error < 0 || error > 0) && !(sum.bits & 1)) sum.bits += (error > 0) == (sum.value > 0) ? 1 : -1;
   return float_round(flags, mode, sum.value);
+}
+
+/* Rounding twice to nearest goes wrong only from a midpoint. Once INEXACT is set, a normal result adds no flag. */
+static inline uint32_t float_fused(uint32_t *flags, int mode, uint32_t a, uint32_t b, uint32_t c) {
+  const Double sum = {.value = widen(a) * widen(b) + widen(c)};
+  const uint32_t nearest = ((Single){.value = (float)sum.value}).bits;
+  const int on_a_midpoint = (sum.bits & 0x1fffffff) == 0x10000000;
+  if (mode == TO_EVEN && *flags & INEXACT && !on_a_midpoint && !is_near_the_limits(nearest)) return nearest;
+  return fuse_slowly(flags, mode, a, b, c);
 }
 
 static inline uint32_t checked(uint32_t *flags, int mode, double result, uint32_t a, uint32_t b) {
@@ -92,7 +102,9 @@ static inline uint32_t float_to_integer(uint32_t *flags, int mode, uint32_t a, i
   const Double d = {.value = widen(a)};
   const int negative = a & SIGN && !is_nan(a);
   int inexact = 0;
-  int64_t whole = d.value == 0 ? 0 : exponent(d) > 40 ? 1ll << 40 : (int64_t)round_bits(mode, negative, significand(d), 52 - exponent(d), &inexact);
+  int64_t whole = 0;
+  if (exponent(d) > 40) whole = 1ll << 40;
+  else if (d.value != 0) whole = (int64_t)round_bits(mode, negative, significand(d), 52 - exponent(d), &inexact);
   whole = negative ? -whole : whole;
   *flags |= whole < least || whole > most ? INVALID : inexact;
   return (uint32_t)(whole < least ? least : whole > most ? most : whole);
