@@ -1,17 +1,18 @@
 """Seeded random networks, compiled for every target, against TensorFlow Lite Micro and ONNX Runtime."""
 
 import pytest
+
+from edgewright.frontends import onnx, tflite
+from edgewright.ir.interpret import interpret
 from support import onnx_models, tflite_models
 from support.compiled import (
     TARGETS,
     assert_check_passes,
+    assert_compiles_as_evaluated,
     assert_fused_tensors_match_tflite,
     assert_same,
     run_stages,
 )
-
-from edgewright.frontends import onnx, tflite
-from edgewright.ir.interpret import interpret
 
 
 def sweep(quick, slow):
@@ -37,6 +38,13 @@ def test_float_tflite_graphs_agree(seed, target):
 def test_onnx_graphs_agree_layer_by_layer(seed, target, kind):
     model = onnx_models.random_graph(seed, kind)
     assert_check_passes(onnx.from_proto(model), onnx_models.random_inputs(model, seed), target)
+
+
+@pytest.mark.parametrize(("seed", "target"), sweep(7, 63))
+def test_whole_quantised_onnx_programs_equal_the_evaluator(seed, target):
+    """The runtime's own results drift by a step a layer, so only the evaluator can hold a fused program exactly."""
+    model = onnx_models.random_graph(100 + seed, "qlinear")
+    assert_compiles_as_evaluated(onnx.from_proto(model).graph({}), target, *onnx_models.random_inputs(model, seed))
 
 
 @pytest.mark.parametrize(("seed", "target"), sweep(14, 56))

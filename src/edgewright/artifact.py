@@ -43,6 +43,7 @@ class Artifact:
     flash_bytes: int | None
     files: dict[str, bytes]
     binary: bytes
+    instructions: list[str]  # those of the chip's description that the code uses
 
     def pack(self) -> dict[str, bytes]:
         """For the cache, which never outlives the compiler that wrote it."""

@@ -9,10 +9,12 @@ from edgewright.codegen.prelude import c_type
 from edgewright.describe.chip import Chip
 from edgewright.ir import nn
 from edgewright.ir.layers import layers
+from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library
 
+_LAYER_CODE = 8192  # bytes; generous
 _MAIN_STACK = 64  # the frame of the board's own main
 
 
@@ -34,10 +36,12 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
 def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
     header, stack = f"{library.name}.h", library.stack_bound
     files = {**library.sources, header: library.header(stack)}
+    flash: int | None
     static = library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
     if chip.core.simulated:
+        instruction_table(chip.core)  # refuses a described instruction that has a standard one's encoding
         board.require_room(chip, chip.data_memory, static, "its tensors")
-        board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights")
+        board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights", _LAYER_CODE * library.layers)
         arguments = [board.Argument(c_type(port.operand.element), port.operand.size) for port in library.ports]
         files |= board.board_files(chip, library.name, arguments)
         binary = board.build_elf(chip, files)
@@ -63,4 +67,5 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
         flash_bytes=flash,
         files={name: text.encode() for name, text in sorted(files.items())} | elf,
         binary=binary,
+        instructions=list(library.instructions),
     )

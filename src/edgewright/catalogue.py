@@ -83,7 +83,7 @@ def _blaming(path: Path, parameters: dict[str, Any] | None = None) -> Iterator[N
     """Report whatever goes wrong in a description at its own line."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
         place = f"{path}:{line}" if line else str(path)

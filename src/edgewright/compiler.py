@@ -2,10 +2,12 @@
 
 import operator
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from edgewright import catalogue, frontends
+from edgewright.analysis.instructions import unusable_instructions
 from edgewright.artifact import Artifact
 from edgewright.codegen.names import require_prefix
 from edgewright.describe.chip import Chip
@@ -31,6 +33,8 @@ def compile(
     `name` is the prefix of the C library's files and functions.
     """
     chip = catalogue.target(target)
+    for note in unusable_instructions(chip):
+        warnings.warn(note, stacklevel=2)
     return Program(build_artifact(frontends.load(model), chip, _whole_numbers(shapes or {}), name), chip)
 
 

@@ -59,9 +59,8 @@ def _quantised(values: Array, info: TensorInfo, tell: Callable[[str], object]) -
     outside = (
         f"; {100 * clipped:.3g}% of the values lay outside {lo:.4g} to {hi:.4g} and were clipped" if clipped else ""
     )
-    tell(
-        f"float data for input {info} was quantised with scale {info.scale:.6g} and zero point {info.zero_point}{outside}"
-    )
+    rule = f"scale {info.scale:.6g} and zero point {info.zero_point}"
+    tell(f"float data for input {info} was quantised with {rule}{outside}")
     return np.array(np.clip(steps, limits.min, limits.max), info.dtype, order="C")
 
 

@@ -66,10 +66,11 @@ class Profile:
         return table
 
     def _summary(self) -> list[str]:
+        time = f"{self.latency_us:,.1f} us"
         if self.cycles is None:
-            speed = f"{self.target}, measured on this machine: {self.latency_us:,.1f} us. Only simulated targets give cycles and energy."
+            speed = f"{self.target}, measured: {time}. Only simulated targets give cycles and energy."
         else:
-            speed = f"{self.target}, simulated: {self.instructions:,} instructions, {self.latency_us:,.1f} us, {self.energy_uj:,.2f} uJ"
+            speed = f"{self.target}, simulated: {self.instructions:,} instructions, {time}, {self.energy_uj:,.2f} uJ"
         flash = "" if self.flash_bytes is None else f", flash {self.flash_bytes:,} bytes"
         return ["", speed, f"RAM {self.ram_bytes:,} bytes{flash}"]
 

@@ -36,10 +36,10 @@ class Program:
         return self._artifact.outputs
 
     def run(self, /, *arrays: object, **by_name: object) -> list[Array]:
-        """One inference, by executing the generated code. Floats for a quantised input are quantised, with a warning."""
+        """One inference, by the generated code. Floats for a quantised input are quantised, with a warning."""
         ready = not by_name and len(arrays) == len(self._wanted)
         for array, (shape, dtype) in zip(arrays, self._wanted):
-            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype or not array.flags.carray:
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
                 ready = False
         inputs: Sequence[Array] = arrays if ready else self._fitted(arrays, by_name)  # type: ignore[assignment]
         with self._turn:
@@ -56,7 +56,8 @@ class Program:
         with self._turn:
             measured = self._runner.measure(inputs)
         artifact, chip, costs = self._artifact, self._chip, measured.layers
-        figures = [(cost.cycles, cost.microjoules(chip)) for cost in costs] or [(None, None)] * len(artifact.layers)
+        figures: list[tuple[int | None, float | None]] = [(cost.cycles, cost.microjoules(chip)) for cost in costs]
+        figures = figures or [(None, None)] * len(artifact.layers)
         ram = artifact.static_bytes + measured.stack_bytes
         memories = {chip.data_memory.name: ram} if costs else {}
         if costs:
@@ -83,7 +84,8 @@ class Program:
         write_files(Path(folder), self._artifact.files)
 
     def __repr__(self) -> str:
-        return f"<Program for {self._chip.name}: {', '.join(map(str, self.inputs))} -> {', '.join(map(str, self.outputs))}>"
+        sides = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        return f"<Program for {self._chip.name}: {' -> '.join(sides)}>"
 
     @cached_property
     def _runner(self) -> NativeRunner | SimulatedRunner:
@@ -100,10 +102,7 @@ class Program:
             )
         messages: list[str] = []
         ordered = [*arrays, *(by_name[info.name] for info in named)]
-        inputs = [
-            np.require(fit(values, info, messages.append), requirements="CA")
-            for values, info in zip(ordered, self.inputs)
-        ]
+        inputs = [fit(values, info, messages.append) for values, info in zip(ordered, self.inputs)]
         for message in messages:
             warnings.warn(message, stacklevel=3)
         return inputs

@@ -1,11 +1,14 @@
 """Executing a build: natively, or on the simulator."""
 
+import functools
 import itertools
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
@@ -29,33 +32,33 @@ class Measurement:
     layers: list[Counters] = field(default_factory=list)
 
 
-def _aligned(size: int) -> Array:
+def _aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _ALIGNMENT, np.uint8)
-    return room[-room.ctypes.data % _ALIGNMENT :]
+    return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 class NativeRunner:
+    """Arrays are copied through fixed buffers: for small models that is quicker than taking their addresses."""
+
     def __init__(self, artifact: Artifact) -> None:
         name, self._artifact = artifact.name, artifact
-        pointers = ", ".join(["void *"] * (2 + len(artifact.inputs) + len(artifact.outputs)))
+        self._inputs, self._outputs = (
+            [_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs)
+        )
+        buffers = [_aligned((1,)), _aligned((artifact.arena_bytes + 1,)), *self._inputs, *self._outputs]
+        pointers = ", ".join(["void *"] * len(buffers))
         declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
         ffi, self._library = load_library(artifact.binary, declarations)
-        self._pointer, self._bytes = ffi.from_buffer, ffi.typeof("char[]")
-        self._state, self._arena = ffi.from_buffer(_aligned(1)), ffi.from_buffer(_aligned(artifact.arena_bytes))
-        self._run = getattr(self._library, f"{name}_run")
-        self._outputs = [(info.shape, info.dtype) for info in artifact.outputs]
+        self._state, *others = map(ffi.from_buffer, buffers)
+        self._run = functools.partial(getattr(self._library, f"{name}_run"), self._state, *others)
         getattr(self._library, f"{name}_init")(self._state)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        # Small models take a microsecond or two, so this path is kept lean.
-        outputs, pointers, pointer, kind = [], [], self._pointer, self._bytes
-        for array in inputs:
-            pointers.append(pointer(kind, array))
-        for shape, dtype in self._outputs:
-            outputs.append(array := np.empty(shape, dtype))
-            pointers.append(pointer(kind, array))
-        self._run(self._state, self._arena, *pointers)
-        return outputs
+        for buffer, array in zip(self._inputs, inputs):
+            buffer[...] = array
+        self._run()
+        return [*map(np.ndarray.copy, self._outputs)]
 
     def reset(self) -> None:
         getattr(self._library, f"{self._artifact.name}_reset")(self._state)

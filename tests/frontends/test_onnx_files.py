@@ -6,13 +6,13 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from support.onnx_models import KINDS, Writer, random_graph
 
 from edgewright.errors import EdgewrightError, ModelError
 from edgewright.frontends import load
 from edgewright.frontends.onnx import from_bytes, from_proto
 from edgewright.ir.graph import interface
 from edgewright.ir.interpret import interpret
+from support.onnx_models import KINDS, Writer, random_graph
 
 X = np.float32([1, -5, 3])
 

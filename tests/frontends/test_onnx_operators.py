@@ -4,14 +4,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support.onnx_checks import assert_agrees
-from support.onnx_models import Live, Writer, random_array, random_inputs, single_node
 
 from edgewright.frontends.onnx import from_proto
 from edgewright.ir import nn
 from edgewright.ir.graph import interface, labelled, operations
 from edgewright.ir.interpret import interpret
 from edgewright.ir.operators import Quant
+from support.onnx_checks import assert_agrees
+from support.onnx_models import Live, Writer, random_array, random_inputs, single_node
 
 f32, i8, u8, i32 = np.float32, np.int8, np.uint8, np.int32
 IMAGE, BYTES = Live((2, 6, 7, 8)), Live((2, 6, 7, 8), u8)

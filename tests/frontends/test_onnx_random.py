@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.onnx_checks import assert_agrees
-from support.onnx_models import KINDS, random_graph, random_inputs
 
 from edgewright.checking.onnx_reference import trace
 from edgewright.frontends import load
 from edgewright.frontends.onnx import from_proto
 from edgewright.ir.interpret import interpret
+from support.onnx_checks import assert_agrees
+from support.onnx_models import KINDS, random_graph, random_inputs
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 

@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support.onnx_models import Live, Writer, single_node
 
 from edgewright.checking.onnx_reference import trace
 from edgewright.errors import EdgewrightError, InputError, ModelError, ToolchainError
 from edgewright.frontends.onnx import from_proto
 from edgewright.ir import nn
 from edgewright.ir.graph import interface
+from support.onnx_models import Live, Writer, single_node
 
 IMAGE, STEPS = Live((1, 2, 4, 4)), Live((3, 1, 1))
 GATES = np.ones((1, 4, 1), np.float32)

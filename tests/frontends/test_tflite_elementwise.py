@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
-from support.tflite_models import NONE, RELU, RELU6, RELU_N1_TO_1, Tensor, constant
 
 from edgewright.ir.interpret import interpret
+from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
+from support.tflite_models import NONE, RELU, RELU6, RELU_N1_TO_1, Tensor, constant
 
 EVERY = np.arange(-128, 128, dtype=np.int8)
 TRIALS = 12

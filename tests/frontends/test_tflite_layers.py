@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from support.tflite_checks import LITERT, MICRO, assert_agrees, imported, single
-from support.tflite_models import NONE, RELU, RELU6, SAME, VALID, Model, Tensor, constant, window_result
 
 from edgewright.ir import nn
 from edgewright.ir.elements import f32, i4
 from edgewright.ir.graph import operations
 from edgewright.ir.operators import Conv
+from support.tflite_checks import LITERT, MICRO, assert_agrees, imported, single
+from support.tflite_models import NONE, RELU, RELU6, SAME, VALID, Model, Tensor, constant, window_result
 
 TYPES = pytest.mark.parametrize("type", ["int8", "float32"])
 UNIT = {"stride_h": 1, "stride_w": 1}

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
-from support.tflite_models import RELU, Model, Tensor, constant, random_graph, random_inputs
 
 from edgewright.checking import tflite_reference
 from edgewright.checking.tflite_reference import trace
@@ -19,6 +17,8 @@ from edgewright.ir.elements import i8
 from edgewright.ir.graph import interface, labelled, operations
 from edgewright.ir.interpret import interpret
 from edgewright.ir.operators import Operand, Quant
+from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
+from support.tflite_models import RELU, Model, Tensor, constant, random_graph, random_inputs
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 INT8_MODELS = ["kws", "ic", "vww", "ad", "sww", "micro_speech", "person_detect"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
-from support.tflite_models import Tensor, constant, random_inputs
 
 from edgewright.ir.interpret import interpret
+from support.tflite_checks import LITERT, MICRO, assert_agrees, assert_same, imported, single
+from support.tflite_models import Tensor, constant, random_inputs
 
 TYPES = pytest.mark.parametrize("type", ["int8", "float32"])
 

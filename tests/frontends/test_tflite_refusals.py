@@ -5,11 +5,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support.tflite_checks import imported, single
-from support.tflite_models import RELU6, Model, Tensor, constant
 
 from edgewright.errors import InputError, ModelError
 from edgewright.frontends.tflite.flatbuffer import Damaged, FlatBuffer
+from support.tflite_checks import imported, single
+from support.tflite_models import RELU6, Model, Tensor, constant
 
 UNIT = {"stride_h": 1, "stride_w": 1}
 IMAGE = [1, 4, 4, 2]

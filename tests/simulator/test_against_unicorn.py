@@ -7,6 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import edgewright as ew
+from edgewright.describe import MiB
+from edgewright.errors import SimulationError
+from edgewright.simulator.machine import Machine, Stop
+from edgewright.simulator.table import instruction_table
+from edgewright.targets import rv32imfc
+from edgewright.toolchain.elf import Image
 from support import tflite_models
 from support.riscv import C_EBREAK, FLASH, RAM, Reference, assemble, image_of, registers, words
 from support.riscv_programs import (
@@ -21,14 +29,6 @@ from support.riscv_programs import (
     random_float,
     random_program,
 )
-
-import edgewright as ew
-from edgewright.describe import MiB
-from edgewright.errors import SimulationError
-from edgewright.simulator.machine import Machine, Stop
-from edgewright.simulator.table import instruction_table
-from edgewright.targets import rv32imfc
-from edgewright.toolchain.elf import Image
 
 unicorn = pytest.importorskip("unicorn")
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
-from support.riscv import FLASH, RAM, WORD, assemble, registers, simulate, words
-from support.riscv_programs import AWKWARD_INTEGERS
 
 from edgewright.codegen.prelude import assembly
 from edgewright.errors import SimulationError
 from edgewright.simulator import corev
 from edgewright.targets import cv32e40p, rv32imc
+from support.riscv import FLASH, RAM, WORD, assemble, registers, simulate, words
+from support.riscv_programs import AWKWARD_INTEGERS
 
 CHIP = cv32e40p.chip()
 Definition = Callable[[int, int, int], int]  # of rd, rs1, and rs2 or the immediate

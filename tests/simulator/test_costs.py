@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from support.riscv import FLASH, RAM, assemble, image_of, simulate, words
 
 from edgewright.describe import Chip, Core, KiB, Memory, Timing
 from edgewright.describe.chip import Energy
 from edgewright.simulator.machine import Counters, Machine, Stop
 from edgewright.targets import cv32e40p
+from support.riscv import FLASH, RAM, assemble, image_of, simulate, words
 
 # Its three instructions take a cycle each, and leave the next one aligned.
 POINT_AT_RAM = f"li x5, {RAM}; nop; nop"

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.riscv import FLASH, RAM, assemble, image_of, simulate
-from support.tflite_models import Model, Tensor, constant
 
 from edgewright import frontends
 from edgewright.artifact import Artifact
@@ -16,6 +14,8 @@ from edgewright.program import Program
 from edgewright.simulator.machine import UNWRITTEN, Machine
 from edgewright.targets import cv32e40p, rv32imc, rv32imfc
 from edgewright.toolchain.elf import Image
+from support.riscv import FLASH, RAM, assemble, image_of, simulate
+from support.tflite_models import Model, Tensor, constant
 
 CHIP = rv32imc.chip()
 RAM_END = RAM + CHIP.data_memory.size

@@ -1,18 +1,25 @@
 """Compiled programs beside the outside runtimes, tensor by tensor."""
 
 import functools
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from xdsl.rewriter import InsertPoint, Rewriter
 
 import edgewright as ew
+from edgewright.checking import onnx_reference
 from edgewright.checking.compare import compare
 from edgewright.checking.tflite_reference import trace
 from edgewright.compiler import build_artifact
-from edgewright.frontends import tflite
-from edgewright.ir.graph import interface, labelled, main_function, returned, set_interface
+from edgewright.frontends import onnx, tflite
+from edgewright.ir.attributes import type_of
+from edgewright.ir.graph import GraphBuilder, interface, labelled, main_function, returned, set_interface
 from edgewright.ir.interpret import interpret
+from edgewright.ir.layers import LayerOp
+from edgewright.ir.operators import Operand
 from edgewright.pipeline import compile_module, context, stages
 from edgewright.program import Program
 
@@ -63,6 +70,7 @@ def assert_same(found, wanted, what="", relative=1e-4):
 
 def assert_compiles_as_evaluated(module, target, *inputs):
     """Gives the outputs, for the caller to compare with an outside reference."""
+    list(run_stages(module, target, "rewrite"))
     wanted = interpret(module, *inputs)
     found = program_of(module, target).run(*inputs)
     for got, want in zip(found, wanted, strict=True):
@@ -94,3 +102,30 @@ def assert_check_passes(source, inputs, target):
     assert report.layers
     assert report.first_difference is None
     return report
+
+
+DIGITS = Path(__file__).resolve().parents[2] / "examples/digits/digits_int8.onnx"
+
+
+def cli(*arguments, expect=0, **options):
+    """Runs the installed command. No outcome may show a traceback."""
+    command = [Path(sys.executable).with_name("edgewright"), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == expect, done.stderr + done.stdout
+    return done
+
+
+def onnx_runtime(model, *inputs):
+    pytest.importorskip("onnxruntime")
+    return onnx_reference.trace(onnx.from_proto(model), inputs, [])[1]
+
+
+def module_of(kernels, output, *inputs):
+    """A module of one layer, whose kernels write the tensor `output` and read `inputs`, named in0, in1, …"""
+    graph = GraphBuilder()
+    values = [graph.input(tensor.name, Operand(tensor.shape, tensor.element)) for tensor in inputs]
+    layer = LayerOp.of(values, type_of(Operand(output.shape, output.element)), kernels)
+    module = graph.finish([("y", layer.result)])
+    Rewriter.insert_op(layer, InsertPoint.before(returned(module)))
+    return module

@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from edgewright.describe.chip import Core
+from edgewright.analysis.meaning import inputs_of, lanes_of, register
+from edgewright.describe.chip import Chip, Core
 from edgewright.describe.tracing import DESTINATION, immediate
 from edgewright.describe.units import Command, Insn
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.expand import expand
-from edgewright.ir.scalar import Expr, Kind, call, const, reduce_axes, reduce_terms, var
-from edgewright.ir.tensors import index_of
-from edgewright.ir.traverse import Linear, reads, rewrite, substitute, walk
-
-_MAX_IMMEDIATE_VALUES = 1024
-
-
-def inputs_of(command: Command) -> list[str]:
-    """The registers that a command reads, in the order of its operands. A call's arguments are these, then immediates."""
-    read = {access.attr.name for kernel in command.meaning for access in reads(kernel.value)}
-    if sum(kernel.points for kernel in command.meaning) < command.registers[DESTINATION].count:
-        read.add(DESTINATION)
-    return [name for name in command.registers if name in read]
+from edgewright.ir.scalar import Expr, Kind, call, const, var
+from edgewright.ir.traverse import reads, rewrite, substitute, walk
 
 
 @dataclass(frozen=True)
@@ -71,6 +61,10 @@ class Pattern:
         return self.command.registers[DESTINATION].element
 
     @property
+    def selections(self) -> int:
+        return sum(part.op in ("min", "max", "where") for part in walk(self.value))
+
+    @property
     def packed(self) -> bool:
         return self.element.bits < 32
 
@@ -113,59 +107,51 @@ def _matches(pattern: Expr, expr: Expr, bound: dict[str, Expr]) -> Iterator[dict
             yield from found
 
 
-def _offset(access: Expr) -> Linear:
-    return Linear.of(access.attr.offset(index_of(access)))
-
-
-def _lane_by_lane(command: Command) -> Expr | None:
-    """The value of one lane, if a single assignment fills the destination in order."""
-    kernel, *others = command.meaning
-    if others or len(kernel.axes) > 1 or kernel.points != command.registers[DESTINATION].count:
-        return None
-    in_order = Linear.of(kernel.output.offset(kernel.index)) == Linear(dict.fromkeys(kernel.axes, 1), 0)
-    return kernel.value if in_order else None
+def _terms(value: Expr) -> dict[object, int]:
+    """The terms of a sum that wraps at 32 bits, with each product as the set of its factors."""
+    match value:
+        case Expr("wrap", (inner,), Element(bits=32)):
+            return _terms(inner)
+        case Expr("add", (a, b)):
+            return Counter(_terms(a)) + Counter(_terms(b))
+        case Expr("mul", factors):
+            return {frozenset(factors): 1}
+    return {value: 1}
 
 
 def _as_dot(command: Command) -> Dot | None:
-    value, destination = _lane_by_lane(command), command.registers[DESTINATION]
-    if value is None or command.immediates or destination.element.bits != 32:
+    lanes, sources = lanes_of(command), [name for name in inputs_of(command) if name != DESTINATION]
+    if command.immediates or len(sources) != 2 or command.registers[DESTINATION].element.bits != 32:
         return None
-    (kernel,) = command.meaning
-    value = value.args[0] if value.op == "wrap" and value.attr.bits == 32 else value
-    own = kernel.output[kernel.index]
-    accumulates = value.op == "add" and own in value.args
-    summed = value.args[value.args[0] is own] if accumulates else value
-    inner: tuple[Expr, ...] = ()
-    if summed.op == "reduce" and summed.attr.kind == "sum" and summed.attr.rank == 1:
-        inner, (summed,) = reduce_axes(summed), reduce_terms(summed)
-    depth = math.prod(index.extent for index in inner)
-    layout = Linear({**dict.fromkeys(kernel.axes, depth), **dict.fromkeys(inner, 1)}, 0)
-    if summed.op != "mul" or not all(f.op == "read" and _offset(f) == layout for f in summed.args):
+    a, b, total = (register(command, name) for name in (*sources, DESTINATION))
+    depth, accumulates = a.size // len(lanes), DESTINATION in inputs_of(command)
+    if any(factor.element.bits * depth != 32 or factor.size != a.size for factor in (a, b)):
         return None
-    a, b = (factor.attr for factor in summed.args)
-    if len({a.name, b.name, DESTINATION}) < 3 or any(t.element.bits * depth != 32 for t in (a, b)):
-        return None
-    return Dot(command, (a.name, b.name), destination.count, depth, accumulates)
+    for lane, value in enumerate(lanes):
+        products = [frozenset([a[n], b[n]]) for n in range(lane * depth, (lane + 1) * depth)]
+        if _terms(value) != dict.fromkeys([*products, *[total[lane]] * accumulates], 1):
+            return None
+    return Dot(command, (a.name, b.name), len(lanes), depth, accumulates)
 
 
 def _as_patterns(command: Command) -> list[Pattern]:
-    value, registers = _lane_by_lane(command), command.registers
     choices = [range(operand.element.lo, operand.element.hi + 1) for operand in command.immediates.values()]
-    if value is None or not isinstance(command.transport, Insn) or math.prod(map(len, choices)) > _MAX_IMMEDIATE_VALUES:
+    if not isinstance(command.transport, Insn) or len({reg.count for reg in command.registers.values()}) > 1:
         return []
-    own_lane = Linear(dict.fromkeys(command.meaning[0].axes, 1), 0)
-    if any(_offset(access) != own_lane for access in reads(value)) or any(e.op == "reduce" for e in walk(value)):
+    registers = [register(command, name) for name in command.registers]
+    value, *others = (
+        substitute(value, {tensor[lane]: var(tensor.name, tensor[lane].kind) for tensor in registers})
+        for lane, value in enumerate(lanes_of(command))
+    )
+    if reads(value) or any(other is not value for other in others):
         return []
-    if len({reg.count for reg in registers.values()}) > 1:
-        return []
-    value = rewrite(value, lambda expr: var(expr.attr.name, expr.kind) if expr.op == "read" else None)
     names = [immediate(name, operand) for name, operand in command.immediates.items()]
     patterns = []
     for chosen in itertools.product(*choices):
         fixed = substitute(value, dict(zip(names, chosen)))
         for form in dict.fromkeys([fixed, expand(fixed)]):
             size = sum(bool(part.args) and part.op not in ("wrap", "within") for part in walk(form))
-            patterns += [Pattern(command, form, chosen, size)] * (size > 0 and not form.free)
+            patterns += [Pattern(command, form, chosen, size)] * (size > 0)
     return patterns
 
 
@@ -177,14 +163,14 @@ class Repertoire:
         self.dots = {dot.command.name: dot for command in core.commands if (dot := _as_dot(command))}
         patterns = [pattern for command in core.commands for pattern in _as_patterns(command)]
         self._patterns: dict[str, list[Pattern]] = {}
-        for pattern in sorted(patterns, key=lambda p: p.command.cycles - p.size):
+        # A slow instruction is worth using only in place of enough others; a selection takes a branch or two.
+        worthwhile = [p for p in patterns if p.packed or p.command.cycles <= p.size + 2 * p.selections]
+        for pattern in sorted(worthwhile, key=lambda p: p.command.cycles - p.size):
             top = pattern.value
             self._patterns.setdefault(top.op, []).append(pattern)
             while top.op in ("wrap", "within", "and"):
                 top = top.args[0]
                 self._patterns.setdefault(top.op, []).append(pattern)
-        usable = {*self.dots, *(pattern.command.name for pattern in patterns)}
-        self.unusable = [command for command in core.commands if command.name not in usable]
 
     def find(self, expr: Expr, packed: Element | None = None) -> tuple[Pattern, list[Expr]] | None:
         """The instruction that covers most of `expr` from its root, on whole registers or on `packed` lanes."""
@@ -210,3 +196,18 @@ class Repertoire:
             return done.get(expr)
 
         return rewrite(root, cover) if self._patterns else root
+
+
+def unusable_instructions(chip: Chip) -> list[str]:
+    """A note for each described instruction that no model could ever use."""
+    notes = []
+    for command in chip.core.commands:
+        dot = _as_dot(command)
+        if dot is None and not _as_patterns(command):
+            reason = "it is neither a dot product nor the same function of each lane"
+        elif dot is not None and max(element.bits for element in dot.elements) < 8:
+            reason = "inputs have at least 8 bits"
+        else:
+            continue
+        notes.append(f"the compiler cannot use {command.name} ({command.origin}): {reason}")
+    return notes

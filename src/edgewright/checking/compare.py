@@ -4,10 +4,12 @@ Each layer is run on the runtime's own inputs to it, so that an error is named w
 spread. The real program, with its fusion and shared memory, is then judged by its outputs.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.checking import onnx_reference, tflite_reference
 from edgewright.checking.isolate import Cut, isolate
@@ -15,7 +17,9 @@ from edgewright.describe.chip import Chip, MiB
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.tflite import TfliteSource
-from edgewright.ir.elements import Array
+from edgewright.ir import nn
+from edgewright.ir.elements import Array, u8
+from edgewright.ir.graph import operations
 from edgewright.pipeline import compile_module
 from edgewright.program import Program
 
@@ -75,6 +79,12 @@ def _trace(source: Source, inputs: Sequence[Array], keys: Sequence[str]) -> tupl
     return onnx_reference.trace(source, inputs, keys)
 
 
+def _computes_in_uint8(module: ModuleOp) -> bool:
+    """TFLite's old format, whose rounding the runtimes do not share."""
+    products = (op for op in operations(module) if isinstance(op, nn.OperatorOp) and len(op.inputs) > 1)
+    return any(nn.operand_of(op.result).element == u8 and nn.operand_of(op.result).quant for op in products)
+
+
 def compare(
     source: Source,
     chip: Chip,
@@ -84,25 +94,24 @@ def compare(
     progress: Callable[[str], object] = lambda _: None,
 ) -> Report:
     module = source.graph(shapes)
-    cuts, roomy = isolate(module), None
-    inexact = isinstance(source, OnnxSource) and any(cut.operand.quant for cut in cuts)
+    exact = not isinstance(source, OnnxSource) and not _computes_in_uint8(module)
+    cuts = isolate(module)
+    allowed = [int(not exact and cut.operand.quant is not None) for cut in cuts]
+    steps, relative = (_DRIFT * 255, _DRIFT) if any(allowed) else (0, _OUTPUT_RELATIVE)
+
+    @functools.cache  # not before the runtime has been found to work
+    def each_layer_alone() -> Program:
+        larger = _with_room(chip, cuts)
+        built = compile_module(module, larger, "model", lambda stage: progress(f"compiling each layer alone: {stage}"))
+        return Program(built, larger)
+
     layers, outputs, runtime = [], [], ""
     for number, sample in enumerate(samples):
         progress(f"checking sample {number + 1:,} of {len(samples):,}")
         runtime, wanted, tensors = _trace(source, sample, [cut.key for cut in cuts])
-        if cuts and roomy is None:
-            larger = _with_room(chip, cuts)
-            roomy = Program(
-                compile_module(module, larger, "model", lambda stage: progress(f"compiling each layer alone: {stage}")),
-                larger,
-            )
         given = [tensors[cut.key].reshape(cut.operand.shape) for cut in cuts]
-        found = roomy.run(*sample, *given) if roomy else []
-        layers.append([
-            difference(cut.layer, got, want, int(inexact and cut.operand.quant is not None), _LAYER_RELATIVE)
-            for cut, got, want in zip(cuts, found, given)
-        ])  # fmt: skip
-        steps, relative = (_DRIFT * 255, _DRIFT) if inexact else (0, _OUTPUT_RELATIVE)
+        found = each_layer_alone().run(*sample, *given) if cuts else []
+        layers.append([difference(c.layer, *row, _LAYER_RELATIVE) for c, row in zip(cuts, zip(found, given, allowed))])
         results = zip(program.outputs, program.run(*sample), wanted, strict=True)
         outputs.append([difference(info.name, got, want, steps, relative) for info, got, want in results])
     return Report(runtime, len(samples), _worst(layers), _worst(outputs))

@@ -59,6 +59,4 @@ def _print(report: Report) -> None:
     elif first in report.layers:
         print(f"\nThe first layer that differs from {against} is {printable(first.name)}.")
     else:
-        print(
-            f"\nEach layer alone agrees with {against}, but the whole program's output {printable(first.name)} does not."
-        )
+        print(f"\nEach layer alone agrees with {against}, but the program's output {printable(first.name)} does not.")

@@ -24,22 +24,17 @@ def compile(
     with progress() as step:
         built = job.build(step, name)
     Program(built, job.chip).save(folder)
-    ram = built.static_bytes + built.stack_bytes
+    buffers, stack = built.static_bytes - built.arena_bytes, built.stack_bytes
     if as_json:
-        sizes = {"ram_bytes": ram, "arena_bytes": built.arena_bytes, "stack_bytes": built.stack_bytes}
-        print(
-            json.dumps(
-                {"target": job.chip.name, **sizes, "flash_bytes": built.flash_bytes, "files": list(built.files)},
-                indent=2,
-            )
-        )
+        sizes = {"ram_bytes": built.static_bytes + stack, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
+        rest = {"flash_bytes": built.flash_bytes, "instructions_used": built.instructions, "files": list(built.files)}
+        print(json.dumps({"target": job.chip.name, **sizes, **rest}, indent=2))
         return
     print(f"Wrote {folder} for {job.chip.name}: {', '.join(built.files)}")
-    buffers = built.static_bytes - built.arena_bytes
-    print(
-        f"RAM    {ram:>11,} bytes: arena {built.arena_bytes:,}, inputs and outputs {buffers:,}, stack at most {built.stack_bytes:,}"
-    )
+    parts = f"arena {built.arena_bytes:,}, inputs, outputs and statics {buffers:,}, stack at most {stack:,}"
+    print(f"RAM    {built.static_bytes + stack:>11,} bytes: {parts}")
     if built.flash_bytes is not None:
-        print(
-            f"Flash  {built.flash_bytes:>11,} bytes of code and constants{'' if job.chip.core.simulated else ', as built for this machine'}"
-        )
+        where = "" if job.chip.core.simulated else ", as built for this machine"
+        print(f"Flash  {built.flash_bytes:>11,} bytes of code and constants{where}")
+    if job.chip.core.commands:
+        print(f"Described instructions in use: {', '.join(built.instructions) or 'none'}")

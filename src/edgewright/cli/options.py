@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgewright.cli.terminal import tell
 from edgewright.errors import InputError
 
 if TYPE_CHECKING:
@@ -80,10 +81,13 @@ class Job:
     @staticmethod
     def of(model: Path, target: str, settings: list[str] | None, shapes: list[str] | None) -> Job:
         from edgewright import catalogue, frontends
+        from edgewright.analysis.instructions import unusable_instructions
 
         parameters = {name: _value(text) for name, text in _pairs("--set", settings, "ram=65536").items()}
         bound = {name: _shape(name, text) for name, text in _pairs("--shape", shapes, "x=1x3x48x192").items()}
         chip = catalogue.target(target, **parameters)
+        for note in unusable_instructions(chip):
+            tell(note)
         return Job(frontends.load(model), chip, bound)
 
     def build(self, progress: Callable[[str], object], name: str = "model") -> Artifact:

@@ -45,9 +45,8 @@ def run(
                 stacked[number] = output
         profile = program.profile(*samples[0])
     if len(samples) > 1:
-        tell(
-            f"ran {len(samples):,} samples; the profile is of the first{'' if saved else ', and -o OUT.npz saves all the outputs'}"
-        )
+        hint = "" if saved else ", and -o OUT.npz saves all the outputs"
+        tell(f"ran {len(samples):,} samples; the profile is of the first{hint}")
     if saved:
         save_outputs(saved, program.outputs, [stacked if len(samples) > 1 else stacked[0] for stacked in results])
     if as_json:

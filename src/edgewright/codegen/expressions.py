@@ -18,6 +18,7 @@ from edgewright.ir.traverse import Linear, walk
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "divide": "/", "mod": "%", "shl": "<<", "shift": ">>",
           "and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "=="}  # fmt: skip
+_MAX_INLINE = 100  # characters; a longer operand gets a line of its own
 _COMPARISONS = ("lt", "le", "eq")
 _u64 = Element(64, signed=False)
 
@@ -56,6 +57,7 @@ class ExpressionPrinter:
         self.prelude, self.declare, self.buffer_name = prelude, declare, buffer_name
         self.numbers = numbers or itertools.count()
         self.uses = Counter([*roots, *(arg for expr in walk(*roots) for arg in expr.args)])
+        self.roots = roots
         self.names: dict[Expr, str] = {}
 
     def type_of(self, expr: Expr) -> str:
@@ -65,7 +67,10 @@ class ExpressionPrinter:
         if expr in self.names:
             return self.names[expr]
         shared = self.uses[expr] > 1 and expr.args and not (expr.constant and expr.op in ("add", "mul"))
-        return self.named(expr) if shared else self._spelled(expr)
+        if shared:
+            return self.named(expr)
+        text = self._spelled(expr)
+        return text if len(text) <= _MAX_INLINE or expr in self.roots else self._temporary(self.type_of(expr), text)
 
     def named(self, expr: Expr) -> str:
         if expr.op in ("const", "var", "axis"):
@@ -124,7 +129,8 @@ class ExpressionPrinter:
             case "bits" | "from_bits" if lanes > 1:
                 return f"({self.type_of(expr)}){self.text(args[0])}"
             case "bits" | "from_bits":
-                return f"{self.prelude.macro('EW_BITS')}({self.type_of(args[0])}, {self.type_of(expr)}, {self.text(args[0])})"
+                types = f"{self.type_of(args[0])}, {self.type_of(expr)}"
+                return f"{self.prelude.macro('EW_BITS')}({types}, {self.text(args[0])})"
             case "sqrt" | "clz":
                 return self._each_lane(expr)
             case "where":
@@ -160,7 +166,8 @@ class ExpressionPrinter:
         else:
             # C widens a literal by itself, to a vector too.
             left = self.given(a, work, lanes if op in ("shl", "shift") else a.lanes)
-            text = f"({left} {_INFIX[op]} {self.text(b) if b.op == 'const' and work.signed else self.given(b, work, b.lanes)})"
+            right = self.text(b) if b.op == "const" and work.signed else self.given(b, work, b.lanes)
+            text = f"({left} {_INFIX[op]} {right})"
         if op in _COMPARISONS:
             return text if lanes == 1 else f"(-{self.converted(text, Element(work.bits), i32, lanes)})"
         return self.converted(text, work, held_as(expr), lanes)
@@ -214,7 +221,8 @@ class ExpressionPrinter:
         if expr.lanes == 1:
             return f"(*(const {self.prelude.word_type()} *)&{self.element(tensor, place)})"
         count = expr.lanes * 32 // element.bits
-        return f"({self.type_of(expr)}){self.converted(self._vector(tensor, place, count, count), tensor.element, element, count)}"
+        stored = self._vector(tensor, place, count, count)
+        return f"({self.type_of(expr)}){self.converted(stored, tensor.element, element, count)}"
 
     def _call(self, expr: Expr) -> str:
         registers = len(expr.args) - len(self.prelude.commands[expr.name].immediates)

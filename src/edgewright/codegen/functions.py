@@ -10,7 +10,7 @@ from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.ir import nn
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.loops import Code, For, If, Let, Store, Update, buffers, expressions, statements
-from edgewright.ir.scalar import lanes_used
+from edgewright.ir.scalar import Expr, lanes_used
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
 
@@ -21,6 +21,10 @@ class Function:
 
     parameters: tuple[str, ...]
     body: str
+
+
+def _assignment(local: Expr, value: Expr, printer: ExpressionPrinter) -> str:
+    return f"{local.name} = {bare(printer.given(value, held_as(local), local.lanes))};"
 
 
 class _FunctionPrinter:
@@ -53,12 +57,10 @@ class _FunctionPrinter:
                 self.block(otherwise, indent + "  ")
                 line("}")
             case Let(local, value):
-                line(
-                    f"{printer.type_of(local)} {local.name} = {bare(printer.given(value, held_as(local), local.lanes))};"
-                )
+                line(f"{printer.type_of(local)} {_assignment(local, value, printer)}")
             case Update(local, value, pinned):
                 pin = f" {self.prelude.macro('EW_PIN')}({local.name});" if pinned else ""
-                line(f"{local.name} = {bare(printer.given(value, held_as(local), local.lanes))};{pin}")
+                line(_assignment(local, value, printer) + pin)
             case Store():
                 line(self._store(statement, printer))
 

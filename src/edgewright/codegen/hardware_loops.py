@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from edgewright.analysis.instructions import inputs_of
+from edgewright.analysis.meaning import inputs_of
 from edgewright.codegen.expressions import ExpressionPrinter
 from edgewright.codegen.prelude import assembly, c_type
 from edgewright.describe.chip import POST_INCREMENT
@@ -54,6 +54,7 @@ def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
         else:
             assert isinstance(statement, Update)
             command = prelude.commands[statement.value.name]
+            prelude.used.add(command.name)
             operands = {
                 name: f"%[{held.get(arg, arg.name)}]" for name, arg in zip(inputs_of(command), statement.value.args)
             }

@@ -24,6 +24,10 @@ class Port:
         return f"{'const ' * self.is_input}{c_type(self.operand.element)} *{self.identifier}"
 
 
+def run_signature(name: str, ports: Sequence[Port]) -> str:
+    return f"int {name}_run({', '.join(['void *state', 'void *arena', *(port.parameter for port in ports)])})"
+
+
 def _describe(port: Port, macro: str) -> list[str]:
     operand = port.operand
     lines = [
@@ -80,7 +84,7 @@ void {name}_init(void *state);
 void {name}_reset(void *state);
 
 /* One inference; returns {macro}_OK. Inputs are left unchanged, and no output may overlap another buffer. */
-int {name}_run({", ".join(["void *state", "void *arena", *(port.parameter for port in ports)])});
+{run_signature(name, ports)};
 
 #ifdef __cplusplus
 }}

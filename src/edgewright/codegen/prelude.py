@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from edgewright.analysis.instructions import inputs_of
+from edgewright.analysis.meaning import inputs_of
 from edgewright.describe.chip import MISALIGNED_ACCESS, Core
 from edgewright.describe.tracing import DESTINATION
 from edgewright.describe.units import Command, Intrinsic
@@ -16,8 +16,10 @@ _MACROS = {
     "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
     "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
     "EW_CONVERT": "#define EW_CONVERT(V, x) __builtin_convertvector(x, V)",
-    "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) __extension__({ V v_ = *(p) - (V){0}; __builtin_memcpy(&v_, p, (n) * sizeof *(p)); v_; })",
-    "EW_STORE_SOME": "#define EW_STORE_SOME(V, p, n, x) do { V v_ = (x); __builtin_memcpy(p, &v_, (n) * sizeof *(p)); } while (0)",
+    "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) \\\n"
+    "  __extension__({ V got_ = *(p) - (V){0}; __builtin_memcpy(&got_, p, (n) * sizeof *(p)); got_; })",
+    "EW_STORE_SOME": "#define EW_STORE_SOME(V, p, n, x) \\\n"
+    "  do { V put_ = (x); __builtin_memcpy(p, &put_, (n) * sizeof *(p)); } while (0)",
     "EW_BITS": "#define EW_BITS(From, To, x) ((union { From from; To to; }){x}.to)",
     "ew_clz": "static int32_t ew_clz(uint32_t x) {\n  int32_t n = 32;\n  for (; x; x >>= 1) n--;\n  return n;\n}",
 }  # fmt: skip
@@ -43,6 +45,7 @@ class Prelude:
         self.commands = {command.name: command for command in core.commands}
         self._headers = {"stdint.h": None}
         self._definitions: dict[str, str] = {}
+        self.used: set[str] = set()  # the names of the commands that were printed
 
     def text(self) -> str:
         includes = [f"#include <{header}>" for header in self._headers]
@@ -85,6 +88,7 @@ class Prelude:
     def instruction(self, name: str, immediates: Sequence[int]) -> str:
         """The name of a function or macro that does one instruction to its input registers."""
         command = self.commands[name]
+        self.used.add(name)
         wrapper = "_".join(["insn", name.replace(".", "_"), *(str(n).replace("-", "m") for n in immediates)])
         inputs = inputs_of(command)
         if isinstance(command.transport, Intrinsic):
@@ -98,8 +102,9 @@ class Prelude:
             places = dict.fromkeys(command.registers, "x0")
             places |= {register: f"%{position}" for position, register in enumerate([DESTINATION, *sources])}
             constraints = f'"{"+" if DESTINATION in inputs else "="}r"(rd) : ' + ", ".join(f'"r"({s})' for s in sources)
+            parameters = ", ".join(f"int32_t {register}" for register in inputs) or "void"
             definition = "\n".join([
-                f"static inline int32_t {wrapper}({', '.join(f'int32_t {register}' for register in inputs) or 'void'}) {{",
+                f"static inline int32_t {wrapper}({parameters}) {{",
                 *["  int32_t rd;"] * (DESTINATION not in inputs),
                 f'  __asm__("{assembly(command, places, immediates)}" : {constraints});',
                 "  return rd;",

@@ -14,9 +14,9 @@ from edgewright.describe.chip import (
     Vectors,
 )  # fmt: skip
 from edgewright.describe.fields import Reg, f32, i, i4, i8, i16, i32, u, u4, u8, u16, u32
+from edgewright.describe.symbols import maximum, minimum, sat, shift, where, wrap
 from edgewright.describe.tracing import Max, Sum, axis, cost
 from edgewright.describe.units import Insn, Intrinsic, Unit
-from edgewright.ir.scalar import maximum, minimum, sat, shift, where, wrap
 
 __all__ = [
     "HARDWARE_LOOPS", "MISALIGNED_ACCESS", "POST_INCREMENT", "Chip", "Core", "Energy", "Insn", "Intrinsic", "KiB",

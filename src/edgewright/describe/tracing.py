@@ -5,10 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from edgewright.describe.fields import Immediate, Reg
+from edgewright.describe.symbols import Symbol, Value, unwrap
 from edgewright.errors import TargetError
 from edgewright.ir import scalar
 from edgewright.ir.kernel import Kernel, assign
-from edgewright.ir.scalar import Expr, Kind, Value, lift, wrap
+from edgewright.ir.scalar import Expr, Kind, lift, wrap
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear, walk
 
@@ -42,7 +43,7 @@ def _current(what: str) -> Trace:
         raise TargetError(f"{what} belongs inside the body of a command") from None
 
 
-def axis(extent: int, lanes: int | None = None) -> Expr:
+def axis(extent: int, lanes: int | None = None) -> Symbol:
     """An index from 0 to `extent` - 1. A core's instruction does all of its `lanes` at once."""
     trace = _current("axis()")
     if not isinstance(extent, int) or not 1 <= extent <= 64:
@@ -50,22 +51,22 @@ def axis(extent: int, lanes: int | None = None) -> Expr:
     if lanes not in (None, extent):
         raise TargetError(f"an instruction has all {extent} lanes; if it takes longer, say so with cost(cycles=…)")
     trace.axes.append(scalar.axis(f"a{len(trace.axes)}", extent))
-    return trace.axes[-1]
+    return Symbol(trace.axes[-1])
 
 
-def _axes(axes: Expr | Sequence[Expr]) -> Sequence[Expr]:
-    listed = axes if isinstance(axes, list | tuple) else [axes]
-    if not all(isinstance(index, Expr) and index.op == "axis" for index in listed):
+def _axes(axes: Symbol | Sequence[Symbol]) -> list[Expr]:
+    listed = unwrap(*axes) if isinstance(axes, list | tuple) else unwrap(axes)
+    if not all(index.op == "axis" for index in listed):
         raise TargetError("the first argument is the axis to fold over, as in Sum(k, a[k] * b[k])")
-    return listed  # type: ignore[return-value]
+    return listed
 
 
-def Sum(axes: Expr | Sequence[Expr], term: Value) -> Expr:
-    return scalar.reduce("sum", _axes(axes), term)
+def Sum(axes: Symbol | Sequence[Symbol], term: Value) -> Symbol:
+    return Symbol(scalar.reduce("sum", _axes(axes), *unwrap(term)))
 
 
-def Max(axes: Expr | Sequence[Expr], term: Value) -> Expr:
-    return scalar.reduce("max", _axes(axes), term)
+def Max(axes: Symbol | Sequence[Symbol], term: Value) -> Symbol:
+    return Symbol(scalar.reduce("max", _axes(axes), *unwrap(term)))
 
 
 def cost(*, pj: float | None = None, cycles: int = 1) -> None:
@@ -83,9 +84,9 @@ class _Register:
     def _index(self, index: Value | tuple[Value, ...]) -> tuple[Expr, ...]:
         name, shape = self._tensor.name, self._tensor.shape
         parts = index if isinstance(index, tuple) else (index,)
-        if len(parts) != len(shape) or not all(isinstance(part, Expr | int) for part in parts):
+        if len(parts) != len(shape) or not all(isinstance(part, Symbol | int) for part in parts):
             raise TargetError(f"{name} has shape {shape}, so it takes {len(shape)} integer index(es)")
-        positions = tuple(map(lift, parts))
+        positions = tuple(map(lift, unwrap(*parts)))
         for position, extent in zip(positions, shape):
             if position.lo < 0 or position.hi >= extent:
                 raise TargetError(
@@ -93,16 +94,14 @@ class _Register:
                 )
         return positions
 
-    def __getitem__(self, index: Value | tuple[Value, ...]) -> Expr:
-        return self._tensor[self._index(index)]
+    def __getitem__(self, index: Value | tuple[Value, ...]) -> Symbol:
+        return Symbol(self._tensor[self._index(index)])
 
     def __setitem__(self, index: Value | tuple[Value, ...], value: Value) -> None:
         trace, tensor, positions = _current("an assignment"), self._tensor, self._index(index)
         if tensor.name != DESTINATION:
             raise TargetError(f"an instruction writes only {DESTINATION}, not {tensor.name}")
-        if not isinstance(value, Expr | int | float):
-            raise TargetError("a register is used element by element, as in rs1[0]")
-        result = lift(value, tensor.element.real)
+        result = lift(unwrap(value)[0], tensor.element.real)
         if result.real != tensor.element.real:
             raise TargetError(f"{tensor.name} holds {tensor.element}, and this value is of the other kind")
         if not result.real and Linear.of(result).terms.get(tensor[positions]) == 1:
@@ -126,7 +125,7 @@ def trace(body: Callable[..., object], operands: Mapping[str, Reg | Immediate]) 
     traced = Trace()
     token = _TRACE.set(traced)
     try:
-        body(**{n: _Register(n, o) if isinstance(o, Reg) else immediate(n, o) for n, o in operands.items()})
+        body(**{n: _Register(n, o) if isinstance(o, Reg) else Symbol(immediate(n, o)) for n, o in operands.items()})
     finally:
         _TRACE.reset(token)
     if not traced.kernels:

@@ -81,7 +81,7 @@ class Intrinsic:
 
 @dataclass(frozen=True, repr=False)
 class Command:
-    """One instruction. `pj` is on top of the energy of any instruction, and `origin` is its place in the description."""
+    """One instruction. `pj` is on top of any instruction's energy; `origin` is its place in the description."""
 
     name: str
     transport: Insn | Intrinsic

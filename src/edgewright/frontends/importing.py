@@ -20,9 +20,10 @@ def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ..
     pattern = "any shape" if declared is None else "x".join("?" if n is None else str(n) for n in declared)
     if given is None:
         if declared is None or None in declared[1:]:
+            example = "1x3x32x32" if declared is None else pattern.replace("?", "N")
             raise InputError(
                 f"input {name!r} has free dimensions ({pattern}): give its shape, "
-                f"as --shape {name}={'1x3x32x32' if declared is None else pattern.replace('?', 'N')} or shapes={{{name!r}: (…)}}"
+                f"as --shape {name}={example} or shapes={{{name!r}: (…)}}"
             )
         return tuple(1 if n is None else n for n in declared)
     if declared is not None and (

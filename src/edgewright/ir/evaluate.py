@@ -1,6 +1,7 @@
 """The NumPy evaluator: the meaning of kernels, for constant folding and as the oracle of every pass."""
 
 from collections.abc import Mapping, MutableMapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,8 @@ class _Evaluation:
         shape = [1 if d in dimensions else n for d, n in enumerate(np.broadcast_shapes(*(f.shape for f in factors)))]
         a, b = (factor.squeeze().astype(np.float64) for factor in factors)
         in_a, in_b, in_result = ([d for d, n in enumerate(s) if n > 1] for s in (*(f.shape for f in factors), shape))
-        summed = np.einsum(a, in_a, b, in_b, in_result, optimize=True)
+        operands: list[Any] = [a, in_a, b, in_b, in_result]
+        summed = np.einsum(*operands, optimize=True)
         return np.asarray(summed, factors[0].dtype).reshape(shape)
 
 

@@ -19,7 +19,7 @@ Range = tuple[int, int]
 class Primitive:
     """Both functions take the node's attribute first, then one value or range for each operand."""
 
-    value: Callable[..., Array]
+    value: Callable[..., Any]
     bounds: Callable[..., Range] | None = None
     result: Literal["same", "integer", "real"] = "same"
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from edgewright.errors import TargetError
-from edgewright.ir.elements import Element, i32
+from edgewright.ir.elements import Element, i32, u32
 from edgewright.ir.primitives import PRIMITIVES, Range, Rounding
 
 ReductionKind = Literal["sum", "max", "min", "argmax", "argmin"]
@@ -40,7 +41,7 @@ class Reduction(NamedTuple):
 class Expr:
     """One node. Leaves are `const`, `axis`, `lane` and `var`; `read` and `reduce` join the primitives."""
 
-    __slots__ = ("__weakref__", "args", "attr", "constant", "free", "hi", "lanes", "lo", "op", "real")
+    __slots__ = ("__weakref__", "args", "attr", "constant", "depth", "free", "hi", "lanes", "lo", "op", "plain", "real")
     __match_args__ = ("op", "args", "attr")
     __array_ufunc__ = None
 
@@ -53,6 +54,8 @@ class Expr:
     lanes: int
     free: frozenset[Expr]  # the axes that it depends on; unordered, so never iterate to build output
     constant: bool  # known at compile time, once its axes are
+    depth: int
+    plain: bool  # made of literals and axes alone
 
     @property
     def extent(self) -> int:
@@ -123,6 +126,8 @@ def node(op: str, args: tuple[Expr, ...], attr: Any, kind: Kind, constant: bool 
             found.op, found.args, found.attr = op, args, attr
             found.lo, found.hi, found.real, found.lanes = kind
             found.constant = constant and all(arg.constant for arg in args)
+            found.depth = 1 + max((arg.depth for arg in args), default=0)
+            found.plain = found.constant and op not in ("read", "reduce") and all(arg.plain for arg in args)
             found.free = frozenset([found]) if op in ("axis", "lane") else _NO_AXES.union(*(a.free for a in args))
             if op == "reduce":
                 found.free -= frozenset(args[: attr.rank])
@@ -133,7 +138,12 @@ def const(value: Any) -> Expr:
     if isinstance(value, float | np.floating):
         with np.errstate(over="ignore"):
             return node("const", (), float(np.float32(value)), Kind(real=True))
-    return node("const", (), int(value), Kind(int(value), int(value)))
+    return _integer(int(value))
+
+
+@lru_cache(1 << 14)
+def _integer(value: int) -> Expr:
+    return node("const", (), value, Kind(value, value))
 
 
 ZERO, ONE = const(0), const(1)
@@ -174,6 +184,13 @@ def lift(value: Value, real: bool = False) -> Expr:
 
 def apply(op: str, *operands: Value, attr: Any = None) -> Expr:
     """A primitive applied to operands, in its simplest form."""
+    for operand in operands:
+        if type(operand) is not int and not (type(operand) is Expr and operand.plain):
+            return _apply(op, operands, attr)
+    return _apply_to_indices(op, operands, attr)
+
+
+def _apply(op: str, operands: tuple[Value, ...], attr: Any) -> Expr:
     primitive = PRIMITIVES[op]
     first = int(op == "where")
     real = any(o.real if isinstance(o, Expr) else isinstance(o, float | np.floating) for o in operands[first:])
@@ -197,6 +214,8 @@ def apply(op: str, *operands: Value, attr: Any = None) -> Expr:
     return node(op, args, attr, kind) if simpler is None else simpler
 
 
+# Unrolling asks for the same index arithmetic again and again. Nothing that holds weights is kept.
+_apply_to_indices = lru_cache(1 << 16)(_apply)
 _INTEGER_ONLY = frozenset(["divide", "mod", "shl", "shift", "and", "or", "xor", "wrap", "clz", "float", "from_bits"])
 
 
@@ -209,6 +228,7 @@ def _check_operands(op: str, args: tuple[Expr, ...], real: bool) -> None:
         raise TargetError(f"{op} takes floats; integers are divided with // or shift()")
     if op in ("shl", "shift") and not 0 <= args[1].lo <= args[1].hi <= 63:
         raise TargetError(f"a shift by {args[1].lo} to {args[1].hi} bits is undefined: mask the amount, as in n & 31")
+    assert op != "clz" or args[0].fits(u32)
     assert op != "from_bits" or args[0].fits(i32)
     if op in ("divide", "mod") and args[1].lo < 1:
         raise TargetError(f"a divisor must be positive, and this one can be {args[1].lo}")
@@ -235,7 +255,9 @@ def _simplify(op: str, args: tuple[Expr, ...], attr: Any) -> Expr | None:
         case "min" | "max" if a.hi <= b.lo or b.hi <= a.lo:
             return a if (a.hi <= b.lo) == (op == "min") else b
         case "add" | "mul" | "min" | "max" if a.op == op and min(_rank(b), _rank(a.args[1])) > _rank(a.args[0]):
-            return apply(op, a.args[0], apply(op, a.args[1], b))
+            gathered = apply(op, a.args[1], b)
+            # Two 32-bit multiplications are cheaper than one by a wider constant.
+            return apply(op, a.args[0], gathered) if gathered.fits(i32) or not (a.fits(i32) and b.fits(i32)) else None
         case "max" if a.op == "min" and b.op == a.args[1].op == "const":
             return minimum(maximum(a.args[0], b), a.args[1])
         case "and" if b.op == "const" and b.lo & (b.lo + 1) == 0 and 0 <= a.lo <= a.hi <= b.lo:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,7 +19,7 @@ from edgewright.ir.scalar import ONE, ZERO, Expr, Kind, Value, const, lift, node
 class Blob:
     """Read-only data, known by a digest of its content. The printed IR holds the digest alone."""
 
-    _live: WeakValueDictionary[str, Blob] = WeakValueDictionary()
+    _live: ClassVar[WeakValueDictionary[str, Blob]] = WeakValueDictionary()
 
     def __init__(self, values: Array, digest: str) -> None:
         self.values, self.digest = values, digest
@@ -39,6 +40,12 @@ class Blob:
     @cached_property
     def extremes(self) -> tuple[Expr, Expr]:
         return const(self.values.min()), const(self.values.max())
+
+    @cached_property
+    def uniform(self) -> bool:
+        """Whether every element has the same bits; comparing values would confuse zeros, and NaNs."""
+        bits = self.values.view(f"u{self.values.itemsize}")
+        return bool(bits.min() == bits.max())
 
     def __repr__(self) -> str:
         return f"Blob({self.digest!r})"
@@ -110,7 +117,7 @@ def read(tensor: Tensor, index: Sequence[Value], guard: Expr = ONE, outside: Val
     lo, hi = (0, 0) if element.real else tensor.limits or (element.lo, element.hi)
     if tensor.data is not None:
         least, most = tensor.data.extremes
-        if least is most and guard is ONE:
+        if tensor.data.uniform and guard is ONE:
             return least
         if guard is ONE and all(position.op == "const" for position in positions):
             return const(tensor.values[tuple(position.lo for position in positions)])

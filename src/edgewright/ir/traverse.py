@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from edgewright.ir.primitives import PRIMITIVES
 from edgewright.ir.scalar import ONE, ZERO, Expr, Value, apply, lift, node, reduce
@@ -60,7 +61,14 @@ def rewrite(
 
 
 def substitute(root: Expr, mapping: Mapping[Expr, Value]) -> Expr:
-    return rewrite(root, lambda expr: lift(mapping[expr]) if expr in mapping else None)
+    only_axes = all(old.op == "axis" for old in mapping)
+
+    def replace(expr: Expr) -> Expr | None:
+        if expr in mapping:
+            return lift(mapping[expr])
+        return expr if only_axes and expr.free.isdisjoint(mapping) else None
+
+    return rewrite(root, replace)
 
 
 def reads(*roots: Expr) -> list[Expr]:
@@ -83,7 +91,7 @@ def reductions(root: Expr) -> list[Expr]:
 
 def holds_data(expr: Expr) -> bool:
     """Whether it is a constant that must be stored, as opposed to a literal or plain index arithmetic."""
-    return expr.constant and any(part.op in ("read", "reduce") for part in walk(expr))
+    return expr.constant and not expr.plain
 
 
 def stored_constants(*roots: Expr) -> list[Expr]:
@@ -107,6 +115,10 @@ class Linear:
 
     @staticmethod
     def of(expr: Expr) -> Linear:
+        return _of_indices(expr) if expr.plain else Linear._gathered(expr)
+
+    @staticmethod
+    def _gathered(expr: Expr) -> Linear:
         terms: dict[Expr, int] = {}
 
         def gather(part: Expr, scale: int) -> int:
@@ -139,6 +151,9 @@ class Linear:
     @property
     def expr(self) -> Expr:
         return total(term * scale for term, scale in self.terms.items()) + self.offset
+
+
+_of_indices = lru_cache(1 << 14)(Linear._gathered)
 
 
 def total(parts: Iterable[Expr]) -> Expr:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from edgewright.analysis.instructions import Dot
+from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, Expr, axis, minimum, reduce, reduce_axes, reduce_terms, where
@@ -50,7 +51,7 @@ class Products:
 
     def storage_for(self, dot: Dot, site: Site) -> tuple[Element, int] | Refusal:
         """The type in which `dot` takes the input, and what must be added to the input to fit it."""
-        stored, count = self.access.attr.element, self._count()
+        stored, count = self.access.attr.element, points(self.axes)
         if stored.real != dot.elements[0].real:
             return Refusal(f"it multiplies {dot.elements[0]}, not {stored}")
         if site.core.vectors is None and sub_byte_type(self.weight):
@@ -60,16 +61,8 @@ class Products:
         for element in stored, *dot.elements:
             if element.bits >= stored.bits and dot.order_for(element, self.weight):
                 return element, 0 if stored.real or element.holds(stored.lo, stored.hi) else element.lo - stored.lo
-        weights = f"{self.weight.lo} to {self.weight.hi}"
-        return Refusal(
-            f"it multiplies {dot.elements[0]} by {dot.elements[1]}; the input is {stored} and the weights span {weights}"
-        )
-
-    def _count(self) -> int:
-        count = 1
-        for index in self.axes:
-            count *= index.extent
-        return count
+        (a, b), span = dot.elements, f"{self.weight.lo} to {self.weight.hi}"
+        return Refusal(f"it multiplies {a} by {b}; the input is {stored} and the weights span {span}")
 
 
 def bind(kernel: Kernel, dot: Dot, site: Site, has_slack: bool) -> Kernel | Refusal:

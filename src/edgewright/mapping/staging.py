@@ -12,7 +12,7 @@ from edgewright.ir.elements import Element
 from edgewright.ir.kernel import Kernel, assign
 from edgewright.ir.scalar import ONE, Expr, axis, lift, reduce_axes
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
-from edgewright.ir.traverse import Linear, stored_constants, substitute
+from edgewright.ir.traverse import Linear, stored_constants
 from edgewright.schedule.flatten import restrict
 
 
@@ -26,6 +26,16 @@ class Staging:
     def __str__(self) -> str:
         each = f"for each {', '.join(index.name for index in self.tile)}" if self.tile else "whole"
         return f"input copied {each}{', windows gathered' * self.gathered}"
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """It holds the input plus `lift`. An instruction may read `slack` elements past the end, to multiply by zero."""
+
+    name: str
+    element: Element
+    lift: int = 0
+    slack: int = 0
 
 
 def can_stage(access: Expr) -> bool:
@@ -55,23 +65,12 @@ def in_strips(kernel: Kernel, index: Expr, width: int) -> list[Kernel]:
     return parts
 
 
-def stage(
-    kernel: Kernel,
-    access: Expr,
-    reduction: Expr,
-    staging: Staging,
-    name: str,
-    element: Element,
-    lift_by: int,
-    slack: int,
-) -> tuple[Kernel, Expr]:
-    """The kernel that fills the scratch with the input plus `lift_by`, and the read that replaces `access`.
-
-    `slack` more elements are reserved, for instructions that read past the end and multiply by zero.
-    """
+def stage(kernel: Kernel, access: Expr, reduction: Expr, staging: Staging, into: Scratch) -> tuple[Kernel, Expr]:
+    """The kernel that fills the scratch, and the read that replaces `access`."""
     folded = set(reduce_axes(reduction))
     inner = folded | {index for index in kernel.axes if index not in staging.tile}
-    source, dimensions = [], []
+    source: list[Expr] = []
+    dimensions = []
     for position in map(Linear.of, index_of(access)):
         moving = position.part(inner.__contains__)
         fixed = position.part(lambda term: term not in inner, position.offset).expr
@@ -83,15 +82,10 @@ def stage(
         rank = any(term in folded for term in moving.terms) + all(term in folded for term in moving.terms)
         dimensions.append((rank * staging.gathered, copied, steps - steps.lo))
     laid_out = sorted(dimensions, key=lambda dimension: dimension[0])
-    layout = Tensor(name, tuple(copied.extent for _, copied, _ in laid_out), element)
-    limits = None if access.real else (access.lo + lift_by, access.hi + lift_by)
-    scratch = replace(layout, shape=(layout.size + slack,), limits=limits)
+    layout = Tensor(into.name, tuple(copied.extent for _, copied, _ in laid_out), into.element)
+    limits = None if access.real else (access.lo + into.lift, access.hi + into.lift)
+    scratch = replace(layout, shape=(layout.size + into.slack,), limits=limits)
     value = access.attr.get(*source, outside=outside_of(access))
     written = layout.offset([lift(copied) for _, copied, _ in laid_out])
-    copy = assign([copied for _, copied, _ in dimensions], scratch, [written], value + lift_by)
+    copy = assign([copied for _, copied, _ in dimensions], scratch, [written], value + into.lift)
     return copy, scratch[layout.offset([place for _, _, place in laid_out])]
-
-
-def without_tile(kernel: Kernel, staging: Staging, reduction: Expr, staged: Expr) -> Kernel:
-    axes = tuple(index for index in kernel.axes if index not in staging.tile)
-    return replace(kernel, axes=axes, value=substitute(kernel.value, {reduction: staged}))

@@ -19,6 +19,7 @@ from edgewright.ir.traverse import live_reads, reductions, rewrite, substitute, 
 # An epilogue is copied into every kernel of its layer and every register of a block, so both are bounded.
 _MAX_KERNELS = 9
 _MAX_NODES = 400
+_MAX_DEPTH = 100  # expressions are walked recursively
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def _can_fuse(producer: LayerOp, consumer: LayerOp) -> bool:
         return False
     values = [kernel.value for kernel in body]
     rereads = any(access.attr.name == nn.RESULT for access in live_reads(*values))
-    return not rereads and len(walk(values[-1], epilogue.value)) <= _MAX_NODES
+    shallow = max(value.depth for value in values) + epilogue.value.depth <= _MAX_DEPTH
+    return not rereads and shallow and len(walk(values[-1], epilogue.value)) <= _MAX_NODES
 
 
 def _renamed(expr: Expr, old: Sequence[SSAValue], new: Sequence[SSAValue], fused: Expr | None = None) -> Expr:

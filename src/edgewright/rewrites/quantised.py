@@ -88,7 +88,7 @@ def quantize_earlier(graph: Builder, node: Node) -> SSAValue | None:
 
 def _product_scales(x: Node, w: Node) -> Array:
     assert w.operand.quant is not None
-    return x.operand.scale * np.array(w.operand.quant.scales)
+    return np.asarray(x.operand.scale * np.array(w.operand.quant.scales))
 
 
 def _integer_bias(bias: Node, scales: Array, out: Operand) -> Array | None:

@@ -22,7 +22,7 @@ from edgewright.ir.evaluate import evaluate
 from edgewright.ir.primitives import rounded_quotient
 from edgewright.ir.scalar import ZERO, Expr, clamp, within
 from edgewright.ir.tensors import constant_at
-from edgewright.ir.traverse import rewrite, stored_constants
+from edgewright.ir.traverse import Linear, rewrite, stored_constants
 
 _MAX_CHANNELS = 1 << 16
 
@@ -129,8 +129,10 @@ def narrow(root: Expr, axes: Sequence[Expr], repertoire: Repertoire) -> Expr:
         channels = [index for index in axes if any(index in part.free for part in varying)]
         if points(channels) > _MAX_CHANNELS or not (form.multiplier.free | form.bits.free).issubset(channels):
             return None
-        if form.bits is ZERO and form.multiplier.op == "const" and form.multiplier.lo % (1 << 31) == 0:
-            return clamp(value * (form.multiplier.lo >> 31) + form.zero, form.lo, form.hi)
+        product = Linear.of(value * form.multiplier)
+        if form.bits is ZERO and not any(n % (1 << 31) for n in (product.offset, *product.terms.values())):
+            whole = Linear({term: scale >> 31 for term, scale in product.terms.items()}, product.offset >> 31)
+            return clamp(whole.expr + form.zero, form.lo, form.hi)
         one_sided = form.lo >= form.zero or form.value.lo >= 0
         found = _in_32_bits(form, value, channels, True) if one_sided else None
         found = _in_32_bits(form, value, channels, False) if found is None else found

@@ -83,7 +83,7 @@ class BlockWriter:
 
     def code(self) -> list[Code]:
         found = reductions(self.kernel.value)
-        return self._reducing(found[0]) if found else self._finish(*self._parameters(self.kernel.value), None, {})
+        return self._reducing(found[0]) if found else self._finish(self._parameters(self.kernel.value)[0], None, {})
 
     def _packer(self, loops: Sequence[Expr] = (), steps: Sequence[Expr] = (), depth: Sequence[Expr] = ()) -> Packer:
         block = self.block
@@ -129,10 +129,12 @@ class BlockWriter:
         """Store every result of the block. `result` stands in `value` for each one's finished reduction."""
         block = self.block
         stores = []
+        (offset,) = self._parameters(*self.kernel.index)
         for instance in _instances(block.column, block.row):
             known = {} if result is None else {result: totals[instance[block.column], instance[block.row]]}
-            offset = self._at(*self._parameters(*self.kernel.index), instance)
-            stores.append((Linear.of(offset).expr, self._selected(self._at(value, instance | known))))
+            stores.append(
+                (Linear.of(self._at(offset, instance)).expr, self._selected(self._at(value, instance | known)))
+            )
         uses = Counter(load for _, stored in stores for load in walk(stored) if _is_load(load))
         code: list[Code] = []
         hoist = self._hoister(code, lambda load: uses[load] > 1)

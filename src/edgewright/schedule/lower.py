@@ -91,12 +91,12 @@ def _branching(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Ite
 
 
 class _Run(NamedTuple):
-    """`trips` blocks from `start`, each of `registers` registers with `count` of their `lanes` in use."""
+    """`trips` blocks from `start`, each of `registers` registers with `used` of their `lanes` in use."""
 
     start: int
     trips: int
     registers: int
-    count: int = 1
+    used: int = 1
     lanes: int = 1
 
 
@@ -132,11 +132,11 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
             axis("column", across.registers),
         )
         split = {}
-        for index, run, inside in (row, down, in_row), (column, across, in_column * across.count + lane):
+        for index, run, inside in (row, down, in_row), (column, across, in_column * across.used + lane):
             loop = axis(index.name, run.trips)
-            split[index] = ((loop,), loop * (run.registers * run.count) + inside + run.start)
+            split[index] = ((loop,), loop * (run.registers * run.used) + inside + run.start)
         part = restrict(replace(kernel, axes=tuple(axes)), split)
         packed = blocking.packed and across.lanes > 1
-        block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.count, packed)
+        block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.used, packed)
         code += _nested(part.axes, BlockWriter(block, site, numbers).code())
     return code

@@ -102,7 +102,8 @@ def _options(kernel: Kernel, site: Site, repeats: int) -> list[tuple[Blocking, f
     guards = [guard_of(access) for access in live_reads(kernel.value)]
     rows = [index for index in plain if not any(index in guard.free for guard in guards)]
     options = []
-    for row in [*rows[-2 if weights else -1 :]] or [None]:
+    candidates: Sequence[Expr | None] = rows[-2 if weights else -1 :]
+    for row in candidates or [None]:
         work = _work(kernel, reduction, row, column, lanes, site, repeats)
         best = best_block(work)
         names = tuple(index.name for index in order if index is not None)

@@ -13,6 +13,7 @@ from edgewright.describe.chip import MISALIGNED_ACCESS, POST_INCREMENT, Chip, Co
 from edgewright.errors import TargetError, ToolchainError
 from edgewright.toolchain.zig import workshop
 
+_STACK_ALLOWANCE = 1024
 _RUNTIME_STACK = 128  # for the soft-float and division routines, which report no frame size
 
 
@@ -78,11 +79,13 @@ board_stack_top = 0x{data.address + data.size // 16 * 16:08x};
 """
 
 
-def require_room(chip: Chip, memory: Memory, needed: int, what: str) -> None:
+def require_room(chip: Chip, memory: Memory, needed: int, what: str, more: int = 0) -> None:
+    """`more` allows, in the size that is suggested, for what has not been counted yet."""
     if needed > memory.size:
-        enough = 1 << needed.bit_length()
+        enough = 1 << (needed + more + _STACK_ALLOWANCE).bit_length()
         raise TargetError(
-            f"the model is too big for {chip.name}: {what} take {needed:,} bytes, and {memory.name} has {memory.size:,}. "
+            f"the model is too big for {chip.name}: {what} take {needed:,} bytes, "
+            f"and {memory.name} has {memory.size:,}. "
             f"Use a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough}."
         )
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgewright.ir import fixedpoint, floatmath
+from edgewright.ir.elements import i32
 from edgewright.ir.kernel import Statement, compute
 from edgewright.ir.operators import quantised
 from edgewright.ir.operators.base import Operand, Operator, Shape, broadcast_shape, require, require_alike
 from edgewright.ir.primitives import Rounding
-from edgewright.ir.scalar import Expr, clamp, maximum, minimum, to_float, to_integer, where, wrap
+from edgewright.ir.scalar import Expr, clamp, equal, maximum, minimum, to_float, to_integer, where, wrap
 from edgewright.ir.tensors import constant_at
 
 Function = Callable[..., Expr]
@@ -27,6 +28,8 @@ _ON_INTEGERS: dict[str, Function] = {
 }
 # Operands come first, then the operator's parameters.
 _ON_FLOATS: dict[str, Function] = _ON_INTEGERS | {
+    "max": lambda a, b: where(equal(b, b), maximum(a, b), b),  # a NaN in either operand passes through
+    "min": lambda a, b: where(equal(b, b), minimum(a, b), b),
     "div": lambda a, b: a / b,
     "sqrt": floatmath.sqrt,
     "exp": floatmath.exp,
@@ -160,7 +163,7 @@ class Requantize(Pointwise):
 
 @dataclass(frozen=True)
 class Cast(Pointwise):
-    """Stored values in another type. Integers wrap; floats are cut toward zero and saturate at 32 bits."""
+    """Stored values in another type. Integers wrap; floats are cut toward zero."""
 
     name = "cast"
 
@@ -170,7 +173,9 @@ class Cast(Pointwise):
         def value(*index: Expr) -> Expr:
             if element.real:
                 return x[index] if x.element.real else to_float(x[index])
-            # The upper limit is the last float32 below 2**31.
-            return wrap(element, to_integer(x[index], "zero", -(2**31), 2**31 - 128) if x.element.real else x[index])
+            limit = 1 << (31 if i32.holds(element.lo, element.hi) else 63)
+            # The upper limit is the last float32 below the power of two.
+            whole = to_integer(x[index], "zero", -limit, limit - (limit >> 24)) if x.element.real else x[index]
+            return wrap(element, whole)
 
         return [compute(out.tensor, value)]

@@ -71,7 +71,7 @@ class Concat(Operator):
 
 @dataclass(frozen=True)
 class Pad(Operator):
-    """`value` is a stored value. `reflect` mirrors about the edge element; `symmetric` repeats it. Negative pads cut."""
+    """`value` is as stored. `reflect` mirrors about the edge element; `symmetric` repeats it. Negative pads cut."""
 
     name = "pad"
     pads: Pads

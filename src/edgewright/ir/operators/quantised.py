@@ -112,7 +112,7 @@ def _gelu(x: Array) -> Array:
 
 
 def _gelu_tanh(x: Array) -> Array:
-    return 0.5 * x * (1 + _rounded(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return np.asarray(0.5 * x * (1 + _rounded(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
 
 
 def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, steps_below_zero: int) -> Callable[..., Expr]:

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+MODELS ?= ../shared/models
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow lint benchmarks
+.PRECIOUS: $(VENV)/.installed-%
+
+demo: $(VENV)/.installed-demo
+	$(BIN)/python examples/digits/demo.py
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n auto -rs
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -n auto -rs -m slow
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/run.py $(MODELS)
+
+# The stem names the extra to install.
+$(VENV)/.installed-%: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: name one, as in make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

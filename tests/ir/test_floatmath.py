@@ -1,0 +1,41 @@
+"""The errors that ir/floatmath.py states, in compiled code, against float64."""
+
+import math
+
+import numpy as np
+import pytest
+
+from edgewright.ir import floatmath
+from edgewright.ir.elements import f32
+from edgewright.ir.kernel import assign
+from edgewright.ir.scalar import axis
+from edgewright.ir.tensors import Tensor
+from support.compiled import module_of, program_of
+
+TINY = float(np.finfo(np.float32).tiny)
+# The function, its exact value, and the relative and absolute errors allowed.
+STATED = [
+    (floatmath.exp, np.exp, 3e-7, TINY),
+    (floatmath.expm1, np.expm1, 1e-6, TINY),
+    (floatmath.log, np.log, 3e-7, 0),
+    (floatmath.sigmoid, lambda x: 1 / (1 + np.exp(-x)), 5e-7, TINY),
+    (floatmath.tanh, np.tanh, 1e-6, TINY),
+    (floatmath.softplus, lambda x: np.logaddexp(0, x), 1e-6, 1e-6),
+    (floatmath.erf, np.vectorize(math.erf), 0, 1e-6),
+    (floatmath.sqrt, np.sqrt, 6e-8, 0),
+]
+
+
+@pytest.mark.parametrize("target", ["host", "c", "rv32imfc"])
+def test_errors_are_within_those_stated(target):
+    magnitudes = np.concatenate([np.geomspace(1e-44, 3e38, 4000), np.linspace(0, 110, 8000), [np.inf, np.nan]])
+    values = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    x, at = Tensor("in0", values.shape, f32), axis("at", values.size)
+    out = Tensor("out", (len(STATED), values.size), f32)
+    kernels = [assign([at], out, (row, at), stated[0](x[at])) for row, stated in enumerate(STATED)]
+    (found,) = program_of(module_of(kernels, out, x), target).run(values)
+    for row, (function, exact, relative, absolute) in zip(found, STATED):
+        with np.errstate(all="ignore"):
+            wanted = exact(values.astype(np.float64))
+            wanted = np.where(np.isinf(wanted.astype(np.float32)), wanted.astype(np.float32), wanted)
+        np.testing.assert_allclose(row, wanted, relative, absolute, err_msg=function.__name__)

@@ -1,0 +1,58 @@
+"""The manual's examples run, its links lead somewhere, and its lists of operators are the code's."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import edgewright as ew
+import edgewright.describe
+from edgewright.frontends.onnx.operators import CONVERTERS
+from edgewright.frontends.tflite.importer import CONVERTERS as TFLITE_CONVERTERS
+from support.compiled import DIGITS, cli
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [
+    pytest.param(language, text, id=f"{page.stem}-{language}")
+    for page in PAGES
+    for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+]
+
+
+@pytest.mark.parametrize(("language", "text"), EXAMPLES)
+def test_an_example_runs(tmp_path, language, text):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if language == "python":
+        subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", text], cwd=tmp_path, check=True)
+    elif language == "console":
+        for line in text.splitlines():
+            assert cli(*shlex.split(line.removeprefix("$ edgewright ")), cwd=tmp_path).stdout
+    elif shutil.which("gcc") is None:
+        pytest.skip("needs gcc")
+    else:
+        ew.compile(DIGITS, "c").save(tmp_path)
+        (tmp_path / "main.c").write_text(text)
+        subprocess.run(["gcc", "-Wall", "-Werror", "main.c", "model.c", "model_weights.c"], cwd=tmp_path, check=True)
+        subprocess.run([tmp_path / "a.out"], check=True)
+
+
+def test_links_lead_to_files():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_example_chip_is_shown_as_it_is():
+    code = (ROOT / "examples/dot_product_chip.py").read_text("utf-8").partition('"""\n\n')[2]
+    assert code and code in (ROOT / "docs/chips.md").read_text("utf-8")
+
+
+def test_every_operator_and_every_word_of_the_description_language_is_in_the_manual():
+    words = set(re.findall(r"\w+", (ROOT / "docs/models.md").read_text("utf-8")))
+    assert {name.rpartition(".")[2] for name in (*CONVERTERS, *TFLITE_CONVERTERS)} - words == set()
+    words = set(re.findall(r"\w+", (ROOT / "docs/chips.md").read_text("utf-8")))
+    assert set(edgewright.describe.__all__) - words == set()
