@@ -1,5 +1,7 @@
 """From a printed library to an artifact: the binary, and the facts that describe it."""
 
+from collections import Counter
+
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.artifact import Artifact, LayerInfo, TensorInfo
@@ -25,11 +27,14 @@ def _tensor_info(port: Port) -> TensorInfo:
 
 
 def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
+    """A layer has its first node's name. Where a node became several, all but the one with its MACs say their part."""
+    ordered = [(layer, nn.sources_of(layer) or ("layer",)) for layer in layers(module)]
+    shares = Counter(sources[0] for _, sources in ordered)
     infos = []
-    for number, layer in enumerate(layers(module)):
-        sources = nn.sources_of(layer)
-        name = sources[0] if sources else f"layer_{number}"
-        infos.append(LayerInfo(name, sources, layer.fact("macs", 0), layer.fact("estimated_cycles", 0)))
+    for layer, sources in ordered:
+        macs, name = layer.fact("macs", 0), sources[0]
+        name = name if macs or shares[name] == 1 else f"{name} ({layer.fact('operator', 'part')})"
+        infos.append(LayerInfo(name, sources, macs, layer.fact("estimated_cycles", 0)))
     return tuple(infos)
 
 

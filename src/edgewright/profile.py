@@ -53,7 +53,8 @@ class Profile:
         columns = (Column(title, justify="right", no_wrap=True, min_width=len(title)) for title in figures)
         table = Table(Column("layer", overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         rows = [
-            (printable(" + ".join(row.sources) or row.name), row.macs, row.cycles, row.energy_uj) for row in self.layers
+            (printable(" + ".join([row.name, *row.sources[1:]])), row.macs, row.cycles, row.energy_uj)
+            for row in self.layers
         ]
         for number, (name, macs, cycles, energy) in enumerate(
             [*rows, ("total", self.macs, self.cycles, self.energy_uj)]

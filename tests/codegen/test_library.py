@@ -109,6 +109,21 @@ def test_infinite_and_missing_weights_survive(tmp_path):
     )
 
 
+def test_large_weights_are_printed_as_strings_with_every_byte_intact(tmp_path):
+    weights = np.tile(np.frombuffer(bytes(range(256)) + b'??/\\"\x0017', np.int8), 300)
+    w = Writer()
+    program = ew.compile(w.model(w.node("Sub", w.input("x", weights.shape, np.int8), weights)))
+    (found,) = run_with_gcc(program, tmp_path, [np.zeros_like(weights)], [*STRICT, "-trigraphs"])
+    assert_same(found, -weights)
+    assert "char bytes[" in (tmp_path / "model_weights.c").read_text()
+
+
+def test_the_last_row_of_an_embedding_is_read_without_straying(tmp_path):
+    w, table = Writer(), random_array(np.random.default_rng(0), (6, 19))
+    program = ew.compile(w.model(w.node("Gather", table, w.input("x", (2,), np.int64))))
+    assert_same(run_with_gcc(program, tmp_path, [np.array([5, 0])], STRICT)[0], table[[5, 0]], relative=0)
+
+
 def test_two_libraries_link_into_one_program_with_hooks_and_a_section(tmp_path):
     for name in "first", "second":
         ew.compile(DIGITS, "c", name=name).save(tmp_path)

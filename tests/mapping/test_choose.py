@@ -31,7 +31,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("target", ["host", "host:avx2", "rv32imc", "cv32e40p"])
+@pytest.mark.parametrize("target", ["host", "host:avxvnni", "host:avx2", "rv32imc", "cv32e40p"])
 @pytest.mark.parametrize("case", CASES)
 def test_sums_are_exact(case, target):
     model = CASES[case]

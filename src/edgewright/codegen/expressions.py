@@ -201,7 +201,7 @@ class ExpressionPrinter:
                 text if tensor.element.bits < 32 and result == i32 else self.converted(text, tensor.element, result, 1)
             )
         elif lane is not None and place.stride(lane) == 1 and sum(term.lanes > 1 for term in place.terms) == 1:
-            used = lanes_used(lane) if tensor.data is None else lanes  # constants are padded to whole vectors
+            used = lanes if access.constant else lanes_used(lane)  # packed constants are padded to whole vectors
             text = self.converted(self._vector(tensor, place, used, lanes), tensor.element, result, lanes)
         else:
             positions, buffer = self.named(index), self.buffer_name(tensor)

@@ -3,10 +3,10 @@
 import textwrap
 from dataclasses import dataclass
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from edgewright.codegen.constants import Constant
 from edgewright.codegen.expressions import held_as
 from edgewright.codegen.functions import Function, print_function
 from edgewright.codegen.header import Port, header, run_signature
@@ -15,13 +15,10 @@ from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.chip import Chip
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.elements import i64
 from edgewright.ir.graph import interface, main_function
 from edgewright.ir.layers import LayerOp, layers, root_of
 from edgewright.ir.loops import Let, statements
 from edgewright.ir.tensors import Tensor
-
-_VALUES_A_LINE = 24
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class _LibraryPrinter:
         self.name, self.macro, self.core = name, name.upper(), chip.core
         self.prelude = Prelude(chip.core)
         self.functions: dict[Function, tuple[str, list[str]]] = {}
-        self.constants: dict[tuple[object, ...], tuple[str, Tensor]] = {}
+        self.constants: dict[tuple[object, ...], Constant] = {}
         identifiers = Identifiers(name)
         sides = zip(interface(module), ("input", "output"))
         named = [(text, value, kind) for side, kind in sides for text, value in side]
@@ -66,7 +63,7 @@ class _LibraryPrinter:
     def _argument(self, tensor: Tensor, places: dict[str, str | int], number: int) -> str:
         if tensor.data is not None:
             name = f"{self.name}_{tensor.name}_{number}_{len(self.constants)}"
-            return self.constants.setdefault((tensor.data, tensor.element), (name, tensor))[0]
+            return self.constants.setdefault((tensor.data, tensor.element), Constant(name, tensor, self.core)).reference
         place = places[tensor.name]
         self.used.add(place if isinstance(place, str) else "arena")
         return place if isinstance(place, str) else f"({c_type(tensor.element)} *)((char *)arena + {place})"
@@ -95,7 +92,7 @@ class _LibraryPrinter:
             self._opening("One function a layer; layers of one shape share theirs."),
             self.prelude.text() + "\n",
             _attribute_macro("EW_LAYER", attributes),
-            *(f"extern const {c_type(t.element)} {name}[{t.size}];" for name, t in self.constants.values()),
+            *(f"extern {constant.declaration};" for constant in self.constants.values()),
         ]
         for function, (name, titles) in self.functions.items():
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
@@ -116,23 +113,12 @@ class _LibraryPrinter:
         # Portable code reads element by element, and a small alignment would undercut what some ABIs promise.
         aligning = self.core.isa != "c99"
         parts = [_attribute_macro("EW_ALIGNED", f"aligned({alignment})")] * aligning
-        for name, tensor in self.constants.values():
-            aligned = "EW_ALIGNED " * (aligning and tensor.element.bits < alignment * 8)
-            head = f"{self.macro}_WEIGHTS_SECTION {aligned}const {c_type(tensor.element)} {name}[{tensor.size}] = {{"
-            parts.append(f"{head}\n{self._values(tensor)}\n}};")
+        for constant in self.constants.values():
+            aligned = "EW_ALIGNED " * (aligning and constant.tensor.element.bits < alignment * 8)
+            head = f"{self.macro}_WEIGHTS_SECTION {aligned}{constant.declaration} = {{"
+            parts.append(f"{head}\n{constant.initialiser(self.prelude)}\n}};")
         opening = self._opening("Constants, in the order in which the code reads them.")
         return "\n".join([opening + self.prelude.includes_for_constants(), *parts, ""])
-
-    def _values(self, tensor: Tensor) -> str:
-        values = tensor.values.ravel()
-        if tensor.element.real:
-            words = [f"{text}f" for text in values.astype(str).tolist()]
-            for position in np.flatnonzero(~np.isfinite(values)):
-                words[position] = self.prelude.special_float(float(values[position]))
-        else:
-            words = [str(value) if value > i64.lo else "INT64_MIN" for value in values.tolist()]
-        step = _VALUES_A_LINE if tensor.element.bits == 8 else _VALUES_A_LINE // 3
-        return ",\n".join(",".join(words[start : start + step]) for start in range(0, len(words), step))
 
 
 def _attribute_macro(name: str, attributes: str) -> str:
@@ -163,7 +149,7 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
         target=chip.name,
         ports=printer.ports,
         arena_bytes=arena.data,
-        constant_bytes=sum(tensor.nbytes for _, tensor in printer.constants.values()),
+        constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values()),
         layers=len(ordered),
         stack_bound=max(map(_stack_bound, ordered)),
         instructions=tuple(sorted(printer.prelude.used)),

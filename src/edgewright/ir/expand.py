@@ -8,6 +8,8 @@ from edgewright.ir.elements import Element, i32, i64
 from edgewright.ir.primitives import Rounding
 from edgewright.ir.scalar import (
     Expr,
+    apply,
+    clamp,
     const,
     divide,
     equal,
@@ -20,6 +22,8 @@ from edgewright.ir.scalar import (
     wrap,
 )  # fmt: skip
 from edgewright.ir.traverse import rewrite
+
+_ROUNDER_BITS, _INFINITY_BITS = 0x4B40_0000, 0x7F80_0000
 
 
 def expand(root: Expr) -> Expr:
@@ -70,6 +74,10 @@ def _divide(value: Expr, divisor: Expr, rounding: Rounding) -> Expr:
 
 
 def _round(value: Expr, rounding: Rounding, lo: int, hi: int) -> Expr:
+    if rounding == "half_even" and max(-lo, hi) < 1 << 22:
+        # Adding 1.5 * 2**23 leaves the rounded value in the low bits: one float operation, which matters in software.
+        bits = apply("bits", value + 1.5 * 2**23)
+        return clamp(where(bits > _INFINITY_BITS, 0, maximum(bits, 0)) - _ROUNDER_BITS, lo, hi)
     limited = minimum(maximum(const(float(lo)), value), float(hi))  # in this order, NaN gives lo
     whole = to_integer(limited, "zero", lo, hi)
     rest = limited - to_float(whole)

@@ -41,7 +41,7 @@ def _layer(operator: Operator, inputs: tuple[SSAValue, ...], result: SSAValue) -
     operands, out = [nn.operand_of(value) for value in inputs], nn.operand_of(result)
     live = [value for value, operand in zip(inputs, operands) if operand.data is None]
     layer = LayerOp.of(live, result.type, nn.definition(operator, out, operands))
-    layer.record(macs=operator.macs(out, *operands))
+    layer.record(operator=operator.name, macs=operator.macs(out, *operands))
     return layer
 
 

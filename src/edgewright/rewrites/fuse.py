@@ -94,6 +94,7 @@ def _fuse(producer: LayerOp, consumer: LayerOp) -> LayerOp:
     fused = LayerOp.of(inputs, consumer.result.type, body)
     fused.attributes.update(consumer.attributes)
     sources = dict.fromkeys([*nn.sources_of(producer), *nn.sources_of(consumer)])
+    fused.record(operator=producer.fact("operator", ""))
     fused.record(sources=tuple(sources), macs=producer.fact("macs", 0) + consumer.fact("macs", 0))
     Rewriter.replace_op(consumer, fused)
     Rewriter.erase_op(producer)

@@ -45,6 +45,7 @@ def _moves_nothing(shape: Sequence[int], order: Sequence[int]) -> bool:
 def merge_transposes(graph: Builder, node: Node) -> SSAValue | None:
     match node.operator, node.inputs[0].operator:
         case Transpose(second), Transpose(first):
+            absorb(graph, node.inputs[0], node)
             return graph.transpose(node.inputs[0].values[0], _permuted(first, second))
     return None
 

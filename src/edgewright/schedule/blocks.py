@@ -104,6 +104,9 @@ class BlockWriter:
             else placed
         )
 
+    def _offset(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
+        return Linear.of(self._at(expr, instance)).expr
+
     def _selected(self, expr: Expr) -> Expr:
         repertoire = self.site.repertoire
         return in_words(expr, self.kernel.output.element, repertoire) if self.block.packed else repertoire.select(expr)
@@ -132,9 +135,7 @@ class BlockWriter:
         (offset,) = self._parameters(*self.kernel.index)
         for instance in _instances(block.column, block.row):
             known = {} if result is None else {result: totals[instance[block.column], instance[block.row]]}
-            stores.append(
-                (Linear.of(self._at(offset, instance)).expr, self._selected(self._at(value, instance | known)))
-            )
+            stores.append((self._offset(offset, instance), self._selected(self._at(value, instance | known))))
         uses = Counter(load for _, stored in stores for load in walk(stored) if _is_load(load))
         code: list[Code] = []
         hoist = self._hoister(code, lambda load: uses[load] > 1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 _BLOCK_OVERHEAD = 10  # operations that start a block: addresses, counters, the branch back
-_CODE_WEIGHT = 1.5  # cycles that one more operation in the code has to save
+_CODE_WEIGHT = 3  # cycles that one more operation in the code has to save
 _MAX_LOOP = 220  # operations in an unrolled scalar loop
 _MAX_UNROLLED = 330  # operations in a reduction without any loop
 

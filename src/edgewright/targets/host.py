@@ -1,19 +1,28 @@
 """This machine, tuned: AVX2 or AVX-512 where it has them, and portable 128-bit vectors elsewhere."""
 
 import platform
+from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__ as cpu
+from numpy._core._multiarray_umath import __cpu_features__
 
 from edgewright.describe import Chip, Core, Intrinsic, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
 
 LEVELS = {
     "avx512": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")),
+    "avxvnni": Vectors(256, 16, ("avx2", "fma", "avxvnni")),
     "avx2": Vectors(256, 16, ("avx2", "fma")),
     "portable": Vectors(128, 32 if platform.machine().lower() in ("arm64", "aarch64") else 16),
 }
 
 
-def x86(bits: int, vnni: bool) -> Unit:
+def extensions() -> set[str]:
+    """NumPy knows them on every system, but for AVX-VNNI, which Linux lists."""
+    found = {name.lower().replace("fma3", "fma") for name, present in __cpu_features__.items() if present}
+    listing = Path("/proc/cpuinfo")
+    return found | {"avxvnni"} if listing.exists() and b" avx_vnni " in listing.read_bytes() else found
+
+
+def x86(bits: int, level: str) -> Unit:
     unit, n = Unit(f"avx{bits}", Intrinsic("immintrin.h", (f"__m{bits}i", f"__m{bits}"))), bits // 32
 
     @unit.command(name=f"vfmadd.{bits}", function=f"_mm{bits}_fmadd_ps")
@@ -26,9 +35,9 @@ def x86(bits: int, vnni: bool) -> Unit:
         lane, k = axis(n), axis(2)
         rd[lane] = wrap(i32, Sum(k, a[lane, k] * b[lane, k]))
 
-    if vnni:
+    if level != "avx2":
 
-        @unit.command(name=f"vpdpbusd.{bits}", function=f"_mm{bits}_dpbusd_epi32")
+        @unit.command(name=f"vpdpbusd.{bits}", function=f"_mm{bits}_dpbusd{'_avx' * (level == 'avxvnni')}_epi32")
         def quads(rd: Reg(i32, n), a: Reg(u8, n, 4), b: Reg(i8, n, 4)) -> None:
             lane, k = axis(n), axis(4)
             rd[lane] += Sum(k, a[lane, k] * b[lane, k])
@@ -37,11 +46,10 @@ def x86(bits: int, vnni: bool) -> Unit:
 
 
 def chip(vectors: str = "best") -> Chip:
-    offered = [
-        level for level, v in LEVELS.items() if all(cpu.get({"fma": "FMA3"}.get(e, e.upper())) for e in v.extensions)
-    ]
+    present = extensions()
+    offered = [level for level, needs in LEVELS.items() if present.issuperset(needs.extensions)]
     if vectors not in ("best", *offered):
         raise ValueError(f"this machine offers vectors={' or '.join(offered)}, not {vectors}")
     level = offered[0] if vectors == "best" else vectors
-    widths = {"avx512": (512, 256), "avx2": (256,), "portable": ()}[level]
-    return Chip(cores=[Core("native", vectors=LEVELS[level], units=[x86(bits, level == "avx512") for bits in widths])])
+    units = [x86(bits, level) for bits in (512, 256) if bits <= LEVELS[level].bits]
+    return Chip(cores=[Core("native", vectors=LEVELS[level], units=units)])
