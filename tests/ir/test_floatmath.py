@@ -5,12 +5,14 @@ import math
 import numpy as np
 import pytest
 
+from edgewright.frontends.onnx import from_proto
 from edgewright.ir import floatmath
 from edgewright.ir.elements import f32
 from edgewright.ir.kernel import assign
 from edgewright.ir.scalar import axis
 from edgewright.ir.tensors import Tensor
-from support.compiled import module_of, program_of
+from support.compiled import module_of, onnx_runtime, program_of
+from support.onnx_models import Live, single_node
 
 TINY = float(np.finfo(np.float32).tiny)
 # The function, its exact value, and the relative and absolute errors allowed.
@@ -20,8 +22,8 @@ STATED = [
     (floatmath.log, np.log, 3e-7, 0),
     (floatmath.sigmoid, lambda x: 1 / (1 + np.exp(-x)), 5e-7, TINY),
     (floatmath.tanh, np.tanh, 1e-6, TINY),
-    (floatmath.softplus, lambda x: np.logaddexp(0, x), 1e-6, 1e-6),
-    (floatmath.erf, np.vectorize(math.erf), 0, 1e-6),
+    (floatmath.softplus, lambda x: np.logaddexp(0, x), 1e-6, TINY),
+    (floatmath.erf, np.vectorize(math.erf), 1e-6, TINY),
     (floatmath.sqrt, np.sqrt, 6e-8, 0),
 ]
 
@@ -39,3 +41,18 @@ def test_errors_are_within_those_stated(target):
             wanted = exact(values.astype(np.float64))
             wanted = np.where(np.isinf(wanted.astype(np.float32)), wanted.astype(np.float32), wanted)
         np.testing.assert_allclose(row, wanted, relative, absolute, err_msg=function.__name__)
+
+
+@pytest.mark.parametrize(
+    ("operator", "values"), [("Softplus", [-10, -14, -17, -20, -30]), ("Erf", [1e-3, -1e-5, 1e-7, 1e-9])]
+)
+def test_small_results_are_onnx_runtimes(operator, values):
+    model, x = single_node(operator, Live((len(values),))), np.float32(values)
+    np.testing.assert_allclose(program_of(from_proto(model).graph({}), "c").run(x), onnx_runtime(model, x), 1e-6)
+
+
+def test_gelu_is_within_a_millionth_of_its_input():
+    x = np.linspace(-12, 12, 4000, dtype=np.float32)
+    (found,) = program_of(from_proto(single_node("Gelu", Live(x.shape))).graph({}), "c").run(x)
+    wanted = [value / 2 * math.erfc(-value / math.sqrt(2)) for value in x.tolist()]
+    assert np.all(np.abs(found - wanted) < 1e-6 * np.abs(x))

@@ -69,12 +69,15 @@ def tanh(x: Expr) -> Expr:
 
 
 def softplus(x: Expr) -> Expr:
-    """Absolute error below 1e-6 near zero, relative error below 1e-6 above."""
-    return where(x > 0.0, x, 0.0) + log(1.0 + exp(-abs(x)))
+    """Relative error below 1e-6 where the result is a normal number."""
+    small = exp(-abs(x))
+    ratio = small / (small + 2.0)  # log(1 + small) is 2 atanh(ratio), in which no sum drops a small term
+    return where(x > 0.0, x, 0.0) + ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 15, 2)])
 
 
 def erf(x: Expr) -> Expr:
-    """Absolute error below 1e-6 (Abramowitz and Stegun, 7.1.26)."""
+    """Relative error below 1e-6: a Taylor series near zero, and beyond it Abramowitz and Stegun, 7.1.26."""
+    series = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(8)]
     t = 1.0 / (1.0 + abs(x) * 0.3275911)
     tail = t * _polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429]) * exp(-(x * x))
-    return where(x < 0.0, tail - 1.0, 1.0 - tail)
+    return where(abs(x) < 0.75, x * _polynomial(x * x, series), where(x < 0.0, tail - 1.0, 1.0 - tail))
