@@ -1,5 +1,6 @@
 """Dequantize, operator, Quantize becomes the integer operator that a TFLite model would have had."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from edgewright.ir.operators import (
     Map,
     MatMul,
     Operand,
+    Operator,
     Pad,
     Pool,
     Quant,
@@ -28,6 +30,9 @@ from edgewright.ir.operators import (
     Transpose,
 )  # fmt: skip
 from edgewright.rewrites.rules import Node, absorb
+
+# How much coarser than a sum's steps its terms' can be. Beyond it, the rounding of the terms shows in the result.
+_MAX_SCALE_RATIO = 1 << 12
 
 
 def _stored(node: Node) -> Node | None:
@@ -91,6 +96,39 @@ def _product_scales(x: Node, w: Node) -> Array:
     return np.asarray(x.operand.scale * np.array(w.operand.quant.scales))
 
 
+def _centred_range(x: Operand) -> tuple[int, int]:
+    assert x.quant is not None
+    return x.element.lo - max(x.quant.zero_points), x.element.hi - min(x.quant.zero_points)
+
+
+def _sums_fit(operator: Operator, x: Operand, w: Operand, bias: Array | int = 0) -> bool:
+    """Whether the products and the bias stay within 32 bits for every input. The model's floats would not wrap."""
+    assert w.quant is not None
+    summed = (w.rank - 2,) if isinstance(operator, MatMul) else tuple(range(1, w.rank))
+    lo, hi = _centred_range(x)
+    if w.data is None:
+        corners = np.outer((lo, hi), _centred_range(w)) * math.prod(w.shape[dimension] for dimension in summed)
+        least, most = corners.min(), corners.max()
+    else:
+        along = [-1 if dimension == w.quant.axis else 1 for dimension in range(w.rank)]
+        centred = w.values - np.array(w.quant.zero_points, np.int16).reshape(along)
+        above, below = (side(centred, 0).sum(summed, np.int64) for side in (np.maximum, np.minimum))
+        least, most = above * lo + below * hi, above * hi + below * lo
+    return i32.holds(int(np.min(least + np.minimum(bias, 0))), int(np.max(most + np.maximum(bias, 0))))
+
+
+def _keeps_a_step(operator: Operator | None, out: Operand, stored: list[Operand], *bias: Array) -> bool:
+    """Whether TFLite's 32-bit arithmetic gives the result to within a step."""
+    match operator:
+        case Conv() | ConvTranspose() | MatMul():
+            return _sums_fit(operator, stored[0], stored[1], *bias)
+        case Map("add" | "sub"):
+            return max(x.scale for x in stored) <= _MAX_SCALE_RATIO * out.scale
+        case Reduce():
+            return i32.holds(*(end * (stored[0].size // out.size) for end in _centred_range(stored[0])))
+    return True
+
+
 def _integer_bias(bias: Node, scales: Array, out: Operand) -> Array | None:
     """The bias at the scale of the products, if that moves the result by well under a step."""
     if not bias.is_constant:
@@ -102,11 +140,11 @@ def _integer_bias(bias: Node, scales: Array, out: Operand) -> Array | None:
         and not any(stored.quant.zero_points)
         and np.allclose(stored.quant.scales, scales, 1e-6, 0)
     ):
-        return stored.values.astype(np.int32)
+        return stored.values.astype(np.int64)
     with np.errstate(all="ignore"):
         steps = np.rint(bias.array / scales)
         close = np.abs(steps * scales - bias.array) <= out.scale / 8
-    return steps.astype(np.int32) if np.all(close & (np.abs(steps) < 1 << 30)) else None
+    return steps.astype(np.int64) if np.all(close & (np.abs(steps) < 1 << 30)) else None
 
 
 def integer_operator(graph: Builder, node: Node) -> SSAValue | None:
@@ -124,12 +162,15 @@ def integer_operator(graph: Builder, node: Node) -> SSAValue | None:
     stored = [found for operand in inner.inputs[:count] if (found := _stored(operand))]
     if len(stored) < count:
         return None
-    values = [operand.value for operand in stored]
+    biases = []
     for bias in inner.inputs[count:]:
         steps = _integer_bias(bias, _product_scales(*stored), out)
         if steps is None:
             return None
-        values.append(graph.constant(steps))
+        biases.append(steps)
+    if not _keeps_a_step(operator, out, [x.operand for x in stored], *biases):
+        return None
+    values = [*(x.value for x in stored), *(graph.constant(steps.astype(np.int32)) for steps in biases)]
     absorb(graph, inner, node)
     return graph.apply(operator, *values, like=out)
 
@@ -140,7 +181,7 @@ def integer_products(graph: Builder, node: Node) -> SSAValue | None:
     if not isinstance(operator, Conv | ConvTranspose | MatMul):
         return None
     x, w = map(_stored, node.inputs[:2])
-    if x is None or w is None:
+    if x is None or w is None or not _sums_fit(operator, x.operand, w.operand):
         return None
     summed = graph.apply(operator, x.value, w.value, like=Operand((), i32))
     scaled = graph.with_quant(summed, Quant.of(_product_scales(x, w), 0, node.operand.rank - 1))

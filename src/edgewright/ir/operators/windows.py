@@ -12,6 +12,8 @@ from edgewright.ir.scalar import ONE, Expr, axis, divide, maximum, reduce, to_fl
 
 Pads = tuple[tuple[int, int], ...]
 
+_LEAST_FRACTION_BITS, _MOST_FRACTION_BITS = 8, 23  # of a quantised mean, which must fit in 32 bits
+
 
 def space_axes(extents: Sequence[int], prefix: str = "") -> tuple[Expr, ...]:
     return tuple(axis(prefix + name, extent) for name, extent in zip("zyx"[-len(extents) :], extents))
@@ -86,4 +88,7 @@ class Pool(Sliding):
             mean = divide(reduce("sum", taps, x.tensor.get(*index, outside=0)), count, "half_away")
             return within(mean, (x.element.lo, x.element.hi))
         summed = reduce("sum", taps, x.tensor.get(*index, outside=x.zero_point) - x.zero_point)
-        return out.stored(fixedpoint.rescale(divide(summed * 256, count, "half_away"), x.scale / out.scale / 256))
+        ratio = x.scale / out.scale
+        bits = max(math.frexp(ratio)[1] + 2, _LEAST_FRACTION_BITS)  # the mean is kept to a quarter of a result's step
+        require(bits <= _MOST_FRACTION_BITS, "its result's scale is too small for its input's")
+        return out.stored(fixedpoint.rescale(divide(summed << bits, count, "half_away"), ratio / (1 << bits)))
