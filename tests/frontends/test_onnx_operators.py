@@ -5,11 +5,13 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from edgewright.errors import ModelError
 from edgewright.frontends.onnx import from_proto
 from edgewright.ir import nn
 from edgewright.ir.graph import interface, labelled, operations
 from edgewright.ir.interpret import interpret
 from edgewright.ir.operators import Quant
+from support.compiled import onnx_runtime
 from support.onnx_checks import assert_agrees
 from support.onnx_models import Live, Writer, random_array, random_inputs, single_node
 
@@ -142,11 +144,18 @@ def test_four_bit_weights_stay_four_bit(code):
     assert nn.operand_of(dequantised).element.bits == 4
 
 
-def test_same_padding_never_crops():
-    """ONNX Runtime starts at element 1 here. The specification only pads, as onnx.reference does."""
-    model = single_node("Conv", Live((1, 1, 8)), np.ones((1, 1, 1), f32), strides=[4], auto_pad="SAME_UPPER")
-    (found,) = interpret(from_proto(model).graph({}), np.arange(8, dtype=f32).reshape(1, 1, 8))
-    assert found.tolist() == [[[0, 4]]]
+@pytest.mark.parametrize("size", range(7, 13))
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("operator", ["Conv", "AveragePool"])
+def test_same_padding_is_refused_just_where_onnx_runtime_would_crop(operator, mode, size):
+    """onnx.reference never crops a convolution's input, and the specification speaks only of padding."""
+    x, weights = np.arange(size, dtype=f32).reshape(1, 1, -1), [np.ones((1, 1, 1), f32)] * (operator == "Conv")
+    model = single_node(operator, Live(x.shape), *weights, kernel_shape=[1], strides=[6], auto_pad=mode)
+    if onnx_runtime(model, x)[0].tolist() == [[[0, 6]]]:
+        assert_agrees(model, [x])
+    else:
+        with pytest.raises(ModelError, match=f"runtimes disagree on auto_pad={mode}.*set pads"):
+            from_proto(model).graph({})
 
 
 def operator_names(module):

@@ -56,6 +56,8 @@ def refusal(model):
             single_node("AveragePool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1),
             "runtimes disagree",
         ),
+        (single_node("MaxPool", IMAGE, kernel_shape=[1, 1], strides=[1, 4], auto_pad="SAME_UPPER"), "3 elements over"),
+        (single_node("ConvTranspose", IMAGE, ones(2, 2, 1, 1), strides=[64, 65]), "strides must be at most 4,096"),
         (single_node("Dropout", IMAGE, None, np.True_), "training_mode is not supported"),
         (single_node("BatchNormalization", IMAGE, *[ones(2)] * 4, training_mode=1), "training_mode=1 is not supported"),
         (single_node("LSTM", STEPS, GATES, GATES, clip=1.0), "the attribute 'clip' is not supported"),

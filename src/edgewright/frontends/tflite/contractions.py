@@ -14,11 +14,10 @@ from edgewright.ir import nn
 from edgewright.ir.elements import f32, i4, i8, i32
 from edgewright.ir.operators import Conv, ConvTranspose, MatMul, Pool
 from edgewright.ir.operators.base import Shape, require
-from edgewright.ir.operators.windows import Pads
+from edgewright.ir.operators.windows import Pads, same_padding
 
 _SAME, _VALID = 0, 1
 _MAX_PAD = (1 << 15) - 1  # TFLite holds it in 16 bits
-_MAX_PHASES = 1024  # a transposed convolution is one kernel for each
 _POOL_SCALE_TOLERANCE = 1e-6
 
 
@@ -32,8 +31,8 @@ def _pads(options: Options, space: Shape, window: Shape, dilations: Shape = (1, 
     require(options["padding"] in (_SAME, _VALID), f"padding {options['padding']} is neither SAME nor VALID")
     pads = []
     for size, taps, stride, dilation in zip(space, window, _pair(options, "stride"), dilations):
-        reach = (size - 1) // stride * stride + (taps - 1) * dilation + 1
-        total = max(reach - size, 0) if options["padding"] == _SAME else 0
+        span = (taps - 1) * dilation + 1
+        total = max(same_padding(size, span, stride), 0) if options["padding"] == _SAME else 0
         require(total // 2 <= _MAX_PAD, f"its window needs {total // 2:,} elements of padding, over {_MAX_PAD:,}")
         pads.append((total // 2, total - total // 2))
     return tuple(pads)
@@ -96,7 +95,6 @@ def _transpose_conv(node: Node) -> SSAValue:
     options, wanted = node.options("TransposeConv"), tuple(node.integers(0, "output shape", 4))
     shape, weights = _require_rank(node, 2, 4, "input"), _require_rank(node, 1, 4, "weights")
     x, strides = node.value(2), _pair(options, "stride")
-    require(math.prod(strides) <= _MAX_PHASES, f"the product of its strides must be at most {_MAX_PHASES}")
     fits = min(wanted) >= 1 and (wanted[0], wanted[3]) == (shape[0], weights[0])
     require(fits, f"an input of {list(shape)} and weights of {list(weights)} cannot give {list(wanted)}")
     # It starts where the convolution that it reverses would, and ends wherever the output shape says.

@@ -14,6 +14,8 @@ from edgewright.ir.operators.base import Operand, Operator, Shape, broadcast_sha
 from edgewright.ir.operators.windows import Sliding, space_axes
 from edgewright.ir.scalar import Expr, Value, axis, lift, reduce, wrap
 
+_MAX_PHASES = 4096  # a transposed convolution is one kernel for each phase of its strides
+
 
 def _require_operands(x: Operand, w: Operand, bias: Sequence[Operand], channel_axis: int) -> None:
     require(x.element.real == w.element.real, f"{x} cannot be multiplied by {w}")
@@ -99,6 +101,7 @@ class ConvTranspose(_Convolution):
     def shape(self, *inputs: Operand) -> Shape:
         (x, w, *_), channels = inputs, self.channels(*inputs)
         self.require_geometry(x, w.shape[1:-1])
+        require(math.prod(self.strides) <= _MAX_PHASES, f"the product of its strides must be at most {_MAX_PHASES:,}")
         geometry = zip(x.shape[1:-1], w.shape[1:-1], self.strides, self.dilations, self.pads)
         space = [(size - 1) * s + (k - 1) * d + 1 - sum(pad) for size, k, s, d, pad in geometry]
         require(min(space) >= 1, "the padding leaves no result")

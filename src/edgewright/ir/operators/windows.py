@@ -19,6 +19,11 @@ def space_axes(extents: Sequence[int], prefix: str = "") -> tuple[Expr, ...]:
     return tuple(axis(prefix + name, extent) for name, extent in zip("zyx"[-len(extents) :], extents))
 
 
+def same_padding(size: int, span: int, stride: int) -> int:
+    """The padding in all that gives ceil(size / stride) windows. It is negative if they leave elements over."""
+    return (size - 1) // stride * stride + span - size
+
+
 @dataclass(frozen=True)
 class Sliding(Operator):
     strides: tuple[int, ...]

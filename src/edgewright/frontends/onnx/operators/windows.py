@@ -7,9 +7,7 @@ from edgewright.frontends.onnx.node import Node, Tensor, converts, shape_of
 from edgewright.ir.graph import MAX_ELEMENTS
 from edgewright.ir.operators import Conv, ConvTranspose, Operand, Pool
 from edgewright.ir.operators.base import Shape, require
-from edgewright.ir.operators.windows import Pads
-
-_MOST_PHASES = 4096  # a transposed convolution is one kernel for each phase of its strides
+from edgewright.ir.operators.windows import Pads, same_padding
 
 
 def channels_last(node: Node, x: Tensor) -> Tensor:
@@ -52,8 +50,18 @@ class _Geometry:
     def pads(self) -> Pads:
         if not self.auto_pad.startswith("SAME"):
             return self.explicit_pads
-        axes = zip(self.space, self.spans, self.strides)
-        return tuple(self.halves(max((size - 1) // stride * stride + span - size, 0)) for size, span, stride in axes)
+        return tuple(self.halves(max(total, 0)) for total in map(same_padding, self.space, self.spans, self.strides))
+
+    def require_agreed_start(self, spare: int) -> None:
+        """The specification does not say where SAME windows start if they leave elements over.
+
+        ONNX Runtime skips the first element once more than `spare` are left, or one more than that with SAME_LOWER.
+        """
+        left = -min(map(same_padding, self.space, self.spans, self.strides))
+        require(
+            not self.auto_pad.startswith("SAME") or left <= spare + (self.auto_pad == "SAME_LOWER"),
+            f"runtimes disagree on auto_pad={self.auto_pad} where windows leave {left} elements over: set pads instead",
+        )
 
     @property
     def ceiling_pads(self) -> Pads:
@@ -81,6 +89,7 @@ def _amounts(node: Node, name: str, count: int, least: int) -> tuple[int, ...]:
 def convolution(node: Node, x: Tensor, w: Tensor, *bias: Tensor, like: Operand | None = None) -> Tensor:
     """Scales are kept."""
     geometry = _Geometry.of(node, x, shape_of(w)[2:])
+    geometry.require_agreed_start(spare=2)
     operator = Conv(geometry.strides, geometry.dilations, geometry.pads, node.integer("group", 1))
     weights = node.builder.transpose(node.value(w), (0, *range(2, len(shape_of(w))), 1))
     inputs = map(node.value, (channels_last(node, x), weights, *bias))
@@ -100,7 +109,6 @@ def conv(node: Node) -> Tensor:
 def conv_transpose(node: Node) -> Tensor:
     x, w, groups = node.floats(0), node.floats(1), node.integer("group", 1)
     geometry = _Geometry.of(node, x, shape_of(w)[2:])
-    require(math.prod(geometry.strides) <= _MOST_PHASES, f"its strides multiply to more than {_MOST_PHASES}")
     depth, members, *window = shape_of(w)
     require(groups >= 1 and depth % groups == 0, f"weights of {shape_of(w)} cannot form {groups} group(s)")
     if groups == 1:
@@ -132,6 +140,7 @@ def _transposed_pads(node: Node, geometry: _Geometry) -> Pads:
 
 def _pool_geometry(node: Node, x: Tensor) -> tuple[_Geometry, Pads]:
     geometry = _Geometry.of(node, x, node.integers("kernel_shape"))
+    geometry.require_agreed_start(spare=1)
     # With auto_pad, the specification's sizes are the same in either mode.
     rounds_up = node.flag("ceil_mode") and geometry.auto_pad == "NOTSET"
     return geometry, geometry.ceiling_pads if rounds_up else geometry.pads
