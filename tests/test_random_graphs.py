@@ -40,10 +40,11 @@ def test_onnx_graphs_agree_layer_by_layer(seed, target, kind):
     assert_check_passes(onnx.from_proto(model), onnx_models.random_inputs(model, seed), target)
 
 
+@pytest.mark.parametrize("kind", ["qdq", "qlinear"])
 @pytest.mark.parametrize(("seed", "target"), sweep(7, 63))
-def test_whole_quantised_onnx_programs_equal_the_evaluator(seed, target):
+def test_whole_quantised_onnx_programs_equal_the_evaluator(seed, target, kind):
     """The runtime's own results drift by a step a layer, so only the evaluator can hold a fused program exactly."""
-    model = onnx_models.random_graph(100 + seed, "qlinear")
+    model = onnx_models.random_graph(100 + seed, kind)
     assert_compiles_as_evaluated(onnx.from_proto(model).graph({}), target, *onnx_models.random_inputs(model, seed))
 
 

@@ -1,12 +1,17 @@
 """`check` must be able to fail, and must then name the right layer."""
 
+import json
+
 import numpy as np
+import onnx
 import pytest
 from typer.testing import CliRunner
 
 from edgewright.checking.compare import difference
 from edgewright.cli import app
 from edgewright.ir.operators import quantised
+from edgewright.program import Program
+from support.onnx_models import Live, Writer, random_array, single_node
 from support.tflite_models import Model, Tensor, constant
 
 
@@ -40,3 +45,74 @@ def test_the_first_wrong_layer_is_named_and_later_ones_are_not_blamed(tmp_path, 
 )
 def test_special_values_do_not_hide_a_difference(got, want, agrees):
     assert difference("x", np.array([got, 1], "f4"), np.array([want, 1], "f4"), 0, 1e-4).agrees == agrees
+
+
+def test_large_integers_and_shapes_are_told_apart():
+    assert not difference("x", np.array([2**62 + 1]), np.array([2**62]), 0, 0).agrees
+    assert difference("x", np.zeros((2, 3)), np.zeros((3, 2)), 0, 0).shapes == ((2, 3), (3, 2))
+
+
+def check(folder, model, *options):
+    pytest.importorskip("onnxruntime")
+    onnx.save(model, folder / "m.onnx")
+    return CliRunner().invoke(app, ["check", str(folder / "m.onnx"), *options], catch_exceptions=False)
+
+
+def classifier():
+    """Its outputs are quantised scores, their real values, the best's position, and a float from before them all."""
+    w, scale = Writer(), (np.float32(0.02), np.int8(0))
+    x = w.node("DequantizeLinear", w.input("x", (1, 8), np.int8), *scale)
+    weights = w.node("DequantizeLinear", random_array(np.random.default_rng(0), (8, 10), np.int8), *scale)
+    scores = w.node("QuantizeLinear", w.node("MatMul", x, weights), np.float32(0.2), np.int8(0))
+    others = w.node("DequantizeLinear", scores, *scale), w.node("ArgMax", scores, axis=1), w.node("Neg", x)
+    return w.model(scores, *others)
+
+
+def test_each_output_has_its_own_tolerance(tmp_path):
+    report = json.loads(check(tmp_path, classifier(), "--json").stdout)
+    scores, real, position, early = (row["allowed"] for row in report["outputs"])
+    assert report["agrees"] and (scores, position) == (25.5, 0) and early < 0.003 < 0.02 < real
+    assert [row["error"] for row in report["evaluated"]] == [0] * 4
+
+
+@pytest.mark.parametrize(("output", "step"), [(0, 1), (1, 0.02), (2, 1)])
+def test_one_step_in_the_whole_program_is_a_difference(tmp_path, monkeypatch, output, step):
+    model, run = classifier(), Program.run
+
+    def spoilt(program, *inputs):
+        results = run(program, *inputs)
+        results[output].flat[0] += step * (len(inputs) == 1)  # the layers alone take more inputs
+        return results
+
+    monkeypatch.setattr(Program, "run", spoilt)
+    result = check(tmp_path, model)
+    assert result.exit_code == 1 and f"output {model.graph.output[output].name} is not what" in result.stdout
+
+
+@pytest.mark.parametrize(("operator", "held"), [("Sigmoid", True), ("LogSoftmax", False)])
+def test_integers_made_from_sums_of_floats_are_not_held_to_the_evaluator(tmp_path, operator, held):
+    w, scale = Writer(), (np.float32(0.03), np.int8(0))
+    y = w.node(operator, w.node("DequantizeLinear", w.input("x", (4, 50), np.int8), *scale))
+    report = json.loads(check(tmp_path, w.model(w.node("QuantizeLinear", y, *scale)), "--json").stdout)
+    assert report["agrees"] and bool(report["evaluated"]) == held
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"kernel_shape": [3], "dilations": [2], "auto_pad": "SAME_UPPER"},
+        {"kernel_shape": [2], "strides": [2], "auto_pad": "VALID", "ceil_mode": 1},
+    ],
+)
+def test_another_shape_is_a_difference(tmp_path, attributes):
+    """ONNX Runtime departs from the specification's sizes in both."""
+    result = check(tmp_path, single_node("MaxPool", Live((1, 1, 9)), **attributes))
+    assert result.exit_code == 1 and result.stdout.count("DIFFERS: its shape is (1, 1, ") == 2
+
+
+def test_a_scalar_has_the_same_shape_in_tflite(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    model = Model()
+    model.add("NEG", [Tensor((), "float32")], Tensor((), "float32"))
+    (tmp_path / "m.tflite").write_bytes(model.to_bytes())
+    assert CliRunner().invoke(app, ["check", str(tmp_path / "m.tflite")]).exit_code == 0

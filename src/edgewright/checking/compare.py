@@ -1,7 +1,8 @@
 """A compiled program beside the model's own runtime.
 
 Each layer is run on the runtime's own inputs to it, so that an error is named where it arises and does not
-spread. The real program, with its fusion and shared memory, is then judged by its outputs.
+spread. The real program, with its fusion and shared memory, is then judged by its outputs. Where those may drift
+from the runtime's, the evaluator, which rounds as the program should, holds them exactly.
 """
 
 import functools
@@ -13,19 +14,25 @@ from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.checking import onnx_reference, tflite_reference
 from edgewright.checking.isolate import Cut, isolate
+from edgewright.checking.rounding import drifting, reproducible
 from edgewright.describe.chip import Chip, MiB
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.tflite import TfliteSource
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, u8
-from edgewright.ir.graph import operations
-from edgewright.pipeline import compile_module
+from edgewright.ir.graph import interface, labelled, operations
+from edgewright.ir.interpret import interpret
+from edgewright.ir.operators import Operand
+from edgewright.ir.operators.base import Shape
+from edgewright.pipeline import compile_module, context
 from edgewright.program import Program
+from edgewright.rewrites.graph import Rewrite
 
 _LAYER_RELATIVE, _OUTPUT_RELATIVE = 1e-4, 1e-3  # of a float tensor's largest magnitude
 _DRIFT = 0.1  # of an output's range: single steps, which ONNX allows each layer, add up along a network
 _SMALLEST_SCALE = 1e-3
+_LARGEST = float(np.finfo(np.float64).max)  # stands for an infinite error, which JSON cannot hold
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Difference:
     error: float
     allowed: float
     agrees: bool
+    shapes: tuple[Shape, Shape] | None = None  # ours and theirs, if they differ
 
 
 @dataclass(frozen=True)
@@ -44,21 +52,25 @@ class Report:
     samples: int
     layers: list[Difference]
     outputs: list[Difference]
+    evaluated: list[Difference]  # outputs beside the evaluator's, where the runtime's cannot hold them closely
 
     @property
     def first_difference(self) -> Difference | None:
-        return next((row for row in (*self.layers, *self.outputs) if not row.agrees), None)
+        return next((row for row in (*self.layers, *self.evaluated, *self.outputs) if not row.agrees), None)
 
 
 def difference(name: str, got: Array, want: Array, steps: float, relative: float) -> Difference:
-    ours, theirs = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
+    if got.shape != want.shape:
+        return Difference(name, _LARGEST, 0, False, (got.shape, want.shape))
+    ours, theirs = got.astype(np.float64), want.astype(np.float64)
     allowed = steps
     if want.dtype.kind == "f":
         allowed = relative * float(np.abs(theirs[np.isfinite(theirs)]).max(initial=_SMALLEST_SCALE))
     with np.errstate(invalid="ignore"):
         errors = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(ours - theirs))
-    largest = np.finfo(np.float64).max  # stands for an infinite error, which JSON cannot hold
-    error = float(np.nan_to_num(errors, nan=largest, posinf=largest).max())
+    if want.dtype.kind != "f":
+        errors = np.maximum(errors, got != want)  # float64 cannot tell large integers apart
+    error = float(np.nan_to_num(errors, nan=_LARGEST, posinf=_LARGEST).max())
     return Difference(name, error, allowed, error <= allowed)
 
 
@@ -85,6 +97,16 @@ def _computes_in_uint8(module: ModuleOp) -> bool:
     return any(nn.operand_of(op.result).element == u8 and nn.operand_of(op.result).quant for op in products)
 
 
+def _tolerance(output: Operand, drifts: bool) -> tuple[float, float]:
+    """In steps for integers, and relative for floats. ONNX's bytes lose their scale in operators such as Clip."""
+    in_steps = output.quant is not None or output.element.bits == 8
+    return (_DRIFT * 255 * in_steps, _DRIFT) if drifts else (0, _OUTPUT_RELATIVE)
+
+
+def _zeros(like: Operand) -> Array:
+    return np.zeros(like.shape, like.element.dtype)
+
+
 def compare(
     source: Source,
     chip: Chip,
@@ -95,9 +117,14 @@ def compare(
 ) -> Report:
     module = source.graph(shapes)
     exact = not isinstance(source, OnnxSource) and not _computes_in_uint8(module)
+    stepped = {key: value for key, value in labelled(module).items() if not exact and nn.operand_of(value).quant}
+    drifts = drifting(module, stepped.values())
+    tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(interface(module)[1], drifts)]
+    whole, held = module.clone(), []
+    if stepped:
+        Rewrite().apply(context(), whole)
+        held = [position for position, sure in enumerate(reproducible(whole)) if sure]
     cuts = isolate(module)
-    allowed = [int(not exact and cut.operand.quant is not None) for cut in cuts]
-    steps, relative = (_DRIFT * 255, _DRIFT) if any(allowed) else (0, _OUTPUT_RELATIVE)
 
     @functools.cache  # not before the runtime has been found to work
     def each_layer_alone() -> Program:
@@ -105,13 +132,21 @@ def compare(
         built = compile_module(module, larger, "model", lambda stage: progress(f"compiling each layer alone: {stage}"))
         return Program(built, larger)
 
-    layers, outputs, runtime = [], [], ""
+    layers, outputs, evaluated, runtime = [], [], [], ""
+    names = [info.name for info in program.outputs]
     for number, sample in enumerate(samples):
         progress(f"checking sample {number + 1:,} of {len(samples):,}")
         runtime, wanted, tensors = _trace(source, sample, [cut.key for cut in cuts])
-        given = [tensors[cut.key].reshape(cut.operand.shape) for cut in cuts]
+        # The layers after one of another shape cannot be given the runtime's inputs, and so are not judged.
+        fits = [tensors[cut.key].shape == cut.operand.shape for cut in cuts]
+        judged = cuts if all(fits) else cuts[: fits.index(False) + 1]
+        given = [tensors[cut.key] if fit else _zeros(cut.operand) for cut, fit in zip(cuts, fits)]
         found = each_layer_alone().run(*sample, *given) if cuts else []
-        layers.append([difference(c.layer, *row, _LAYER_RELATIVE) for c, row in zip(cuts, zip(found, given, allowed))])
-        results = zip(program.outputs, program.run(*sample), wanted, strict=True)
-        outputs.append([difference(info.name, got, want, steps, relative) for info, got, want in results])
-    return Report(runtime, len(samples), _worst(layers), _worst(outputs))
+        alone = ((cut.layer, got, tensors[cut.key], int(cut.key in stepped)) for cut, got in zip(judged, found))
+        layers.append([difference(*row, _LAYER_RELATIVE) for row in alone])
+        results = program.run(*sample)
+        rows = zip(names, results, wanted, tolerances, strict=True)
+        outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
+        meant = interpret(whole, *sample) if held else []
+        evaluated.append([difference(names[n], results[n], meant[n], 0, _OUTPUT_RELATIVE) for n in held])
+    return Report(runtime, len(samples), _worst(layers), _worst(outputs), _worst(evaluated))

@@ -10,7 +10,7 @@ from edgewright.cli.options import Inputs, Job, Json, Model, Settings, ShapeList
 from edgewright.cli.terminal import progress
 
 if TYPE_CHECKING:
-    from edgewright.checking.compare import Report
+    from edgewright.checking.compare import Difference, Report
 
 
 def check(
@@ -40,23 +40,31 @@ def check(
     raise typer.Exit(report.first_difference is not None)
 
 
+def _verdict(row: Difference) -> str:
+    if row.shapes:
+        return f"DIFFERS: its shape is {row.shapes[0]}, not {row.shapes[1]}"
+    if row.error == 0:
+        return "exact"
+    return f"{'agrees' if row.agrees else 'DIFFERS'}: off by {row.error:.3g}, allowed {row.allowed:.3g}"
+
+
 def _print(report: Report) -> None:
     from edgewright.profile import printable
 
     rows = [(printable(row.name), row) for row in report.layers]
     rows += [(f"output {printable(row.name)}", row) for row in report.outputs]
+    tensors = len(rows)
+    rows += [(f"output {printable(row.name)}, against the evaluator", row) for row in report.evaluated]
     width = max(len(name) for name, _ in rows)
     for name, row in rows:
-        verdict = (
-            "exact"
-            if row.error == 0
-            else f"{'agrees' if row.agrees else 'DIFFERS'}: off by {row.error:.3g}, allowed {row.allowed:.3g}"
-        )
-        print(f"{name:{width}}  {verdict}")
+        print(f"{name:{width}}  {_verdict(row)}")
     first, against = report.first_difference, f"{report.runtime} on {report.samples:,} sample(s)"
     if first is None:
-        print(f"\nAll {len(rows)} tensors agree with {against}.")
+        print(f"\nAll {tensors} tensors agree with {against}.")
     elif first in report.layers:
         print(f"\nThe first layer that differs from {against} is {printable(first.name)}.")
+    elif first in report.evaluated:
+        problem = f"the program's output {printable(first.name)} is not what its layers give in the evaluator"
+        print(f"\nEach layer alone agrees with {against}, but {problem}.")
     else:
         print(f"\nEach layer alone agrees with {against}, but the program's output {printable(first.name)} does not.")

@@ -1,0 +1,77 @@
+"""Which of a graph's outputs may rightly differ from the runtime's, and which from the evaluator's."""
+
+from collections.abc import Collection
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from edgewright.ir import nn
+from edgewright.ir.graph import interface, operations
+from edgewright.ir.operators import (
+    ArgExtreme,
+    Clamp,
+    Conv,
+    ConvTranspose,
+    Dequantize,
+    Lstm,
+    Map,
+    MatMul,
+    Pool,
+    Reduce,
+    Softmax,
+)
+
+_ROUNDED_ONCE = ("mul", "div", "max", "min", "neg", "abs", "sqrt", "prelu", "leaky_relu")
+
+
+def drifting(module: ModuleOp, stepped: Collection[SSAValue]) -> list[bool]:
+    """For each output, whether it follows a value that may be a step off. A position is right or wrong."""
+    found = set(stepped)
+    for op in operations(module):
+        if not found.isdisjoint(op.operands) and not isinstance(nn.operator_of(op.results[0]), ArgExtreme):
+            found.add(op.results[0])
+    return [value in found for _, value in interface(module)[1]]
+
+
+def _sums_floats(value: SSAValue) -> bool:
+    match nn.operator_of(value):
+        case Map(function):
+            adds = function not in _ROUNDED_ONCE
+        case Pool(kind=kind) | Reduce(kind=kind):
+            adds = kind not in ("max", "min")
+        case operator:
+            adds = isinstance(operator, Conv | ConvTranspose | MatMul | Softmax | Lstm)
+    return adds and nn.operand_of(value).element.real
+
+
+def _functions_of_a_byte(module: ModuleOp) -> set[SSAValue]:
+    """The floats that each depend on one 8-bit value and on nothing else, and so have exact results."""
+    argument: dict[SSAValue, SSAValue] = {}
+    for op in operations(module):
+        value, operands = op.results[0], {x: nn.operand_of(x) for x in op.operands}
+        varying = [x for x, operand in operands.items() if operand.data is None or operand.size > 1]
+        match nn.operator_of(value):
+            case Dequantize():
+                (stored,) = operands.values()
+                if stored.element.bits <= 8 and stored.quant and stored.quant.axis is None:
+                    argument[value] = op.operands[0]
+            case Map() | Clamp() if all(x in argument for x in varying) and len({argument[x] for x in varying}) == 1:
+                argument[value] = argument[varying[0]]
+    return set(argument)
+
+
+def reproducible(module: ModuleOp) -> list[bool]:
+    """For each output, whether every integer on the way to it has just one right value.
+
+    Sums of floats may be reordered and fused, and a last bit can tip the integer that is made from one.
+    """
+    exact = _functions_of_a_byte(module)
+    loose: set[SSAValue] = set()
+    tipped: set[SSAValue] = set()
+    for op in operations(module):
+        value, follows = op.results[0], not loose.isdisjoint(op.operands)
+        if follows or (_sums_floats(value) and value not in exact):
+            loose.add(value)
+        if not tipped.isdisjoint(op.operands) or (follows and not nn.operand_of(value).element.real):
+            tipped.add(value)
+    return [value not in tipped for _, value in interface(module)[1]]
