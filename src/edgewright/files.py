@@ -1,9 +1,10 @@
 """Reading users' files with clear errors, and writing files so that none is left half-written."""
 
 import os
-import shutil
+import stat
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edgewright.errors import EdgewrightError, InputError
@@ -28,26 +29,68 @@ def read_bytes(path: Path, limit: int, error: type[EdgewrightError]) -> bytes:
     raise error(f"{path} is larger than the limit of {limit:,} bytes")
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write all of `files` under `folder`, or none. Other files there are left alone."""
-    missing = [parent for parent in (folder, *folder.parents) if not os.path.lexists(parent)]
-    staging = folder / f".edgewright-{uuid.uuid4().hex}"
+def require_not_read(output: Path | None, inputs: Iterable[Path]) -> None:
+    """Refuse an output that would replace one of the command's own inputs, under any of its names."""
+    for path in inputs:
+        with suppress(OSError, ValueError):  # a bad path is reported where it is used
+            if output is not None and output.is_file() and output.samefile(path):
+                raise InputError(f"writing to {output} would replace the input {path}: choose another name")
+
+
+def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
+    """Write all of `files` under `folder`, or none. Other files there are left alone.
+
+    Links are followed. A pipe or a device is written to as it is, and that cannot be taken back.
+    """
     try:
-        try:
-            staging.mkdir(parents=True)
-            for position, content in enumerate(files.values()):
-                (staging / str(position)).write_bytes(content)
+        folder = Path(folder)
+    except TypeError:
+        raise InputError(f"a folder must be given as a path, not {type(folder).__name__}") from None
+    try:
+        with ExitStack() as undo:
+            places = {name: _place(folder, name) for name in files}
+            staged = {name: _stage(place, files[name], undo) for name, place in places.items() if place}
             for name in files:
-                (folder / name).parent.mkdir(exist_ok=True)
-                if (folder / name).is_dir():
-                    raise IsADirectoryError(0, f"{name} is a folder")
-            for position, name in enumerate(files):
-                (staging / str(position)).replace(folder / name)
-        except BaseException:
-            if missing:
-                shutil.rmtree(missing[-1], ignore_errors=True)
-            raise
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+                if name not in staged:
+                    (folder / name).write_bytes(files[name])
+            for name, place in places.items():
+                if place:
+                    if not place.exists():
+                        undo.callback(_quietly, place.unlink)
+                    staged[name].replace(place)
+            undo.pop_all()
     except OSError as problem:
         raise InputError(f"cannot write to {folder} ({problem.strerror}): choose another place") from None
+    except ValueError as problem:
+        raise InputError(f"cannot write to {str(folder)!r} ({problem}): choose another place") from None
+
+
+def _place(folder: Path, name: str) -> Path | None:
+    """Where a new file must go to stand for this one; None if it can only be written to."""
+    path = folder / name
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return Path(os.path.realpath(path))
+    if stat.S_ISDIR(mode):
+        raise IsADirectoryError(0, f"{name or path} is a folder")
+    place = Path(os.path.realpath(path))
+    # A link to an open file, such as /dev/stdout, may lead to one that has no name.
+    return place if stat.S_ISREG(mode) and place.exists() else None
+
+
+def _stage(place: Path, content: bytes, undo: ExitStack) -> Path:
+    """Write a file beside `place`, so that it can be renamed to it."""
+    for parent in reversed([parent for parent in place.parents if not parent.exists()]):
+        with suppress(FileExistsError):  # another process has made it
+            parent.mkdir()
+            undo.callback(_quietly, parent.rmdir)
+    staged = place.with_name(f".edgewright-{uuid.uuid4().hex}")
+    undo.callback(_quietly, staged.unlink)
+    staged.write_bytes(content)
+    return staged
+
+
+def _quietly(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()

@@ -39,7 +39,8 @@ def in_comment(text: str, length: int = 100) -> str:
 
 
 def require_prefix(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or name.lower() in ("ew", "stdint", "math", "board"):
+    well_formed = isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name)
+    if not well_formed or name.lower() in ("ew", "stdint", "math", "board"):
         raise InputError(
             f"{name!r} cannot name the library: use up to 40 letters, digits and underscores, such as 'kws'"
         )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ class Source(ABC):
 
     name: str  # how messages name it: the path as the user gave it
     digest: str  # covers everything that the import depends on, external weights included
+    weight_files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # read besides the model's own
 
     @abstractmethod
     def graph(self, shapes: Shapes) -> ModuleOp:

@@ -37,14 +37,16 @@ def from_bytes(path: Path, content: bytes) -> OnnxSource:
         raise ModelError(f"{path} is cut short, or is not an ONNX model: export or download it again") from None
     _require_whole(str(path), model)
     hasher, room = hashlib.sha256(content), MAX_MODEL_BYTES - len(content)
+    files = []
     for tensor in _external_tensors(model.graph):
-        data = _external_data(path, tensor, room)
+        file, data = _external_data(path, tensor, room)
+        files.append(file)
         room -= len(data)
         hasher.update(hashlib.sha256(data).digest())
         tensor.raw_data = data
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    return OnnxSource(str(path), hasher.hexdigest(), model)
+    return OnnxSource(str(path), hasher.hexdigest(), model, weight_files=tuple(dict.fromkeys(files)))
 
 
 def from_proto(model: ModelProto) -> OnnxSource:
@@ -77,7 +79,7 @@ def _external_tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from (tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL)
 
 
-def _external_data(model: Path, tensor: TensorProto, room: int) -> bytes:
+def _external_data(model: Path, tensor: TensorProto, room: int) -> tuple[Path, bytes]:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location")
     try:
@@ -104,7 +106,7 @@ def _external_data(model: Path, tensor: TensorProto, room: int) -> bytes:
             raise ModelError(f"{model} and its weights are larger than the limit of {MAX_MODEL_BYTES:,} bytes")
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(length)
+            return path, file.read(length)
     except (OSError, RuntimeError) as problem:  # a loop of links is a RuntimeError before Python 3.13
         reason = getattr(problem, "strerror", problem)
         raise ModelError(f"{kept}, which cannot be read ({reason}): check the path and its permissions") from None

@@ -1,0 +1,93 @@
+"""Writing follows links, keeps what is not a plain file, and on failure takes back only its own work."""
+
+import os
+from pathlib import Path
+
+import onnx
+import pytest
+
+import edgewright as ew
+from edgewright import frontends
+from edgewright.errors import InputError
+from edgewright.files import require_not_read, write_files
+from support.compiled import DIGITS
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+
+
+@posix
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_link_is_written_through(tmp_path, exists):
+    if exists:
+        (tmp_path / "real").write_bytes(b"old")
+    (tmp_path / "link").symlink_to("real")
+    write_files(tmp_path, {"link": b"new"})
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").read_bytes() == b"new"
+    assert listing(tmp_path) == ["link", "real"]
+
+
+@posix
+def test_a_pipe_is_written_to(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:  # noqa: PTH123
+        write_files(tmp_path, {"pipe": b"through", "plain": b""})
+        assert reader.read() == b"through"
+    assert (tmp_path / "pipe").is_fifo() and listing(tmp_path) == ["pipe", "plain"]
+
+
+@posix
+def test_a_loop_of_links_is_refused(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InputError, match="cannot write"):
+        write_files(tmp_path, {"first": b"", "loop": b""})
+    assert listing(tmp_path) == ["loop"]
+
+
+@pytest.mark.parametrize("step", ["write_bytes", "replace"])
+@pytest.mark.parametrize("neighbour", [False, True])
+def test_a_failure_removes_only_what_was_made(tmp_path, monkeypatch, step, neighbour):
+    real, calls = getattr(Path, step), []
+
+    def fails_the_second_time(*arguments):
+        calls.append(real(*arguments) if not calls else None)
+        if len(calls) == 2:
+            if neighbour:
+                (tmp_path / "new/theirs").touch()
+            raise OSError(0, "the disk is full")
+
+    monkeypatch.setattr(Path, step, fails_the_second_time)
+    with pytest.raises(InputError, match="the disk is full"):
+        write_files(tmp_path / "new/ours", {"a": b"", "board/b": b""})
+    assert listing(tmp_path) == ["new", "new/theirs"] * neighbour
+
+
+@pytest.mark.parametrize("folder", [None, 5, b"bytes", "a\0b"])
+def test_a_bad_folder_gets_a_sentence(tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"as a path|cannot write"):
+        write_files(folder, {"a": b""})
+    assert listing(tmp_path) == []
+
+
+@pytest.mark.parametrize("name", [None, 5, b"kws"])
+def test_a_name_that_is_not_text_gets_a_sentence(name):
+    with pytest.raises(InputError, match="cannot name the library"):
+        ew.compile(DIGITS, name=name)
+
+
+@posix
+def test_an_output_may_not_replace_an_input(tmp_path):
+    model = tmp_path / "m.onnx"
+    onnx.save(onnx.load(DIGITS), model, save_as_external_data=True, location="m.data", size_threshold=0)
+    (tmp_path / "link").symlink_to("m.onnx")
+    (tmp_path / "other").touch()
+    inputs = [tmp_path / "absent", model, *frontends.load(model).weight_files]
+    for name in "m.onnx", "link", "m.data":
+        with pytest.raises(InputError, match="would replace the input"):
+            require_not_read(tmp_path / name, inputs)
+    for output in None, tmp_path / "other", tmp_path / "new":
+        require_not_read(output, inputs)
