@@ -3,8 +3,6 @@
 import platform
 from pathlib import Path
 
-from numpy._core._multiarray_umath import __cpu_features__
-
 from edgewright.describe import Chip, Core, Intrinsic, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
 
 LEVELS = {
@@ -16,10 +14,17 @@ LEVELS = {
 
 
 def extensions() -> set[str]:
-    """NumPy knows them on every system, but for AVX-VNNI, which Linux lists."""
+    """NumPy knows them on every system, but for AVX-VNNI, and only in a private module. Linux lists them all."""
+    try:
+        listed = set(Path("/proc/cpuinfo").read_text("ascii", "replace").replace("_", "").split())
+    except OSError:
+        listed = set()
+    try:
+        from numpy._core._multiarray_umath import __cpu_features__
+    except ImportError:
+        return listed & {name for level in LEVELS.values() for name in level.extensions}
     found = {name.lower().replace("fma3", "fma") for name, present in __cpu_features__.items() if present}
-    listing = Path("/proc/cpuinfo")
-    return found | {"avxvnni"} if listing.exists() and b" avx_vnni " in listing.read_bytes() else found
+    return found | (listed & {"avxvnni"})
 
 
 def x86(bits: int, level: str) -> Unit:
