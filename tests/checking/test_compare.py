@@ -11,6 +11,7 @@ from edgewright.checking.compare import difference
 from edgewright.cli import app
 from edgewright.ir.operators import quantised
 from edgewright.program import Program
+from support.compiled import onnx_runtime
 from support.onnx_models import Live, Writer, random_array, single_node
 from support.tflite_models import Model, Tensor, constant
 
@@ -116,3 +117,31 @@ def test_a_scalar_has_the_same_shape_in_tflite(tmp_path):
     model.add("NEG", [Tensor((), "float32")], Tensor((), "float32"))
     (tmp_path / "m.tflite").write_bytes(model.to_bytes())
     assert CliRunner().invoke(app, ["check", str(tmp_path / "m.tflite")]).exit_code == 0
+
+
+PRODUCTS = ["QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger", "com.microsoft.QGemm"]
+
+
+@pytest.mark.parametrize("operator", PRODUCTS)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(("live", "zero"), [(False, 0), (False, -3), (True, 0)])
+def test_the_reference_does_not_saturate_pairs_of_products(operator, dtype, live, zero):
+    """Two products of 255 and 127 overflow the 16 bits in which x86 without VNNI adds them."""
+    w, largest, one = Writer(), np.iinfo(dtype).max, np.float32(1)
+    shapes = [(1, 64, 2, 2), (16, 64, 1, 1)] if "Conv" in operator else [(4, 64), (64, 16)]
+    arrays = np.full(shapes[0], largest, dtype), np.full(shapes[1], 127, np.int8)
+    x, weights = w.input("x", shapes[0], dtype), w.input("w", shapes[1], np.int8) if live else arrays[1]
+    wanted = 64 * largest * (127 - zero)
+    if "Integer" in operator:
+        y = w.node(operator, x, weights, *[None, np.int8(zero)] * bool(zero))
+    else:
+        result = [None] * ("Gemm" in operator) + [np.float32(wanted / 100), dtype(0)]
+        y, wanted = w.node(operator, x, one, dtype(0), weights, one, np.int8(zero), *result), 100
+    [found] = onnx_runtime(w.model(y), *arrays[: 1 + live])
+    assert (found == wanted).all()
+
+
+def test_nor_those_of_signed_inputs_and_unsigned_weights():
+    x, weights = np.full((1, 64, 4, 4), 127, np.int8), np.full((16, 64, 1, 1), 255, np.uint8)
+    [found] = onnx_runtime(single_node("ConvInteger", Live(x.shape, x.dtype), weights), x)
+    assert (found == 64 * 127 * 255).all()
