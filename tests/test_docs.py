@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its lists of operators are the code's."""
 
+import json
 import re
 import shlex
 import shutil
@@ -56,3 +57,10 @@ def test_every_operator_and_every_word_of_the_description_language_is_in_the_man
     assert {name.rpartition(".")[2] for name in (*CONVERTERS, *TFLITE_CONVERTERS)} - words == set()
     words = set(re.findall(r"\w+", (ROOT / "docs/chips.md").read_text("utf-8")))
     assert set(edgewright.describe.__all__) - words == set()
+
+
+def test_every_json_key_is_in_the_manual(tmp_path):
+    pytest.importorskip("onnxruntime")
+    report = json.loads(cli("check", DIGITS, "--json").stdout)
+    keys = {*report, *report["outputs"][0], *json.loads(cli("compile", DIGITS, "-o", tmp_path, "--json").stdout)}
+    assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs/usage.md").read_text("utf-8"))) == set()

@@ -6,11 +6,14 @@ import numpy as np
 import onnx
 import pytest
 from typer.testing import CliRunner
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from edgewright.checking.compare import difference
 from edgewright.cli import app
-from edgewright.ir.operators import quantised
+from edgewright.ir.graph import Builder, main_function, returned
+from edgewright.ir.operators import Clamp, quantised
 from edgewright.program import Program
+from edgewright.rewrites.graph import Rewrite
 from support.compiled import onnx_runtime
 from support.onnx_models import Live, Writer, random_array, single_node
 from support.tflite_models import Model, Tensor, constant
@@ -145,3 +148,48 @@ def test_nor_those_of_signed_inputs_and_unsigned_weights():
     x, weights = np.full((1, 64, 4, 4), 127, np.int8), np.full((16, 64, 1, 1), 255, np.uint8)
     [found] = onnx_runtime(single_node("ConvInteger", Live(x.shape, x.dtype), weights), x)
     assert (found == 64 * 127 * 255).all()
+
+
+def near_ties(ending):
+    """The runtime rounds halves to even and the integer kernel away from zero, so the two scores tie in only one."""
+    w, unit = Writer(), (np.float32(1), np.int8(0))
+    x = w.node("DequantizeLinear", w.input("x", (1, 2), np.int8), *unit)
+    product = w.node("MatMul", x, w.node("DequantizeLinear", np.eye(2, dtype=np.int8), *unit))
+    scores = w.node("QuantizeLinear", product, np.float32(2), np.int8(0))
+    if ending == "ArgMax":
+        return w.model(w.node("ArgMax", scores, axis=1))
+    shares = w.node("Softmax", w.node("DequantizeLinear", scores, np.float32(8), np.int8(0)))
+    return w.model(
+        shares if ending == "Softmax" else w.node("QuantizeLinear", shares, np.float32(1 / 255), np.uint8(0))
+    )
+
+
+def check_near_ties(folder, ending, *options):
+    np.save(folder / "x.npy", np.array([[40, 2], [4, 5], [2, 40]], np.int8))
+    return check(folder, near_ties(ending), "-i", str(folder / "x.npy"), *options)
+
+
+@pytest.mark.parametrize("ending", ["ArgMax", "Softmax", "quantised Softmax"])
+def test_rounding_that_adds_up_is_counted_and_is_no_failure(tmp_path, ending):
+    result = check_near_ties(tmp_path, ending)
+    assert result.exit_code == 0 and "drifts: " in result.stdout and "tensors agree" not in result.stdout
+    assert "on 1 of 3 sample(s)." in result.stdout
+    [row] = json.loads(check_near_ties(tmp_path, ending, "--json").stdout)["outputs"]
+    assert (row["agrees"], row["samples_drifted"], row["samples_differing"]) == (True, 1, 0)
+
+
+def test_a_fault_that_the_evaluator_shares_is_not_put_down_to_rounding(tmp_path, monkeypatch):
+    """As from a wrong rewrite across layers: the program and the evaluator agree, and so does each layer alone."""
+    monkeypatch.setenv("EDGEWRIGHT_CACHE", str(tmp_path))  # it must not keep the wrong build for other tests
+    apply = Rewrite.apply
+
+    def spoilt(self, context, module):
+        apply(self, context, module)
+        (x, *others), last = main_function(module).body.block.args, returned(module).operands[0].owner
+        if not others:
+            last.operands = [Builder(lambda op: Rewriter.insert_op(op, InsertPoint.before(last))).apply(Clamp(0, 0), x)]
+
+    monkeypatch.setattr(Rewrite, "apply", spoilt)
+    result = check_near_ties(tmp_path, "ArgMax")
+    assert result.exit_code == 1 and "on 1 of 3 sample(s)" in result.stdout
+    assert "Each layer alone agrees" in result.stdout and "does not." in result.stdout

@@ -3,6 +3,9 @@
 Each layer is run on the runtime's own inputs to it, so that an error is named where it arises and does not
 spread. The real program, with its fusion and shared memory, is then judged by its outputs. Where those may drift
 from the runtime's, the evaluator, which rounds as the program should, holds them exactly.
+
+No bound holds for the drift of a quantised ONNX model: an argmax or a sharp softmax turns one step into any distance.
+An output beyond its allowance is put down to rounding if the layers, which each agree, give the same when chained.
 """
 
 import functools
@@ -13,7 +16,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.checking import onnx_reference, tflite_reference
-from edgewright.checking.isolate import Cut, isolate
+from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.rounding import drifting, reproducible
 from edgewright.describe.chip import Chip, MiB
 from edgewright.frontends.onnx import OnnxSource
@@ -44,6 +47,8 @@ class Difference:
     allowed: float
     agrees: bool
     shapes: tuple[Shape, Shape] | None = None  # ours and theirs, if they differ
+    samples_differing: int = 0
+    samples_drifted: int = 0  # beyond what is allowed, but only by the layers' rounding
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Report:
 
 def difference(name: str, got: Array, want: Array, steps: float, relative: float) -> Difference:
     if got.shape != want.shape:
-        return Difference(name, _LARGEST, 0, False, (got.shape, want.shape))
+        return Difference(name, _LARGEST, 0, False, (got.shape, want.shape), samples_differing=1)
     ours, theirs = got.astype(np.float64), want.astype(np.float64)
     allowed = steps
     if want.dtype.kind == "f":
@@ -71,11 +76,18 @@ def difference(name: str, got: Array, want: Array, steps: float, relative: float
     if want.dtype.kind != "f":
         errors = np.maximum(errors, got != want)  # float64 cannot tell large integers apart
     error = float(np.nan_to_num(errors, nan=_LARGEST, posinf=_LARGEST).max())
-    return Difference(name, error, allowed, error <= allowed)
+    return Difference(name, error, allowed, error <= allowed, samples_differing=int(error > allowed))
 
 
 def _worst(rows: Sequence[Sequence[Difference]]) -> list[Difference]:
-    return [max(column, key=lambda row: (not row.agrees, row.error)) for column in zip(*rows)]
+    return [
+        replace(
+            max(column, key=lambda row: (not row.agrees, row.samples_drifted, row.error)),
+            samples_differing=sum(row.samples_differing for row in column),
+            samples_drifted=sum(row.samples_drifted for row in column),
+        )
+        for column in zip(*rows)
+    ]
 
 
 def _with_room(chip: Chip, cuts: Sequence[Cut]) -> Chip:
@@ -120,6 +132,7 @@ def compare(
     stepped = {key: value for key, value in labelled(module).items() if not exact and nn.operand_of(value).quant}
     drifts = drifting(module, stepped.values())
     tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(interface(module)[1], drifts)]
+    may_jump = drifting(module, stepped.values() if isinstance(source, OnnxSource) else (), through_positions=True)
     whole, held = module.clone(), []
     if stepped:
         Rewrite().apply(context(), whole)
@@ -131,6 +144,10 @@ def compare(
         larger = _with_room(chip, cuts)
         built = compile_module(module, larger, "model", lambda stage: progress(f"compiling each layer alone: {stage}"))
         return Program(built, larger)
+
+    @functools.cache
+    def layer_after_layer() -> ModuleOp:
+        return chained(source.graph(shapes), lambda cut_up: Rewrite().apply(context(), cut_up))
 
     layers, outputs, evaluated, runtime = [], [], [], ""
     names = [info.name for info in program.outputs]
@@ -149,4 +166,10 @@ def compare(
         outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
         meant = interpret(whole, *sample) if held else []
         evaluated.append([difference(names[n], results[n], meant[n], 0, _OUTPUT_RELATIVE) for n in held])
+        far = [n for n, row in enumerate(outputs[-1]) if may_jump[n] and not row.agrees and not row.shapes]
+        if far and all(row.agrees for row in (*layers[-1], *evaluated[-1])):
+            rounded = interpret(layer_after_layer(), *sample)
+            for n in far:
+                if difference(names[n], results[n], rounded[n], *tolerances[n]).agrees:
+                    outputs[-1][n] = replace(outputs[-1][n], agrees=True, samples_differing=0, samples_drifted=1)
     return Report(runtime, len(samples), _worst(layers), _worst(outputs), _worst(evaluated))

@@ -1,5 +1,6 @@
 """Cutting a graph at every tensor that the model's runtime also computes, so that each layer can be judged alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -35,8 +36,11 @@ def _inside_quantised_operators(module: ModuleOp) -> set[SSAValue]:
     return dequantised | weights | (after & before)
 
 
-def isolate(module: ModuleOp) -> list[Cut]:
-    """Make each cut tensor an output, in place of the model's, and give its readers a new input after the model's."""
+def isolate(module: ModuleOp, keep_outputs: bool = False) -> list[Cut]:
+    """Make each cut tensor an output, and give its readers a new input after the model's.
+
+    The model's own outputs are dropped, or with `keep_outputs` come last.
+    """
     hidden, function = _inside_quantised_operators(module), main_function(module)
     block, names = function.body.block, [name for name, _ in interface(module)[0]]
     values = {key: value for key, value in labelled(module).items() if value not in hidden}
@@ -45,8 +49,24 @@ def isolate(module: ModuleOp) -> list[Cut]:
         assert isinstance(value.owner, Operation)
         cuts.append(Cut(key, next(iter(nn.sources_of(value.owner)), key), nn.operand_of(value)))
         value.replace_all_uses_with(block.insert_arg(value.type, len(block.args)))
-    returned(module).operands = list(values.values())
+    outputs = [*values.values(), *(returned(module).operands if keep_outputs else ())]
+    returned(module).operands = outputs
     set_interface(
-        function, [*names, *(f"given_{n}" for n in range(len(cuts)))], [f"found_{n}" for n in range(len(cuts))]
+        function, [*names, *(f"given_{n}" for n in range(len(cuts)))], [f"found_{n}" for n in range(len(outputs))]
     )
     return cuts
+
+
+def chained(module: ModuleOp, rewrite: Callable[[ModuleOp], None]) -> ModuleOp:
+    """A copy whose layers are rewritten alone and then joined again, so that no rewrite reaches across a cut."""
+    names = [[name for name, _ in side] for side in interface(module)]
+    copy = module.clone()
+    count = len(isolate(copy, keep_outputs=True))
+    rewrite(copy)
+    block, end = main_function(copy).body.block, returned(copy)
+    for position, given in enumerate(block.args[len(names[0]) :]):
+        given.replace_all_uses_with(end.operands[position])
+        block.erase_arg(given)
+    end.operands = end.operands[count:]
+    set_interface(main_function(copy), *names)
+    return copy

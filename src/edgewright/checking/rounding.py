@@ -24,11 +24,12 @@ from edgewright.ir.operators import (
 _ROUNDED_ONCE = ("mul", "div", "max", "min", "neg", "abs", "sqrt", "prelu", "leaky_relu")
 
 
-def drifting(module: ModuleOp, stepped: Collection[SSAValue]) -> list[bool]:
-    """For each output, whether it follows a value that may be a step off. A position is right or wrong."""
+def drifting(module: ModuleOp, stepped: Collection[SSAValue], through_positions: bool = False) -> list[bool]:
+    """For each output, whether it follows a value that may be a step off. A position jumps, and does not drift."""
     found = set(stepped)
     for op in operations(module):
-        if not found.isdisjoint(op.operands) and not isinstance(nn.operator_of(op.results[0]), ArgExtreme):
+        passes = through_positions or not isinstance(nn.operator_of(op.results[0]), ArgExtreme)
+        if passes and not found.isdisjoint(op.operands):
             found.add(op.results[0])
     return [value in found for _, value in interface(module)[1]]
 

@@ -40,12 +40,17 @@ def check(
     raise typer.Exit(report.first_difference is not None)
 
 
-def _verdict(row: Difference) -> str:
+def _verdict(row: Difference, samples: int) -> str:
     if row.shapes:
         return f"DIFFERS: its shape is {row.shapes[0]}, not {row.shapes[1]}"
     if row.error == 0:
         return "exact"
-    return f"{'agrees' if row.agrees else 'DIFFERS'}: off by {row.error:.3g}, allowed {row.allowed:.3g}"
+    off = f"off by {row.error:.3g}, allowed {row.allowed:.3g}"
+    if not row.agrees:
+        return f"DIFFERS: {off}, on {row.samples_differing:,} of {samples:,} sample(s)"
+    if row.samples_drifted:
+        return f"drifts: off by up to {row.error:.3g}, on {row.samples_drifted:,} of {samples:,} sample(s)"
+    return f"agrees: {off}"
 
 
 def _print(report: Report) -> None:
@@ -57,9 +62,16 @@ def _print(report: Report) -> None:
     rows += [(f"output {printable(row.name)}, against the evaluator", row) for row in report.evaluated]
     width = max(len(name) for name, _ in rows)
     for name, row in rows:
-        print(f"{name:{width}}  {_verdict(row)}")
+        print(f"{name:{width}}  {_verdict(row, report.samples)}")
     first, against = report.first_difference, f"{report.runtime} on {report.samples:,} sample(s)"
-    if first is None:
+    drifted = [row for row in report.outputs if row.samples_drifted]
+    if first is None and drifted:
+        print(f"\nEach layer alone agrees with {against}, and the program gives what those layers give in turn.")
+        for row in drifted:
+            where = f"output {printable(row.name)} on {row.samples_drifted:,} of {report.samples:,} sample(s)"
+            print(f"Their rounding adds up, and changes {where}.")
+        print("ONNX allows this. To see whether it matters, compare the accuracy of both on labelled data.")
+    elif first is None:
         print(f"\nAll {tensors} tensors agree with {against}.")
     elif first in report.layers:
         print(f"\nThe first layer that differs from {against} is {printable(first.name)}.")
