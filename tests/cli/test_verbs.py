@@ -114,3 +114,16 @@ def test_every_unsupported_operator_is_listed_at_once(tmp_path):
     message = cli("run", tmp_path / "m.onnx", expect=2).stderr
     assert all(text in message for text in ["Det ('first')", "NonZero ('second')", "Celu ('third')"])
     assert "fine" not in message
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("res.csv", "res.npz"), ("res", "res.npz"), (".", "outputs.npz")])
+def test_run_saves_only_npz_and_says_so_first(tmp_path, name, remedy):
+    assert f"use -o {remedy}" in cli("run", "absent.onnx", "-o", name, cwd=tmp_path, expect=2).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_run_does_not_replace_its_input(tmp_path):
+    path = tmp_path / "x.npz"
+    np.savez(path, x=IMAGES)
+    assert "would replace the input" in cli("run", DIGITS, "-i", path, "-o", path, expect=2).stderr
+    np.testing.assert_array_equal(np.load(path)["x"], IMAGES)

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgewright.artifact import TensorInfo
 from edgewright.cli.terminal import tell
+from edgewright.errors import InputError
 from edgewright.files import write_files
 from edgewright.inputs import random_inputs
 from edgewright.ir.elements import Array
@@ -21,6 +22,12 @@ def samples_for(infos: tuple[TensorInfo, ...], files: Sequence[Path] | None) -> 
         return [random_inputs(infos)]
     stacked = read_samples(files, infos, tell)
     return [[array[number, ...] for array in stacked] for number in range(len(stacked[0]))]
+
+
+def require_npz(path: Path | None) -> None:
+    if path is not None and path.suffix.lower() != ".npz":
+        example = path.with_suffix(".npz") if path.name.strip(".") else path / "outputs.npz"
+        raise InputError(f"-o {path} must end in .npz, since outputs are saved for numpy.load: use -o {example}")
 
 
 def save_outputs(path: Path, infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> None:

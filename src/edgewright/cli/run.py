@@ -31,10 +31,13 @@ def run(
     import numpy as np
     from rich.console import Console
 
-    from edgewright.cli.data import samples_for, save_outputs
+    from edgewright.cli.data import require_npz, samples_for, save_outputs
+    from edgewright.files import require_not_read
     from edgewright.program import Program
 
+    require_npz(saved)
     job = Job.of(model, target, settings, shapes)
+    require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:
         program = Program(job.build(step), job.chip)
         samples = samples_for(program.inputs, files)
