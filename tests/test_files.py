@@ -70,6 +70,8 @@ def test_a_bad_folder_gets_a_sentence(tmp_path, monkeypatch, folder):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=r"as a path|cannot write"):
         write_files(folder, {"a": b""})
+    with pytest.raises(InputError, match=r"as a path|cannot write"):
+        ew.compile(DIGITS).save(folder)
     assert listing(tmp_path) == []
 
 

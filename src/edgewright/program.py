@@ -5,14 +5,13 @@ import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from edgewright.artifact import Artifact, TensorInfo
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
-from edgewright.files import write_files
+from edgewright.files import save_library
 from edgewright.inputs import fit, random_inputs
 from edgewright.ir.elements import Array
 from edgewright.profile import LayerProfile, Profile
@@ -81,7 +80,8 @@ class Program:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the C library; for a simulated target, also its board files and the ELF."""
-        write_files(Path(folder), self._artifact.files)
+        for note in save_library(folder, self._artifact.name, self._artifact.files):
+            warnings.warn(note, stacklevel=2)
 
     def __repr__(self) -> str:
         sides = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))

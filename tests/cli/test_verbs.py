@@ -127,3 +127,14 @@ def test_run_does_not_replace_its_input(tmp_path):
     np.savez(path, x=IMAGES)
     assert "would replace the input" in cli("run", DIGITS, "-i", path, "-o", path, expect=2).stderr
     np.testing.assert_array_equal(np.load(path)["x"], IMAGES)
+
+
+def test_what_another_target_left_is_named_and_kept(tmp_path):
+    assert "earlier" not in cli("compile", DIGITS, "-t", "cv32e40p", "-o", tmp_path).stderr
+    assert "earlier" not in cli("compile", DIGITS, "-t", "rv32imc", "-o", tmp_path).stderr
+    assert "earlier" not in cli("compile", DIGITS, "-o", tmp_path, "--name", "other").stderr
+    assert "model.elf and board/ from an earlier build" in cli("compile", DIGITS, "-o", tmp_path).stderr
+    (tmp_path / "board/main.c").write_text('#include "../model.h"')
+    with pytest.warns(UserWarning, match=r"holds model\.elf from an earlier build"):
+        ew.compile(DIGITS).save(tmp_path)
+    assert (tmp_path / "model.elf").exists()

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from edgewright.cli.options import Job, Json, Model, Settings, ShapeList, Target
-from edgewright.cli.terminal import progress
+from edgewright.cli.terminal import progress, tell
+from edgewright.files import save_library
 
 
 def compile(
@@ -18,12 +19,11 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    from edgewright.program import Program
-
     job = Job.of(model, target, settings, shapes)
     with progress() as step:
         built = job.build(step, name)
-    Program(built, job.chip).save(folder)
+    for note in save_library(folder, built.name, built.files):
+        tell(note)
     buffers, stack = built.static_bytes - built.arena_bytes, built.stack_bytes
     if as_json:
         sizes = {"ram_bytes": built.static_bytes + stack, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
