@@ -106,6 +106,8 @@ def test_free_dimensions_are_bound_or_named():
         (None, "--shape x="),
         ({"y": (1, 2)}, "the inputs are 'x'"),
         ({"x": (1, 0)}, "positive"),
+        ({0: (1, 2)}, "0 is not a name"),
+        ({"x": (1, 2), 0: (1, 2)}, "0 is not a name"),
         ({"x": "1x2"}, "whole numbers"),
     ]:
         with pytest.raises(ew.EdgewrightError, match=message):

@@ -45,6 +45,9 @@ def _whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:
         raise InputError(
             f"shapes maps input names to whole numbers, as in {{'x': (1, 3, 48, 192)}}; not {shapes!r}"
         ) from None
+    for name in checked:
+        if not isinstance(name, str):
+            raise InputError(f"shapes takes inputs by name, as in {{'x': (1, 3, 48, 192)}}; {name!r} is not a name")
     return checked
 
 

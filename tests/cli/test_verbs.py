@@ -86,6 +86,7 @@ def test_a_bad_file_is_named_with_its_remedy_and_nothing_is_written(tmp_path, na
         (["-t", "rv32imx"], "Did you mean rv32imc"),
         (["-t", "absent.py"], "absent.py does not exist"),
         (["-t", "rv32imc", "--set", "ram=1k"], "too big for rv32imc"),
+        (["-t", "rv32imc", "--set", "mhz=48M"], "own unit, as in mhz=48,"),
         (["--set", "ram"], "a name and a value"),
         (["--shape", "x=1by3"], "whole numbers joined by x"),
         (["--name", "my model"], "cannot name the library"),

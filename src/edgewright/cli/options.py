@@ -53,6 +53,17 @@ def _value(text: str) -> object:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
+def _require_units(settings: dict[str, str], chip: Chip) -> None:
+    """A bare K or M is a power of two, which suits a memory but not, say, a clock."""
+    for name, text in settings.items():
+        bare = re.fullmatch(r"(\d+) ?([km])i?", text.lower())
+        if bare and name not in {memory.name for memory in chip.memories}:
+            raise InputError(
+                f"--set {name}={text}: K and M alone are for the sizes of memories. Write a plain number in the "
+                f"parameter's own unit, as in {name}={bare[1]}, or {bare[1]}{bare[2].upper()}iB if it counts bytes"
+            )
+
+
 def _pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in given or []:
@@ -83,9 +94,11 @@ class Job:
         from edgewright import catalogue, frontends
         from edgewright.analysis.instructions import unusable_instructions
 
-        parameters = {name: _value(text) for name, text in _pairs("--set", settings, "ram=65536").items()}
+        texts = _pairs("--set", settings, "ram=65536")
+        parameters = {name: _value(text) for name, text in texts.items()}
         bound = {name: _shape(name, text) for name, text in _pairs("--shape", shapes, "x=1x3x48x192").items()}
         chip = catalogue.target(target, **parameters)
+        _require_units(texts, chip)
         for note in unusable_instructions(chip):
             tell(note)
         return Job(frontends.load(model), chip, bound)
