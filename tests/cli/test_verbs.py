@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 
 import numpy as np
@@ -139,3 +140,7 @@ def test_what_another_target_left_is_named_and_kept(tmp_path):
     with pytest.warns(UserWarning, match=r"holds model\.elf from an earlier build"):
         ew.compile(DIGITS).save(tmp_path)
     assert (tmp_path / "model.elf").exists()
+
+
+def test_the_version_is_the_packages():
+    assert cli("--version").stdout == f"edgewright {importlib.metadata.version('edgewright')}\n"
