@@ -105,6 +105,7 @@ def test_free_dimensions_are_bound_or_named():
     for shapes, message in [
         (None, "--shape x="),
         ({"y": (1, 2)}, "the inputs are 'x'"),
+        ({"x": (1, 2, 3)}, r"give a size for each '\?'"),
         ({"x": (1, 0)}, "positive"),
         ({0: (1, 2)}, "0 is not a name"),
         ({"x": (1, 2), 0: (1, 2)}, "0 is not a name"),

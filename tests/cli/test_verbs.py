@@ -8,7 +8,7 @@ import pytest
 import edgewright as ew
 from support import tflite_models
 from support.compiled import DIGITS, cli
-from support.onnx_models import Writer
+from support.onnx_models import Live, Writer, single_node
 
 IMAGES = np.random.default_rng(0).integers(-128, 128, (3, 1, 1, 8, 8), np.int8)
 
@@ -54,7 +54,9 @@ def test_float_data_is_quantised_with_a_note(tmp_path):
 def test_targets_lists_the_chips():
     chips = json.loads(cli("targets", "--json").stdout)
     assert {chip["name"] for chip in chips} == {"host", "c", "rv32imc", "rv32imfc", "cv32e40p"}
-    assert all(chip["summary"] in cli("targets").stdout and ew.target(chip["file"]) for chip in chips[:2])
+    listed = cli("targets").stdout
+    assert all(chip["summary"] in " ".join(listed.split()) and ew.target(chip["file"]) for chip in chips[:2])
+    assert max(map(len, listed.splitlines())) <= 80
 
 
 def test_check_passes_a_correct_program():
@@ -67,6 +69,12 @@ BAD_FILES = {
     "page.onnx": (b"<!doctype html><p>Not found", "web page"),
     "pointer.tflite": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
     "weights.pt": (b"PK\x03\x04rest", "export the model"),
+    "spikes.nir": (b"\x89HDF\r\n\x1a\n", "spiking"),
+    "keras.h5": (b"\x89HDF\r\n\x1a\n", "TFLiteConverter"),
+    "samples.npy": (b"\x93NUMPY\x01\x00", "with -i"),
+    "frozen.pb": (b"\n\x03\n\x01x", "TFLiteConverter"),
+    "weights.safetensors": (b"\x02\0\0\0\0\0\0\0{}", "holds only weights"),
+    "notes.txt": (b"some words", "neither a TFLite nor an ONNX model"),
     "cut.onnx": (DIGITS.read_bytes()[:5000], "again"),
     "cut.tflite": (tflite_models.random_graph(0)[:700], "again"),
 }
@@ -90,6 +98,7 @@ def test_a_bad_file_is_named_with_its_remedy_and_nothing_is_written(tmp_path, na
         (["-t", "rv32imc", "--set", "mhz=48M"], "own unit, as in mhz=48,"),
         (["--set", "ram"], "a name and a value"),
         (["--shape", "x=1by3"], "whole numbers joined by x"),
+        (["--shape", "pixels=1x3"], "its shape is fixed, so give none"),
         (["--name", "my model"], "cannot name the library"),
     ],
 )
@@ -144,3 +153,11 @@ def test_what_another_target_left_is_named_and_kept(tmp_path):
 
 def test_the_version_is_the_packages():
     assert cli("--version").stdout == f"edgewright {importlib.metadata.version('edgewright')}\n"
+
+
+def test_outputs_fit_80_columns(tmp_path):
+    model = single_node("Neg", Live((1, 40)))
+    model.graph.node[0].output[0] = model.graph.output[0].name = "a/long/name" * 9
+    onnx.save(model, tmp_path / "m.onnx")
+    printed = cli("run", tmp_path / "m.onnx").stdout
+    assert max(map(len, printed[printed.index("Output") :].splitlines())) <= 80

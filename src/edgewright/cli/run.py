@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgewright.cli.options import Inputs, Job, Json, Model, Settings, ShapeList, Target
-from edgewright.cli.terminal import progress, tell
+from edgewright.cli.terminal import progress, tell, wrapped
 
 if TYPE_CHECKING:
     from edgewright.artifact import TensorInfo
@@ -64,5 +64,6 @@ def run(
 def _shown(info: TensorInfo, values: Array, origin: str) -> str:
     flat = values.reshape(-1)
     listed = " ".join(f"{value:.4g}" if info.dtype.kind == "f" else str(value) for value in flat[:_VALUES_SHOWN])
-    greatest = f" (greatest at {flat.argmax()})" * (flat.size > 1)
-    return f"Output {info}{origin}: {listed}{' ...' * (flat.size > _VALUES_SHOWN)}{greatest}"
+    greatest = f", greatest at {flat.argmax()}" * (flat.size > 1)
+    lines = f"Output {info}{origin}{greatest}:", f"  {listed}{' ...' * (flat.size > _VALUES_SHOWN)}"
+    return "\n".join(wrapped(line, 2) for line in lines)

@@ -2,6 +2,7 @@ import json
 from dataclasses import asdict
 
 from edgewright.cli.options import Json
+from edgewright.cli.terminal import wrapped
 
 
 def targets(as_json: Json = False) -> None:
@@ -12,4 +13,4 @@ def targets(as_json: Json = False) -> None:
         print(json.dumps([asdict(chip) for chip in shipped()], indent=2))
         return
     for chip in shipped():
-        print(f"{chip.name:10} {chip.summary}")
+        print(wrapped(f"{chip.name:11} {chip.summary}", 12))

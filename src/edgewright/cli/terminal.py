@@ -1,6 +1,7 @@
 """Progress and messages, which go to stderr."""
 
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,11 @@ _QUIET_SECONDS = 3
 
 def tell(message: str) -> None:
     print(f"note: {message}", file=sys.stderr)
+
+
+def wrapped(text: str, indent: int) -> str:
+    """For an 80-column terminal, with the later lines indented."""
+    return textwrap.fill(text, 80, subsequent_indent=" " * indent, break_on_hyphens=False)
 
 
 @contextmanager

@@ -29,9 +29,9 @@ def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ..
     if declared is not None and (
         len(given) != len(declared) or any(n not in (None, m) for n, m in zip(declared, given))
     ):
-        raise InputError(
-            f"input {name!r} is {pattern}, so it cannot be {'x'.join(map(str, given))}: change only the ?s"
-        )
+        free = None in declared
+        remedy = "keep its numbers, and give a size for each '?'" if free else "its shape is fixed, so give none"
+        raise InputError(f"input {name!r} is {pattern}, so it cannot be {'x'.join(map(str, given))}: {remedy}")
     return given
 
 

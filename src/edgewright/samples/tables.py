@@ -144,6 +144,12 @@ def _refuse_numbered_columns(values: Array, rows: Sequence[Row], whole: bool, in
         )
 
 
+def _has_index(rows: Sequence[Row]) -> bool:
+    """Whether the first column numbers the rows. Two columns are no sign in themselves that one is spare."""
+    column = [row.cells[0] for row in rows]
+    return any(column == list(map(str, range(start, start + len(rows)))) for start in (0, 1))
+
+
 def _require_samples(headings: Sequence[Row], rows: Sequence[Row], info: TensorInfo) -> None:
     first, size = rows[0], math.prod(info.shape)
     height, width = len(rows), len(first.cells)
@@ -154,9 +160,11 @@ def _require_samples(headings: Sequence[Row], rows: Sequence[Row], info: TensorI
         if width in row_lengths or height not in row_lengths:
             return
         remedy = f"transpose the table to {width} rows of {height}"
-    elif width > 1 and (width - 1 == size or height * (width - 1) == size):
+    elif width - 1 == size or (height * (width - 1) == size and (width > 2 or _has_index(rows))):
         ends = f"{printable(first.cells[0], 30)!r} or {printable(first.cells[-1], 30)!r} on line {first.line}"
         remedy = f"delete the extra column, perhaps an index or a label ({ends})"
+    elif height == size:
+        remedy = f"give {size} values a row; if each column is a sample, transpose the table"
     else:
         remedy = f"give {size} values a row, one sample over all the rows, or a single column"
     below = f" below the heading {printable(headings[-1].cells[0], 30)!r}" if headings else ""

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, EncodeError  # type: ignore[imp
 from onnx import GraphProto, ModelProto, TensorProto
 
 from edgewright.errors import ModelError
-from edgewright.frontends import MAX_MODEL_BYTES
+from edgewright.frontends import MAX_MODEL_BYTES, not_a_model
 from edgewright.frontends.onnx.structure import damaged, subgraphs
 from edgewright.frontends.source import Shapes, Source
 
@@ -34,8 +34,9 @@ def from_bytes(path: Path, content: bytes) -> OnnxSource:
     try:
         model = ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):
-        raise ModelError(f"{path} is cut short, or is not an ONNX model: export or download it again") from None
-    _require_whole(str(path), model)
+        raise not_a_model(path) from None
+    if part := _missing_part(model):
+        raise not_a_model(path, f" (no {part})")
     hasher, room = hashlib.sha256(content), MAX_MODEL_BYTES - len(content)
     files = []
     for tensor in _external_tensors(model.graph):
@@ -51,7 +52,8 @@ def from_bytes(path: Path, content: bytes) -> OnnxSource:
 
 def from_proto(model: ModelProto) -> OnnxSource:
     name = "the ONNX model"
-    _require_whole(name, model)
+    if part := _missing_part(model):
+        raise ModelError(f"{name} is cut short, or is not an ONNX model (no {part}): export or download it again")
     for tensor in _external_tensors(model.graph):
         raise ModelError(f"{name} keeps {tensor.name!r} in a file that was not loaded: pass the model's path instead")
     try:
@@ -62,11 +64,11 @@ def from_proto(model: ModelProto) -> OnnxSource:
     return OnnxSource(name, hashlib.sha256(content).hexdigest(), copy)
 
 
-def _require_whole(name: str, model: ModelProto) -> None:
+def _missing_part(model: ModelProto) -> str | None:
     """Protocol Buffers accept some junk, and any cut between two fields. The operator sets follow the graph."""
-    for part, present in ("graph", model.HasField("graph")), ("operator set", bool(model.opset_import)):
-        if not present:
-            raise ModelError(f"{name} is cut short, or is not an ONNX model (no {part}): export or download it again")
+    if not model.HasField("graph"):
+        return "graph"
+    return None if model.opset_import else "operator set"
 
 
 def _external_tensors(graph: GraphProto) -> Iterator[TensorProto]:
