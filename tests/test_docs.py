@@ -64,3 +64,9 @@ def test_every_json_key_is_in_the_manual(tmp_path):
     report = json.loads(cli("check", DIGITS, "--json").stdout)
     keys = {*report, *report["outputs"][0], *json.loads(cli("compile", DIGITS, "-o", tmp_path, "--json").stdout)}
     assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs/usage.md").read_text("utf-8"))) == set()
+
+
+def test_every_function_of_the_library_is_in_the_manual(tmp_path):
+    ew.compile(DIGITS, "c").save(tmp_path)
+    functions = re.findall(r"^\w+ (model_\w+)\(", (tmp_path / "model.h").read_text("utf-8"), re.MULTILINE)
+    assert functions and all(name in (ROOT / "docs/library.md").read_text("utf-8") for name in functions)
