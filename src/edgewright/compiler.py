@@ -13,11 +13,12 @@ from edgewright.codegen.names import require_prefix
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.frontends.source import Shapes, Source
-from edgewright.program import Program
 from edgewright.toolchain.cache import cached
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from edgewright.program import Program
 
 
 def compile(
@@ -26,12 +27,14 @@ def compile(
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
     name: str = "model",
-) -> Program:
+) -> "Program":
     """Compile a TFLite or ONNX model.
 
     `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions, and
     `name` is the prefix of the C library's files and functions.
     """
+    from edgewright.program import Program  # the command line's `compile` needs no runner
+
     chip = catalogue.target(target)
     for note in unusable_instructions(chip):
         warnings.warn(note, stacklevel=2)

@@ -1,5 +1,6 @@
 import importlib.metadata
 import json
+import os
 
 import numpy as np
 import onnx
@@ -161,3 +162,13 @@ def test_outputs_fit_80_columns(tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     printed = cli("run", tmp_path / "m.onnx").stdout
     assert max(map(len, printed[printed.index("Output") :].splitlines())) <= 80
+
+
+def test_a_cached_compile_imports_nothing_that_only_building_or_running_needs(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(tflite_models.random_graph(0))
+    arguments = "compile", tmp_path / "m.tflite", "-t", "cv32e40p", "-o", tmp_path
+    cli(*arguments)
+    listing = cli(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in listing.splitlines()}
+    assert "numpy" in imported
+    assert imported & {"xdsl", "onnx", "tflite", "cffi", "elftools", "rich.console", "edgewright.program"} == set()
