@@ -130,11 +130,12 @@ def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> dict[st
     def declared(value: ValueInfoProto) -> list[int | None] | None:
         if not value.type.tensor_type.HasField("shape"):
             return None
+        known = {} if value.name in given else agreed
         return [
             # Some exporters write a free dimension as -1.
             dimension.dim_value
             if dimension.HasField("dim_value") and dimension.dim_value >= 0
-            else agreed.get(dimension.dim_param)
+            else known.get(dimension.dim_param)
             for dimension in value.type.tensor_type.shape.dim
         ]
 
