@@ -1,6 +1,7 @@
 """A finished build: the files that a user gets, the binary that runs, and the facts about them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -29,6 +30,10 @@ class LayerInfo:
     sources: tuple[str, ...]
     macs: int
     estimated_cycles: int
+    unit: str
+    offloaded_macs: int
+    chosen: Sequence[str]
+    refused: Sequence[str]  # the other ways, each with its reason
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,9 @@ class Artifact:
     files: dict[str, bytes]
     binary: bytes
     instructions: list[str]  # those of the chip's description that the code uses
+    memories: dict[str, int]  # bytes of each that the build fixes
+    stack_is_static: bool  # and so counted in those
+    notes: Sequence[str] = ()  # for the user, each time that the build is asked for
 
     def pack(self) -> dict[str, bytes]:
         """For the cache, which never outlives the compiler that wrote it."""

@@ -5,25 +5,28 @@ from collections import Counter
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.artifact import Artifact, LayerInfo, TensorInfo
-from edgewright.codegen.header import Port
 from edgewright.codegen.library import Library
 from edgewright.codegen.prelude import c_type
 from edgewright.describe.chip import Chip
+from edgewright.describe.units import CORES
+from edgewright.experts import require_faithful
 from edgewright.ir import nn
-from edgewright.ir.layers import layers
+from edgewright.ir.layers import layers, module_fact
+from edgewright.ir.operators import Operand
 from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library
 
+_FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "chosen": (), "refused": ()}
 _LAYER_CODE = 8192  # bytes; generous
 _MAIN_STACK = 64  # the frame of the board's own main
 
 
-def _tensor_info(port: Port) -> TensorInfo:
-    operand, quant = port.operand, port.operand.quant
+def tensor_info(name: str, operand: Operand) -> TensorInfo:
+    quant = operand.quant
     scale, zero = (quant.scales[0], quant.zero_points[0]) if quant and quant.axis is None else (None, None)
-    return TensorInfo(port.name, operand.shape, operand.element.dtype, scale, zero)
+    return TensorInfo(name, operand.shape, operand.element.dtype, scale, zero)
 
 
 def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
@@ -34,7 +37,8 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
     for layer, sources in ordered:
         macs, name = layer.fact("macs", 0), sources[0]
         name = name if macs or shares[name] == 1 else f"{name} ({layer.fact('operator', 'part')})"
-        infos.append(LayerInfo(name, sources, macs, layer.fact("estimated_cycles", 0)))
+        facts = (layer.fact(key, default) for key, default in _FACTS.items())
+        infos.append(LayerInfo(name, sources, macs, *facts))
     return tuple(infos)
 
 
@@ -42,6 +46,7 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
     header, stack = f"{library.name}.h", library.stack_bound
     files = {**library.sources, header: library.header(stack)}
     flash: int | None
+    memories: dict[str, int] = {}
     static = library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
     if chip.core.simulated:
         instruction_table(chip.core)  # refuses a described instruction that has a standard one's encoding
@@ -49,22 +54,26 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
         board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights", _LAYER_CODE * library.layers)
         arguments = [board.Argument(c_type(port.operand.element), port.operand.size) for port in library.ports]
         files |= board.board_files(chip, library.name, arguments)
-        binary = board.build_elf(chip, files)
-        image, stack = Image.of(binary), board.stack_bytes(binary, library.name)
-        static, flash = image.bytes_in(writable=True), image.bytes_in(writable=False)
-        top = max(section.address + section.size for section in image.sections if section.writable)
-        board.require_room(
-            chip, chip.data_memory, top - chip.data_memory.address + stack + _MAIN_STACK, "its tensors and stack"
-        )
-        files[header] = library.header(stack)
+        linked, data = board.build_elf(chip, library.name, files), chip.data_memory
+        binary, stack, image = linked.elf, linked.stack_bytes, Image.of(linked.elf)
+        parts = {memory.name: image.within(chip.addresses[memory.name], memory.size) for memory in chip.memories}
+        static, flash = parts[data.name].bytes_in(writable=True), image.bytes_in(writable=False)
+        memories = {name: sum(section.size for section in part.sections) for name, part in parts.items()}
+        memories |= {name: size for name, size in module_fact(module, "memory_bytes", ()) if not memories[name]}
+        if "board_stacks" not in image.symbols:
+            top = max(section.address + section.size for section in parts[data.name].sections)
+            board.require_room(
+                chip, data, top - chip.addresses[data.name] + stack + _MAIN_STACK, "its tensors and stack"
+            )
+        files |= {header: library.header(stack), "board/link.ld": linked.script}
     else:
         binary = build_library(files)
         flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
     elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
-    return Artifact(
+    artifact = Artifact(
         name=library.name,
-        inputs=tuple(_tensor_info(port) for port in library.ports if port.is_input),
-        outputs=tuple(_tensor_info(port) for port in library.ports if not port.is_input),
+        inputs=tuple(tensor_info(port.name, port.operand) for port in library.ports if port.is_input),
+        outputs=tuple(tensor_info(port.name, port.operand) for port in library.ports if not port.is_input),
         layers=_layer_infos(module),
         arena_bytes=library.arena_bytes,
         stack_bytes=stack,
@@ -73,4 +82,9 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
         files={name: text.encode() for name, text in sorted(files.items())} | elf,
         binary=binary,
         instructions=list(library.instructions),
+        memories=memories,
+        stack_is_static=chip.core.simulated and "board_stacks" in image.symbols,
     )
+    if library.by_hand:
+        require_faithful(artifact, chip, library.by_hand)
+    return artifact

@@ -4,6 +4,7 @@ import ast
 import difflib
 import inspect
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgewright import targets
+from edgewright import describe, targets
 from edgewright.describe import Chip
 from edgewright.errors import TargetError
 from edgewright.files import read_bytes
@@ -89,5 +90,31 @@ def _blaming(path: Path, parameters: dict[str, Any] | None = None) -> Iterator[N
         place = f"{path}:{line}" if line else str(path)
         if parameters:
             place = f"{place} with {', '.join(f'{name}={value!r}' for name, value in parameters.items())}"
-        problem = error if isinstance(error, TargetError) else f"{type(error).__name__}: {error}"
+        problem = error if isinstance(error, TargetError) else f"{type(error).__name__}: {error}{_spelling(error)}"
         raise TargetError(f"{place}: {problem}") from error
+
+
+def _spelling(error: BaseException) -> str:
+    """The name that was probably meant."""
+    text, known = str(error), list(describe.__all__)
+    if isinstance(error, NameError):
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        wrong, known = error.name, [*known, *frame.f_globals, *frame.f_locals]
+        if wrong in describe.__all__:
+            return ". Import it from edgewright.describe."
+    elif isinstance(error, AttributeError):
+        wrong, known = error.name, [name for name in dir(error.obj) if not name.startswith("_")]
+    elif found := re.match(r"cannot import name '(\w+)' from 'edgewright.(\w+)'", text):
+        wrong, known = found[1], known if found[2] == "describe" else [file.stem for file in _shipped_files().values()]
+    elif (found := re.match(r"(\w+)\.?(\w*)\(\) got an unexpected keyword argument '(\w+)'", text)) and found[
+        1
+    ] in known:
+        owner = getattr(describe, found[1])
+        wrong, known = found[3], [*inspect.signature(getattr(owner, found[2], owner)).parameters]
+        if not difflib.get_close_matches(wrong, known):
+            return f". It takes {', '.join(name for name in known if name != 'self')}."
+    else:
+        return ""
+    by_case = [name for name in known if name.lower() == str(wrong).lower()]
+    close = by_case or difflib.get_close_matches(str(wrong), known, n=1)
+    return f". Did you mean {close[0]}?" if close else ""

@@ -4,15 +4,18 @@ import operator
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from edgewright import catalogue, frontends
-from edgewright.analysis.instructions import unusable_instructions
-from edgewright.artifact import Artifact
+from edgewright.artifact import Artifact, TensorInfo
 from edgewright.codegen.names import require_prefix
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.frontends.source import Shapes, Source
+from edgewright.goals import DEFAULT, Goals, Objective, Rounding
+from edgewright.ir.elements import Array
+from edgewright.ir.tensors import Blob
 from edgewright.toolchain.cache import cached
 
 if TYPE_CHECKING:
@@ -20,25 +23,50 @@ if TYPE_CHECKING:
 
     from edgewright.program import Program
 
+_MAX_SAMPLES = 32  # each is run through the evaluator, and a mean needs no more
+
 
 def compile(
     model: "str | os.PathLike[str] | ModelProto",
     target: catalogue.Target = "host",
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    rounding: Rounding = "exact",
+    calibration: object = None,
+    objective: Objective = "cycles",
     name: str = "model",
 ) -> "Program":
     """Compile a TFLite or ONNX model.
 
-    `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions, and
-    `name` is the prefix of the C library's files and functions.
+    `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions. With
+    `rounding="hardware"` a unit may use its own arithmetic, which `calibration` (samples, one a row, or a mapping of
+    inputs' names to those) centres on real data. `name` is the prefix of the C library's files and functions.
     """
+    from edgewright.inputs import stacked_samples
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
-    chip = catalogue.target(target)
-    for note in unusable_instructions(chip):
+    chip, source, bound = catalogue.target(target), frontends.load(model), _whole_numbers(shapes or {})
+    goals, notes = Goals(rounding, objective), list[str]()
+    if calibration is not None:
+        goals = calibrated(goals, source, bound, lambda infos: stacked_samples(calibration, infos, notes.append))
+    artifact = build_artifact(source, chip, bound, name, goals)
+    for note in (*notes, *artifact.notes):
         warnings.warn(note, stacklevel=2)
-    return Program(build_artifact(frontends.load(model), chip, _whole_numbers(shapes or {}), name), chip)
+    return Program(artifact, chip)
+
+
+def calibrated(
+    goals: Goals, source: Source, shapes: Shapes, samples: Callable[[tuple[TensorInfo, ...]], Sequence[Array]]
+) -> Goals:
+    """`samples` gives, for each input, an array with one sample a row."""
+    from edgewright.building import tensor_info
+    from edgewright.ir.graph import interface
+    from edgewright.ir.nn import operand_of
+
+    if goals.rounding != "hardware":
+        raise InputError("calibration tunes a unit's own arithmetic: add the rounding 'hardware', or leave it out")
+    infos = tuple(tensor_info(name, operand_of(value)) for name, value in interface(source.graph(shapes))[0])
+    return replace(goals, calibration=tuple(Blob.of(rows[:_MAX_SAMPLES]) for rows in samples(infos)))
 
 
 def _whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:
@@ -55,7 +83,12 @@ def _whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:
 
 
 def build_artifact(
-    source: Source, chip: Chip, shapes: Shapes, name: str, progress: Callable[[str], object] = lambda _: None
+    source: Source,
+    chip: Chip,
+    shapes: Shapes,
+    name: str,
+    goals: Goals = DEFAULT,
+    progress: Callable[[str], object] = lambda _: None,
 ) -> Artifact:
     require_prefix(name)
     for input_name, shape in shapes.items():
@@ -66,6 +99,7 @@ def build_artifact(
         from edgewright.pipeline import compile_module  # slow to import, and a cached build needs none of it
 
         progress("import")
-        return compile_module(source.graph(shapes), chip, name, progress).pack()
+        return compile_module(source.graph(shapes), chip, name, goals, progress).pack()
 
-    return Artifact.unpack(cached((source.digest, chip, chip.core.commands, sorted(shapes.items()), name), build))
+    key = source.digest, chip, chip.core.commands, sorted(shapes.items()), name, goals
+    return Artifact.unpack(cached(key, build))

@@ -1,6 +1,6 @@
 """Users' arrays, made to fit a model's inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -22,6 +22,26 @@ def fit(given: object, info: TensorInfo, tell: Callable[[str], object]) -> Array
     if without_ones(values.shape) != without_ones(info.shape):
         raise InputError(f"input {info} was given shape {values.shape}: reshape or transpose the data to {info.shape}")
     return convert(values, info, tell).reshape(info.shape)
+
+
+def stacked_samples(given: object, infos: tuple[TensorInfo, ...], tell: Callable[[str], object]) -> list[Array]:
+    """For each input, its samples in rows. They come as an array or, by the inputs' names, as a mapping of those."""
+    names = [info.name for info in infos]
+    by_name = given if isinstance(given, Mapping) else dict.fromkeys(names[:1], given)
+    if set(by_name) != set(names):
+        raise InputError(f"calibration needs samples for each input by its name: {', '.join(map(repr, names))}")
+    stacked = []
+    for info in infos:
+        try:
+            rows = np.asarray(by_name[info.name])
+        except (ValueError, TypeError):
+            rows = np.zeros(0)
+        if not rows.ndim or not len(rows) or without_ones(rows.shape[1:]) != without_ones(info.shape):
+            raise InputError(f"calibration for input {info} needs one sample of that shape a row, not {rows.shape}")
+        stacked.append(convert(rows, info, tell))
+    if len({len(rows) for rows in stacked}) > 1:
+        raise InputError("calibration needs the same number of samples for each input")
+    return stacked
 
 
 def convert(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> Array:

@@ -1,17 +1,19 @@
 """The way that a model takes, from top to bottom. Each stage is an xDSL pass from IR to IR."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.passes import ModulePass
 
-from edgewright.analysis.instructions import Repertoire
+from edgewright.analysis.instructions import unusable_instructions
 from edgewright.artifact import Artifact
 from edgewright.building import build
 from edgewright.codegen.library import print_library
 from edgewright.describe.chip import Chip
+from edgewright.goals import DEFAULT, Goals
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
 from edgewright.mapping.choose import MapToInstructions
@@ -22,20 +24,39 @@ from edgewright.rewrites.transform import Transform
 from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.plan import Plan
+from edgewright.system.distribute import Distribute
+from edgewright.system.hardware import Hardware
+from edgewright.system.signs import ChooseSigns
 
 
-def stages(chip: Chip) -> list[ModulePass]:
-    repertoire = Repertoire(chip.core)
-    return [
+def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
+    hardware = Hardware(chip)
+    repertoire, vectors = hardware.repertoire, chip.core.vectors
+    to_kernels: list[ModulePass] = [
         Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
         Define(),  # kernels: operators' names end here
         Fuse(),  # elementwise layers join their producers
+    ]
+    on_one_core: list[ModulePass] = [
         Transform(repertoire),  # tables, and rescaling in 32 bits
         MapToInstructions(repertoire),  # an instruction and a staging for each reduction
         Plan(repertoire),  # loop order, vectors, register blocks
         Lower(repertoire),  # loops, with constants packed
-        Allocate(chip.core),  # offsets in the arena
     ]
+    on_a_system: list[ModulePass] = [
+        ChooseSigns(hardware),  # tensors get the signedness that the units take
+        Distribute(
+            hardware, goals
+        ),  # units, memories, tiles and transfers; the cores' parts take the four stages above
+    ]
+    alignment = (
+        vectors.bits // 8
+        if vectors
+        else max(8, hardware.buffer_alignment(chip.data_memory.name))
+        if chip.is_system
+        else 8
+    )
+    return [*to_kernels, *(on_a_system if chip.is_system else on_one_core), Allocate(alignment)]
 
 
 def context() -> Context:
@@ -47,14 +68,15 @@ def context() -> Context:
 
 
 def compile_module(
-    module: ModuleOp, chip: Chip, name: str, progress: Callable[[str], object] = lambda _: None
+    module: ModuleOp, chip: Chip, name: str, goals: Goals = DEFAULT, progress: Callable[[str], object] = lambda _: None
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
     known = context()
-    for stage in stages(chip):
+    for stage in stages(chip, goals):
         progress(stage.name)
         stage.apply(known, module)
     progress("emit")
     library = print_library(module, chip, name)
     progress("build")
-    return build(module, library, chip)
+    notes = unusable_instructions(chip) + Hardware(chip).notes
+    return replace(build(module, library, chip), notes=notes)

@@ -18,6 +18,9 @@ class LayerProfile:
     macs: int
     cycles: int | None
     energy_uj: float | None
+    predicted_cycles: int | None
+    chosen: list[str]
+    refused: list[str]  # the other ways to run it, each with its reason
 
 
 @dataclass(frozen=True)

@@ -58,12 +58,14 @@ class Program:
         figures: list[tuple[int | None, float | None]] = [(cost.cycles, cost.microjoules(chip)) for cost in costs]
         figures = figures or [(None, None)] * len(artifact.layers)
         ram = artifact.static_bytes + measured.stack_bytes
-        memories = {chip.data_memory.name: ram} if costs else {}
-        if costs:
-            memories[chip.code_memory.name] = memories.get(chip.code_memory.name, 0) + (artifact.flash_bytes or 0)
+        memories = {
+            name: size + measured.stack_bytes * (name == chip.data_memory.name)
+            for name, size in artifact.memories.items()
+        }
+        macs = sum(layer.macs for layer in artifact.layers)
         return Profile(
             target=chip.name,
-            macs=sum(layer.macs for layer in artifact.layers),
+            macs=macs,
             instructions=sum(cost.instructions for cost in costs) if costs else None,
             cycles=sum(cost.cycles for cost in costs) if costs else None,
             init_cycles=measured.init.cycles if measured.init else None,
@@ -72,9 +74,19 @@ class Program:
             ram_bytes=ram,
             flash_bytes=artifact.flash_bytes,
             memories=memories,
-            offloaded=0.0,
+            offloaded=sum(layer.offloaded_macs for layer in artifact.layers) / max(macs, 1),
             layers=[
-                LayerProfile(a.name, list(a.sources), "core", a.macs, *b) for a, b in zip(artifact.layers, figures)
+                LayerProfile(
+                    a.name,
+                    list(a.sources),
+                    a.unit,
+                    a.macs,
+                    *b,
+                    a.estimated_cycles if costs else None,
+                    list(a.chosen),
+                    list(a.refused),
+                )
+                for a, b in zip(artifact.layers, figures)
             ],
         )
 

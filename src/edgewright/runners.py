@@ -14,7 +14,8 @@ from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
-from edgewright.simulator.machine import UNWRITTEN, Counters, Machine, Stop
+from edgewright.simulator.faults import Stop
+from edgewright.simulator.machine import UNWRITTEN, Counters, Machine
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import load_library
 
@@ -102,11 +103,15 @@ class SimulatedRunner:
         machine.break_at(back)
         marks = [machine.counters]
         for place, estimate in zip(places, estimates):
-            if machine.run(_RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
+            if self._through_layer(machine, _RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
                 raise SimulationError(f"at address 0x{machine.state.pc:08x}, in {place}, the program stopped early")
+            machine.require_settled(place)
             marks.append(machine.counters)
         self._to_ebreak(machine)
         return [after - before for before, after in itertools.pairwise(marks)]
+
+    def _through_layer(self, machine: Machine, allowed_cycles: int, place: str) -> Stop:
+        return machine.run(allowed_cycles, place)
 
     @staticmethod
     def _to_ebreak(machine: Machine) -> None:
@@ -148,8 +153,13 @@ class SimulatedRunner:
     def measure(self, inputs: Sequence[Array]) -> Measurement:
         _, costs = self._infer(inputs)
         assert self._machine is not None
-        floor = max(section.address + section.size for section in self._image.sections if section.writable)
-        written = np.flatnonzero(self._machine.memory(floor, self._stack_top - floor) != UNWRITTEN)
+        cycles = sum(cost.cycles for cost in costs)
+        stack = 0 if self._artifact.stack_is_static else self._stack_used(self._machine)
+        return Measurement(cycles / self._chip.mhz, stack, self._init, costs)
+
+    def _stack_used(self, machine: Machine) -> int:
+        data = self._image.within(self._chip.addresses[self._chip.data_memory.name], self._chip.data_memory.size)
+        floor = max(section.address + section.size for section in data.sections)
+        written = np.flatnonzero(machine.memory(floor, self._stack_top - floor) != UNWRITTEN)
         # Frames are multiples of 16 bytes, whether or not their last words are written.
-        stack = -(-(self._stack_top - floor - int(written[0])) // 16) * 16 if written.size else 0
-        return Measurement(sum(cost.cycles for cost in costs) / self._chip.mhz, stack, self._init, costs)
+        return -(-(self._stack_top - floor - int(written[0])) // 16) * 16 if written.size else 0

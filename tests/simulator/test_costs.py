@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from edgewright.describe import Chip, Core, KiB, Memory, Timing
-from edgewright.describe.chip import Energy
+from edgewright.describe.core import Energy
 from edgewright.simulator.machine import Counters, Machine, Stop
 from edgewright.targets import cv32e40p
 from support.riscv import FLASH, RAM, assemble, image_of, simulate, words

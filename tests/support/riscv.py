@@ -73,8 +73,8 @@ class Reference:
         self._unicorn, self._names = unicorn, unicorn.riscv_const
         self.emulator = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
         for memory in chip.memories:
-            self.emulator.mem_map(memory.address, memory.size)
-        self.emulator.mem_write(chip.data_memory.address, bytes([UNWRITTEN]) * chip.data_memory.size)
+            self.emulator.mem_map(memory.host, memory.size)
+        self.emulator.mem_write(chip.data_memory.host, bytes([UNWRITTEN]) * chip.data_memory.size)
         for section in image.sections:
             self.emulator.mem_write(section.address, section.content)
         self.emulator.reg_write(self._names.UC_RISCV_REG_MSTATUS, 0x2000)  # switches floating point on

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edgewright.analysis.meaning import inputs_of, lanes_of, register
-from edgewright.describe.chip import Chip, Core
-from edgewright.describe.tracing import DESTINATION, immediate
-from edgewright.describe.units import Command, Insn
+from edgewright.describe.chip import Chip
+from edgewright.describe.core import Core
+from edgewright.describe.instructions import DESTINATION, Command, Insn
+from edgewright.describe.tracing import field_value
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.expand import expand
 from edgewright.ir.scalar import Expr, Kind, call, const, var
@@ -145,7 +146,7 @@ def _as_patterns(command: Command) -> list[Pattern]:
     )
     if reads(value) or any(other is not value for other in others):
         return []
-    names = [immediate(name, operand) for name, operand in command.immediates.items()]
+    names = [field_value(name, operand) for name, operand in command.immediates.items()]
     patterns = []
     for chosen in itertools.product(*choices):
         fixed = substitute(value, dict(zip(names, chosen)))

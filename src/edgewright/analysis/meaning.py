@@ -4,8 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
-from edgewright.describe.tracing import DESTINATION
-from edgewright.describe.units import Command
+from edgewright.describe.instructions import DESTINATION, Command
 from edgewright.ir.scalar import Expr, apply, equal, reduce_axes, reduce_terms, where
 from edgewright.ir.tensors import Tensor, place_of
 from edgewright.ir.traverse import reads, rewrite, substitute

@@ -18,7 +18,8 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.checking import onnx_reference, tflite_reference
 from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.rounding import drifting, reproducible
-from edgewright.describe.chip import Chip, MiB
+from edgewright.describe.chip import Chip
+from edgewright.describe.memory import MiB
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.tflite import TfliteSource
@@ -93,7 +94,11 @@ def _worst(rows: Sequence[Sequence[Difference]]) -> list[Difference]:
 def _with_room(chip: Chip, cuts: Sequence[Cut]) -> Chip:
     """The same core, with memory for every tensor twice over and for code that is not fused."""
     extra = 2 * sum(cut.operand.tensor.nbytes + 8 for cut in cuts) + 4 * MiB
-    return replace(chip, memories=[replace(m, size=min(m.size + extra, 256 * MiB), host=None) for m in chip.memories])
+    grown = (chip.data_memory, chip.code_memory) if chip.core.simulated else ()
+    return replace(
+        chip,
+        memories=[replace(m, size=min(m.size + extra, chip.limit_of(m))) if m in grown else m for m in chip.memories],
+    )
 
 
 def _trace(source: Source, inputs: Sequence[Array], keys: Sequence[str]) -> tuple[str, list[Array], dict[str, Array]]:
@@ -142,7 +147,9 @@ def compare(
     @functools.cache  # not before the runtime has been found to work
     def each_layer_alone() -> Program:
         larger = _with_room(chip, cuts)
-        built = compile_module(module, larger, "model", lambda stage: progress(f"compiling each layer alone: {stage}"))
+        built = compile_module(
+            module, larger, "model", progress=lambda stage: progress(f"compiling each layer alone: {stage}")
+        )
         return Program(built, larger)
 
     @functools.cache

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from edgewright.cli.options import Inputs, Job, Json, Model, Settings, ShapeList, Target
+from edgewright.cli.options import (
+    Calibration,
+    Inputs,
+    Job,
+    Json,
+    Model,
+    Objective,
+    Rounding,
+    Settings,
+    ShapeList,
+    Target,
+)
 from edgewright.cli.terminal import progress
 
 if TYPE_CHECKING:
@@ -19,6 +30,9 @@ def check(
     files: Inputs = None,
     settings: Settings = None,
     shapes: ShapeList = None,
+    rounding: Rounding = "exact",
+    objective: Objective = "cycles",
+    calibration: Calibration = None,
     as_json: Json = False,
 ) -> None:
     """Compare with the model's own runtime, tensor by tensor. Exits with 1 if they differ."""
@@ -26,7 +40,7 @@ def check(
     from edgewright.cli.data import samples_for
     from edgewright.program import Program
 
-    job = Job.of(model, target, settings, shapes)
+    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
     with progress() as step:
         program = Program(job.build(step), job.chip)
         report = compare(job.source, job.chip, job.shapes, program, samples_for(program.inputs, files), step)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli.options import Job, Json, Model, Settings, ShapeList, Target
+from edgewright.cli.options import Calibration, Job, Json, Model, Objective, Rounding, Settings, ShapeList, Target
 from edgewright.cli.terminal import progress, tell
 from edgewright.files import save_library
 
@@ -15,11 +15,14 @@ def compile(
     target: Target = "host",
     settings: Settings = None,
     shapes: ShapeList = None,
+    rounding: Rounding = "exact",
+    objective: Objective = "cycles",
+    calibration: Calibration = None,
     name: Annotated[str, typer.Option(metavar="PREFIX", help="The prefix of the files and functions.")] = "model",
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes)
+    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
     with progress() as step:
         built = job.build(step, name)
     for note in save_library(folder, built.name, built.files):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from edgewright.artifact import Artifact
     from edgewright.describe.chip import Chip
     from edgewright.frontends.source import Shapes, Source
+    from edgewright.goals import Goals
 
 Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", metavar="MODEL")]
 Target = Annotated[
@@ -35,6 +36,13 @@ Inputs = Annotated[
     typer.Option(
         "-i", "--input", metavar="FILE", help="Samples, as .npy, .npz, CSV or raw bytes. Default: seeded random input."
     ),
+]
+Rounding = Annotated[
+    str, typer.Option(metavar="exact|hardware", help="With hardware, a unit may use its own arithmetic.")
+]
+Objective = Annotated[str, typer.Option(metavar="cycles|energy", help="What decides between the cores and a unit.")]
+Calibration = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Samples on which to centre the hardware's rounding.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
@@ -88,22 +96,37 @@ class Job:
     source: Source
     chip: Chip
     shapes: Shapes
+    goals: Goals
 
     @staticmethod
     def of(model: Path, target: str, settings: list[str] | None, shapes: list[str] | None) -> Job:
         from edgewright import catalogue, frontends
-        from edgewright.analysis.instructions import unusable_instructions
+        from edgewright.goals import Goals
 
         texts = _pairs("--set", settings, "ram=65536")
         parameters = {name: _value(text) for name, text in texts.items()}
         bound = {name: _shape(name, text) for name, text in _pairs("--shape", shapes, "x=1x3x48x192").items()}
         chip = catalogue.target(target, **parameters)
         _require_units(texts, chip)
-        for note in unusable_instructions(chip):
-            tell(note)
-        return Job(frontends.load(model), chip, bound)
+        return Job(frontends.load(model), chip, bound, Goals())
+
+    def aiming(self, rounding: str, objective: str, calibration: list[Path] | None) -> Job:
+        from edgewright.compiler import calibrated
+        from edgewright.goals import Goals
+
+        goals = Goals(rounding, objective)  # type: ignore[arg-type]
+        if calibration:
+            from edgewright.samples import read_samples
+
+            goals = calibrated(goals, self.source, self.shapes, lambda infos: read_samples(calibration, infos, tell))
+        return replace(self, goals=goals)
 
     def build(self, progress: Callable[[str], object], name: str = "model") -> Artifact:
         from edgewright.compiler import build_artifact
 
-        return build_artifact(self.source, self.chip, self.shapes, name, lambda stage: progress(f"compiling: {stage}"))
+        built = build_artifact(
+            self.source, self.chip, self.shapes, name, self.goals, lambda stage: progress(f"compiling: {stage}")
+        )
+        for note in built.notes:
+            tell(note)
+        return built

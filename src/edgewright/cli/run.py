@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgewright.cli.options import Inputs, Job, Json, Model, Settings, ShapeList, Target
+from edgewright.cli.options import (
+    Calibration,
+    Inputs,
+    Job,
+    Json,
+    Model,
+    Objective,
+    Rounding,
+    Settings,
+    ShapeList,
+    Target,
+)
 from edgewright.cli.terminal import progress, tell, wrapped
 
 if TYPE_CHECKING:
@@ -25,6 +36,9 @@ def run(
     ] = None,
     settings: Settings = None,
     shapes: ShapeList = None,
+    rounding: Rounding = "exact",
+    objective: Objective = "cycles",
+    calibration: Calibration = None,
     as_json: Json = False,
 ) -> None:
     """Run a model, and print what each layer costs."""
@@ -36,7 +50,7 @@ def run(
     from edgewright.program import Program
 
     require_npz(saved)
-    job = Job.of(model, target, settings, shapes)
+    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
     require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:
         program = Program(job.build(step), job.chip)

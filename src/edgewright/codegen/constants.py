@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgewright.codegen.prelude import Prelude, c_type
-from edgewright.describe.chip import Core
+from edgewright.describe.core import Core
 from edgewright.ir.elements import i64
 from edgewright.ir.tensors import Tensor
 
@@ -19,6 +19,7 @@ class Constant:
     name: str
     tensor: Tensor
     core: Core
+    memory: str | None = None  # if it is not where the code is
 
     @property
     def _as_string(self) -> bool:

@@ -118,6 +118,8 @@ class ExpressionPrinter:
                 return expr.name
             case "lane":
                 return f"(({self.type_of(expr)}){{{', '.join(str(n * (n < lanes_used(expr))) for n in range(lanes))}}})"
+            case "address":
+                return f"({self.type_of(expr)})(uintptr_t){self.buffer_name(expr.attr[0])}"
             case "read":
                 return self._read(expr)
             case "word":

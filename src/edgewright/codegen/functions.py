@@ -27,7 +27,7 @@ def _assignment(local: Expr, value: Expr, printer: ExpressionPrinter) -> str:
     return f"{local.name} = {bare(printer.given(value, held_as(local), local.lanes))};"
 
 
-class _FunctionPrinter:
+class FunctionPrinter:
     def __init__(self, prelude: Prelude, names: dict[Tensor, str]) -> None:
         self.prelude, self.names = prelude, names
         self.lines: list[str] = []
@@ -35,9 +35,9 @@ class _FunctionPrinter:
 
     def block(self, body: Sequence[Code], indent: str) -> None:
         for statement in body:
-            self._statement(statement, indent)
+            self.statement(statement, indent)
 
-    def _statement(self, statement: Code, indent: str) -> None:
+    def statement(self, statement: Code, indent: str) -> None:
         def line(text: str) -> None:
             self.lines.append(indent + text)
 
@@ -53,8 +53,9 @@ class _FunctionPrinter:
             case If(condition, body, otherwise):
                 line(f"if ({bare(printer.text(condition))}) {{")
                 self.block(body, indent + "  ")
-                line("} else {")
-                self.block(otherwise, indent + "  ")
+                if otherwise:
+                    line("} else {")
+                    self.block(otherwise, indent + "  ")
                 line("}")
             case Let(local, value):
                 line(f"{printer.type_of(local)} {_assignment(local, value, printer)}")
@@ -77,16 +78,20 @@ class _FunctionPrinter:
         return f"{self.prelude.macro('EW_STORE_SOME')}({type}, &{target}, {lanes_used(lane)}, {value});"
 
 
+def parameter_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
+    taken: set[str] = set()
+    return {tensor: fresh_name(tensor.name, taken) for tensor in tensors}
+
+
 def print_function(body: Sequence[Code], prelude: Prelude, overlapping: set[str]) -> tuple[Function, list[Tensor]]:
     """The function, and the tensor that each of its parameters stands for. `overlapping` buffers may share memory."""
     written = {statement.tensor.name for statement in statements(body) if isinstance(statement, Store)}
     tensors = sorted(buffers(body), key=lambda t: (t.data is not None, t.name in written, t.name != nn.RESULT, t.name))
-    taken: set[str] = set()
-    names = {tensor: fresh_name(tensor.name, taken) for tensor in tensors}
+    names = parameter_names(tensors)
     parameters = tuple(
         f"{'const ' * (t.name not in written)}{c_type(t.element)} *{'restrict ' * (t.name not in overlapping)}{name}"
         for t, name in names.items()
     )
-    printer = _FunctionPrinter(prelude, names)
+    printer = FunctionPrinter(prelude, names)
     printer.block(body, "  ")
     return Function(parameters, "\n".join(printer.lines)), tensors

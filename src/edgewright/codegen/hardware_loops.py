@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from edgewright.analysis.meaning import inputs_of
 from edgewright.codegen.expressions import ExpressionPrinter
 from edgewright.codegen.prelude import assembly, c_type
-from edgewright.describe.chip import POST_INCREMENT
-from edgewright.describe.tracing import DESTINATION
+from edgewright.describe.core import POST_INCREMENT
+from edgewright.describe.instructions import DESTINATION
 from edgewright.ir.loops import Code, For, Let, Update
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Tensor, place_of

@@ -1,6 +1,6 @@
 """The generated library's header."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,8 +43,20 @@ def _describe(port: Port, macro: str) -> list[str]:
     return lines
 
 
-def header(name: str, target: str, ports: Sequence[Port], arena_bytes: int, layers: int, stack_bytes: int) -> str:
+def header(
+    name: str,
+    target: str,
+    ports: Sequence[Port],
+    arena_bytes: int,
+    layers: int,
+    stack_bytes: int,
+    sections: Mapping[str, int],
+) -> str:
     macro = name.upper()
+    others = "".join(
+        f"#define {macro}_{memory.upper()}_BYTES {size} /* scratch in {memory}: the section .bss.{name}_{memory} */\n"
+        for memory, size in sections.items()
+    )
     described = "\n".join(
         line for port in ports for line in (*_describe(port, f"{macro}_{port.identifier.upper()}"), "")
     )
@@ -63,7 +75,7 @@ extern "C" {{
 #define {macro}_STATE_BYTES 0 /* kept between calls */
 #define {macro}_ARENA_BYTES {max(arena_bytes, 1)} /* scratch: free between calls, so models can share it */
 #define {macro}_STACK_BYTES {stack_bytes} /* the most that {name}_run takes, when built with optimisation */
-#define {macro}_LAYERS {layers}
+{others}#define {macro}_LAYERS {layers}
 #define {macro}_OK 0
 
 {described}

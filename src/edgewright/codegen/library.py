@@ -7,18 +7,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from edgewright.codegen.constants import Constant
+from edgewright.codegen.drivers import Drivers
 from edgewright.codegen.expressions import held_as
 from edgewright.codegen.functions import Function, print_function
 from edgewright.codegen.header import Port, header, run_signature
 from edgewright.codegen.names import Identifiers, in_comment
+from edgewright.codegen.port import port_header, port_macro
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.chip import Chip
+from edgewright.describe.transports import Extern
 from edgewright.ir import nn
-from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import interface, main_function
-from edgewright.ir.layers import LayerOp, layers, root_of
+from edgewright.ir.graph import interface
+from edgewright.ir.layers import LayerOp, layers, module_fact, placed_in, root_of
 from edgewright.ir.loops import Let, statements
 from edgewright.ir.tensors import Tensor
+
+Place = tuple[str, int | None]  # a caller's pointer, or a block of bytes and an offset in it
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,21 @@ class Library:
     stack_bound: int  # from the locals of the largest layer; a toolchain can do better
     instructions: tuple[str, ...]
     sources: dict[str, str]
+    sections: dict[str, int]  # bytes of each other memory that holds tensors
+    by_hand: tuple[str, ...]  # the experts' functions that it calls
 
     def header(self, stack_bytes: int) -> str:
-        return header(self.name, self.target, self.ports, self.arena_bytes, self.layers, stack_bytes)
+        return header(self.name, self.target, self.ports, self.arena_bytes, self.layers, stack_bytes, self.sections)
 
 
 class _LibraryPrinter:
     def __init__(self, module: ModuleOp, chip: Chip, name: str) -> None:
         self.name, self.macro, self.core = name, name.upper(), chip.core
-        self.prelude = Prelude(chip.core)
+        self.prelude, self.chip = Prelude(chip.core), chip
+        self.drivers = Drivers(name, chip, self.prelude)
+        self.alignments = dict(module_fact(module, "alignments", ()))
+        sizes = dict(module_fact(module, "memory_bytes", ()))
+        self.sections = {memory: sizes[memory] for layer in layers(module) for memory, _ in placed_in(layer).values()}
         self.functions: dict[Function, tuple[str, list[str]]] = {}
         self.constants: dict[tuple[object, ...], Constant] = {}
         identifiers = Identifiers(name)
@@ -52,34 +62,42 @@ class _LibraryPrinter:
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
 
-    def _buffer(self, value: SSAValue) -> str | int:
-        """The caller's pointer, or an offset in the arena."""
+    def _own_places(self, layer: LayerOp) -> dict[str, Place]:
+        elsewhere = {name: (f"{self.name}_memory_{memory}", at) for name, (memory, at) in placed_in(layer).items()}
+        return {name: ("arena", offset) for name, offset in layer.fact("offsets", ())} | elsewhere
+
+    def _buffer(self, value: SSAValue) -> Place:
         root = root_of(value)
         if root in self.callers:
-            return self.callers[root]
+            return self.callers[root], None
         assert isinstance(root.owner, LayerOp)
-        return int(dict(root.owner.fact("offsets", ()))[nn.RESULT])
+        return self._own_places(root.owner)[nn.RESULT]
 
-    def _argument(self, tensor: Tensor, places: dict[str, str | int], number: int) -> str:
+    def _argument(self, tensor: Tensor, places: dict[str, Place], layer: LayerOp, number: int) -> str:
         if tensor.data is not None:
             name = f"{self.name}_{tensor.name}_{number}_{len(self.constants)}"
-            return self.constants.setdefault((tensor.data, tensor.element), Constant(name, tensor, self.core)).reference
-        place = places[tensor.name]
-        self.used.add(place if isinstance(place, str) else "arena")
-        return place if isinstance(place, str) else f"({c_type(tensor.element)} *)((char *)arena + {place})"
+            constant = Constant(name, tensor, self.core, dict(layer.fact("stored", ())).get(tensor.name))
+            return self.constants.setdefault((tensor.data, tensor.element, constant.memory), constant).reference
+        block, offset = places[tensor.name]
+        self.used.add(block)
+        cast = "" if self.chip.is_system else f"({c_type(tensor.element)} *)"
+        return block if offset is None else f"{cast}((char *){block} + {offset})"
 
     def call(self, number: int, layer: LayerOp) -> list[str]:
-        places: dict[str, str | int] = dict(layer.fact("offsets", ()))
+        places = self._own_places(layer)
         places |= {nn.input_name(position): self._buffer(value) for position, value in enumerate(layer.inputs)}
         places[nn.RESULT] = self._buffer(layer.result)
         overlapping = {name for name, place in places.items() if place == places[nn.RESULT]}
-        function, tensors = print_function(layer.body, self.prelude, overlapping if len(overlapping) > 1 else set())
+        if self.chip.is_system:
+            function, tensors = self.drivers.function(layer.body)
+        else:
+            function, tensors = print_function(layer.body, self.prelude, overlapping if len(overlapping) > 1 else set())
         shapes = ", ".join(str(nn.operand_of(value)) for value in layer.inputs)
         title = in_comment(" + ".join(nn.sources_of(layer)))
         name, titles = self.functions.setdefault(function, (f"layer_{number}", []))
         titles.append(f"{title}: {shapes or 'constants'} -> {nn.operand_of(layer.result)}")
         titles += [f"  {in_comment(choice)}" for choice in layer.fact("chosen", ()) if len(titles) == 1]
-        arguments = ", ".join(self._argument(tensor, places, number) for tensor in tensors)
+        arguments = ", ".join(self._argument(tensor, places, layer, number) for tensor in tensors)
         return [f"  {self.macro}_BEFORE_LAYER({number}); /* {title} */", _wrapped(f"  {name}({arguments});", "    ")]
 
     def _opening(self, summary: str) -> str:
@@ -89,11 +107,24 @@ class _LibraryPrinter:
         extensions = self.core.vectors.extensions if self.core.vectors else ()
         attributes = ", ".join(["noinline", *[f'target("{",".join(extensions)}")'] * bool(extensions)])
         parts = [
-            self._opening("One function a layer; layers of one shape share theirs."),
+            self._opening("One function a layer; layers of one shape share theirs.")
+            + f'#include "{self.name}_port.h"\n' * self.chip.is_system,
             self.prelude.text() + "\n",
             _attribute_macro("EW_LAYER", attributes),
             *(f"extern {constant.declaration};" for constant in self.constants.values()),
+            *self.drivers.by_hand.values(),
         ]
+        for memory in self.sections:
+            where = f'section(".bss.{self.name}_{memory}"), aligned({self.alignments[memory]})'
+            parts.append(
+                f"__attribute__(({where})) char {self.name}_memory_{memory}[{self.macro}_{memory.upper()}_BYTES];"
+            )
+        parts += [
+            f"\n{_wrapped(f'{signature} {{', '    ')}\n{body}\n}}" for signature, body in self.drivers.definitions()
+        ]
+        if self.chip.is_system:
+            power = port_macro(self.name, "power")
+            calls = [f"  {power}(1);", *calls, f"  {power}(0);"]
         for function, (name, titles) in self.functions.items():
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
             parts.append("\n/* " + "\n * ".join(titles) + f" */\n{signature}\n{function.body}\n}}")
@@ -109,13 +140,14 @@ class _LibraryPrinter:
         return "\n".join(parts)
 
     def weights(self) -> str:
-        alignment = self.core.vectors.bits // 8 if self.core.vectors else 4
+        alignment = self.core.vectors.bits // 8 if self.core.vectors else max(self.alignments.values(), default=4)
         # Portable code reads element by element, and a small alignment would undercut what some ABIs promise.
         aligning = self.core.isa != "c99"
         parts = [_attribute_macro("EW_ALIGNED", f"aligned({alignment})")] * aligning
         for constant in self.constants.values():
             aligned = "EW_ALIGNED " * (aligning and constant.tensor.element.bits < alignment * 8)
-            head = f"{self.macro}_WEIGHTS_SECTION {aligned}{constant.declaration} = {{"
+            section = f'__attribute__((section(".rodata.{self.name}_{constant.memory}")))' if constant.memory else ""
+            head = f"{section or f'{self.macro}_WEIGHTS_SECTION'} {aligned}{constant.declaration} = {{"
             parts.append(f"{head}\n{constant.initialiser(self.prelude)}\n}};")
         opening = self._opening("Constants, in the order in which the code reads them.")
         return "\n".join([opening + self.prelude.includes_for_constants(), *parts, ""])
@@ -142,16 +174,21 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
     printer, ordered = _LibraryPrinter(module, chip, name), list(layers(module))
     calls = [line for number, layer in enumerate(ordered) for line in printer.call(number, layer)]
     sources = {f"{name}_weights.c": printer.weights(), f"{name}.c": printer.code(calls)}
-    arena = main_function(module).attributes["arena_bytes"]
-    assert isinstance(arena, Plain)
+    if chip.is_system:
+        sources[f"{name}_port.h"] = port_header(name, chip)
+    for unit in (unit for unit in chip.units if unit.name in printer.drivers.units):
+        if isinstance(unit.transport, Extern):
+            sources[f"{name}_kernels_{unit.name}.c"] = unit.transport.source
     return Library(
         name=name,
         target=chip.name,
         ports=printer.ports,
-        arena_bytes=arena.data,
-        constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values()),
+        arena_bytes=module_fact(module, "arena_bytes", 0),
+        constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values() if not constant.memory),
         layers=len(ordered),
         stack_bound=max(map(_stack_bound, ordered)),
         instructions=tuple(sorted(printer.prelude.used)),
         sources=sources,
+        sections=printer.sections,
+        by_hand=tuple(printer.drivers.by_hand),
     )

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from edgewright.analysis.meaning import inputs_of
-from edgewright.describe.chip import MISALIGNED_ACCESS, Core
-from edgewright.describe.tracing import DESTINATION
-from edgewright.describe.units import Command, Intrinsic
+from edgewright.describe.core import MISALIGNED_ACCESS, Core
+from edgewright.describe.instructions import DESTINATION, Command, Intrinsic
 from edgewright.ir.elements import Element, i32
 
 _MACROS = {
@@ -34,7 +33,7 @@ def assembly(command: Command, registers: dict[str, str], immediates: Sequence[i
     assert command.encoding is not None
     bits = command.encoding.bits
     for operand, value in zip(command.immediates.values(), immediates, strict=True):
-        bits |= value << operand.position & operand.mask
+        bits |= value << operand.bit & operand.mask
     rs1, rs2 = registers.get("rs1", "x0"), registers.get("rs2", f"x{bits >> 20 & 31}")
     return f".insn r 0x{bits & 127:02x}, {bits >> 12 & 7}, 0x{bits >> 25:02x}, {registers[DESTINATION]}, {rs1}, {rs2}"
 

@@ -1,25 +1,18 @@
-"""The language in which a chip is described. See docs/chips.md."""
+"""The language in which a chip is described. See docs/descriptions.md; what it does not list is private."""
 
-from edgewright.describe.chip import (
-    HARDWARE_LOOPS,
-    MISALIGNED_ACCESS,
-    POST_INCREMENT,
-    Chip,
-    Core,
-    Energy,
-    KiB,
-    Memory,
-    MiB,
-    Timing,
-    Vectors,
-)  # fmt: skip
-from edgewright.describe.fields import Reg, f32, i, i4, i8, i16, i32, u, u4, u8, u16, u32
-from edgewright.describe.symbols import maximum, minimum, sat, shift, where, wrap
-from edgewright.describe.tracing import Max, Sum, axis, cost
-from edgewright.describe.units import Insn, Intrinsic, Unit
+from edgewright.describe.chip import Barrier, Chip
+from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, POST_INCREMENT, Core, Energy, Timing, Vectors
+from edgewright.describe.fields import Const, OneOf, Reg, f32, i, i4, i8, i16, i32, u, u4, u8, u16, u32
+from edgewright.describe.instructions import Insn, Intrinsic
+from edgewright.describe.memory import KiB, Memory, MiB
+from edgewright.describe.symbols import ceildiv, maximum, minimum, sat, shift, where, wrap
+from edgewright.describe.tracing import Max, Sum, axis, cost, require
+from edgewright.describe.transports import Extern, Hwpe, Mmio, Poll, Queue, Transport, Write
+from edgewright.describe.units import Unit
 
 __all__ = [
-    "HARDWARE_LOOPS", "MISALIGNED_ACCESS", "POST_INCREMENT", "Chip", "Core", "Energy", "Insn", "Intrinsic", "KiB",
-    "Max", "Memory", "MiB", "Reg", "Sum", "Timing", "Unit", "Vectors", "axis", "cost", "f32", "i", "i4", "i8", "i16",
-    "i32", "maximum", "minimum", "sat", "shift", "u", "u4", "u8", "u16", "u32", "where", "wrap",
+    "HARDWARE_LOOPS", "MISALIGNED_ACCESS", "POST_INCREMENT", "Barrier", "Chip", "Const", "Core", "Energy", "Extern",
+    "Hwpe", "Insn", "Intrinsic", "KiB", "Max", "Memory", "MiB", "Mmio", "OneOf", "Poll", "Queue", "Reg", "Sum",
+    "Timing", "Transport", "Unit", "Vectors", "Write", "axis", "ceildiv", "cost", "f32", "i", "i4", "i8", "i16", "i32",
+    "maximum", "minimum", "require", "sat", "shift", "u", "u4", "u8", "u16", "u32", "where", "wrap",
 ]  # fmt: skip

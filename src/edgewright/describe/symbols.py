@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from edgewright.describe.fields import plain
 from edgewright.errors import TargetError
 from edgewright.ir import scalar
@@ -55,14 +57,22 @@ class Symbol:
             "& and | in place of `and` and `or`, and minimum or maximum in place of min or max"
         )
 
+    def __index__(self) -> int:
+        raise TargetError("a symbolic value is not known yet: loop over it with axis(…), or make its field a OneOf")
+
+    def __pow__(self, _: object) -> "Symbol":
+        raise TargetError("there is no **: multiply, or write 1 << n for a power of two")
+
+    __rpow__ = __pow__
+
 
 Value = Symbol | int | float
 
 
 def unwrap(*values: object) -> list[Expr]:
     for value in values:
-        if not isinstance(value, Symbol | int | float):
-            raise TargetError("this is not a number: a register is used element by element, as in rs1[0]")
+        if not isinstance(value, Symbol | int | float | np.integer):
+            raise TargetError("this is not a number: a register or view is used element by element, as in rs1[0]")
     return [value._expr if isinstance(value, Symbol) else scalar.const(value) for value in values]
 
 
@@ -72,6 +82,12 @@ def minimum(a: Value, b: Value) -> Symbol:
 
 def maximum(a: Value, b: Value) -> Symbol:
     return Symbol(scalar.maximum(*unwrap(a, b)))
+
+
+def ceildiv(a: Value, b: Value) -> Symbol:
+    """`a` / `b`, rounded up."""
+    top, bottom = unwrap(a, b)
+    return Symbol((top + bottom - 1) // bottom)
 
 
 def where(condition: Value, a: Value, b: Value) -> Symbol:

@@ -1,63 +1,106 @@
-"""Running a command's body once on symbolic values, which leaves its meaning as kernels."""
+"""Running a command's body once on symbolic values: its axes, assignments, requirements and costs."""
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from edgewright.describe.fields import Immediate, Reg
+from edgewright.describe.checks import insist, is_amount, is_count
+from edgewright.describe.fields import Field
 from edgewright.describe.symbols import Symbol, Value, unwrap
 from edgewright.errors import TargetError
 from edgewright.ir import scalar
-from edgewright.ir.kernel import Kernel, assign
-from edgewright.ir.scalar import Expr, Kind, lift, wrap
-from edgewright.ir.tensors import Tensor
-from edgewright.ir.traverse import Linear, walk
+from edgewright.ir.elements import Element
+from edgewright.ir.kernel import Kernel
+from edgewright.ir.scalar import ZERO, Expr, Kind, lift, wrap
+from edgewright.ir.traverse import Linear, reads
 
-DESTINATION = "rd"
+_MAX_EXTENT = 1 << 24
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A view of a memory. `offset` is in bytes and `strides` in elements; a masked read keeps inside `bounds`."""
+
+    memory: str
+    element: Element
+    offset: Expr
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    bounds: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    holds: Expr
+    reason: str
+    origin: str = field(repr=False)
 
 
 @dataclass
 class Trace:
-    axes: list[Expr] = field(default_factory=list)
-    kernels: list[Kernel] = field(default_factory=list)
-    pj: float | None = None
-    cycles: int = 1
+    """An axis's own extent is only a bound: `extents` has it in terms of the fields."""
 
-    @property
-    def points(self) -> int:
-        """The size of the loop nest: every axis that the meaning uses."""
-        used = set(walk(*(part for kernel in self.kernels for part in (kernel.value, *kernel.index))))
-        points = 1
-        for index in self.axes:
-            points *= index.extent if index in used else 1
-        return points
+    extents: dict[Expr, Expr] = field(default_factory=dict)
+    lanes: dict[Expr, int] = field(default_factory=dict)
+    views: dict[Layout, str] = field(default_factory=dict)
+    widths: dict[str, int] = field(default_factory=dict)  # of each memory that is used, and its energy
+    memory_pj: dict[str, float] = field(default_factory=dict)
+    kernels: list[Kernel] = field(default_factory=list)
+    requirements: list[Requirement] = field(default_factory=list)
+    pj: float | None = None
+    extra_pj: float = 0
+    cycles: Expr | None = None
+    setup: Expr = ZERO
 
 
 _TRACE: ContextVar[Trace] = ContextVar("trace")
 
 
-def _current(what: str) -> Trace:
+@contextmanager
+def tracing() -> Iterator[Trace]:
+    token = _TRACE.set(traced := Trace())
+    try:
+        yield traced
+    finally:
+        _TRACE.reset(token)
+
+
+def current(what: str) -> Trace:
     try:
         return _TRACE.get()
     except LookupError:
         raise TargetError(f"{what} belongs inside the body of a command") from None
 
 
-def axis(extent: int, lanes: int | None = None) -> Symbol:
-    """An index from 0 to `extent` - 1. A core's instruction does all of its `lanes` at once."""
-    trace = _current("axis()")
-    if not isinstance(extent, int) or not 1 <= extent <= 64:
-        raise TargetError(f"an axis of an instruction has a fixed extent from 1 to 64, not {extent!r}")
-    if lanes not in (None, extent):
-        raise TargetError(f"an instruction has all {extent} lanes; if it takes longer, say so with cost(cycles=…)")
-    trace.axes.append(scalar.axis(f"a{len(trace.axes)}", extent))
-    return Symbol(trace.axes[-1])
+def field_value(name: str, operand: Field) -> Expr:
+    return scalar.var(name, Kind(operand.element.lo, operand.element.hi))
+
+
+def of_fields(value: object, what: str) -> Expr:
+    """A whole number that depends on nothing but the command's fields."""
+    (expr,) = unwrap(value)
+    insist(not expr.real, f"{what} must be a whole number: divide with // or ceildiv")
+    insist(not expr.free and not reads(expr), f"{what} may depend on the command's fields, not on axes or memory")
+    return expr
+
+
+def axis(extent: Value, lanes: int = 1) -> Symbol:
+    """An index from 0 to `extent` - 1, of which a unit does `lanes` values in one cycle."""
+    trace, size = current("axis()"), of_fields(extent, "an axis's extent")
+    insist(size.hi >= 1, f"an axis needs a positive extent, not {size.hi}")
+    insist(is_count(lanes, 1, _MAX_EXTENT), f"lanes is a positive whole number, not {lanes!r}")
+    index = scalar.axis(f"a{len(trace.extents)}", size.hi if size.op == "const" else min(size.hi + 1, _MAX_EXTENT))
+    trace.extents[index], trace.lanes[index] = size, lanes
+    return Symbol(index)
 
 
 def _axes(axes: Symbol | Sequence[Symbol]) -> list[Expr]:
     listed = unwrap(*axes) if isinstance(axes, list | tuple) else unwrap(axes)
-    if not all(index.op == "axis" for index in listed):
-        raise TargetError("the first argument is the axis to fold over, as in Sum(k, a[k] * b[k])")
+    folds = all(index.op == "axis" for index in listed)
+    insist(folds, "the first argument is the axis to fold over, as in Sum(k, a[k] * b[k])")
     return listed
 
 
@@ -69,65 +112,31 @@ def Max(axes: Symbol | Sequence[Symbol], term: Value) -> Symbol:
     return Symbol(scalar.reduce("max", _axes(axes), *unwrap(term)))
 
 
-def cost(*, pj: float | None = None, cycles: int = 1) -> None:
-    """Energy for each point of the loop nest, on top of that of any instruction, and the cycles that it takes."""
-    trace = _current("cost()")
-    if not isinstance(cycles, int) or not 1 <= cycles <= 10_000 or not 0 <= (pj or 0) <= 10_000:
-        raise TargetError("cost takes whole cycles from 1 to 10,000, and an energy from 0 to 10,000 pJ")
-    trace.pj, trace.cycles = pj, cycles
+def require(condition: Value, reason: str) -> None:
+    """A rule for the fields. The compiler keeps it, and the simulator stops a program that breaks it."""
+    trace, caller = current("require()"), sys._getframe(1)
+    holds = of_fields(condition, "a requirement")
+    insist(isinstance(reason, str), 'require takes a condition and a reason: require(n % 4 == 0, "it reads words")')
+    trace.requirements.append(Requirement(holds, reason, f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"))
 
 
-class _Register:
-    def __init__(self, name: str, reg: Reg) -> None:
-        self._tensor = Tensor(name, reg.shape, reg.element)
-
-    def _index(self, index: Value | tuple[Value, ...]) -> tuple[Expr, ...]:
-        name, shape = self._tensor.name, self._tensor.shape
-        parts = index if isinstance(index, tuple) else (index,)
-        if len(parts) != len(shape) or not all(isinstance(part, Symbol | int) for part in parts):
-            raise TargetError(f"{name} has shape {shape}, so it takes {len(shape)} integer index(es)")
-        positions = tuple(map(lift, unwrap(*parts)))
-        for position, extent in zip(positions, shape):
-            if position.lo < 0 or position.hi >= extent:
-                raise TargetError(
-                    f"an index of {name} runs from {position.lo} to {position.hi}, outside 0 to {extent - 1}"
-                )
-        return positions
-
-    def __getitem__(self, index: Value | tuple[Value, ...]) -> Symbol:
-        return Symbol(self._tensor[self._index(index)])
-
-    def __setitem__(self, index: Value | tuple[Value, ...], value: Value) -> None:
-        trace, tensor, positions = _current("an assignment"), self._tensor, self._index(index)
-        if tensor.name != DESTINATION:
-            raise TargetError(f"an instruction writes only {DESTINATION}, not {tensor.name}")
-        result = lift(unwrap(value)[0], tensor.element.real)
-        if result.real != tensor.element.real:
-            raise TargetError(f"{tensor.name} holds {tensor.element}, and this value is of the other kind")
-        if not result.real and Linear.of(result).terms.get(tensor[positions]) == 1:
-            result = wrap(tensor.element, result)  # += wraps
-        if not result.fits(tensor.element):
-            narrow = f"wrap({tensor.element}, …) or sat({tensor.element}, …)"
-            raise TargetError(
-                f"the value spans {result.lo} to {result.hi}, more than {tensor.name} holds: use {narrow}"
-            )
-        axes = [index for index in trace.axes if any(index in position.free for position in positions)]
-        if not result.free.issubset(axes) or not all(position.constant for position in positions):
-            raise TargetError(f"each element of {tensor.name} needs one value: fold other axes with Sum or Max")
-        trace.kernels.append(assign(axes, tensor, positions, result))
+def cost(*, pj: float | None = None, cycles: Value | None = None, setup: Value = 0, extra_pj: float = 0) -> None:
+    """`pj` is for each point of the axes, and `extra_pj` for the command. `setup` cycles come before the others."""
+    trace = current("cost()")
+    insist(is_amount(pj or 0) and is_amount(extra_pj), "an energy is a plain number of picojoules, 0 or more")
+    insist((pj or 0) <= 10_000 and extra_pj <= 1e9, "pj runs from 0 to 10,000, and extra_pj to 1e9")
+    trace.pj, trace.extra_pj, trace.setup = pj, extra_pj, of_fields(setup, "setup")
+    trace.cycles = None if cycles is None else of_fields(cycles, "cycles")
+    insist(trace.setup.hi >= 0 and (trace.cycles is None or trace.cycles.hi >= 1), "cycles are whole and positive")
 
 
-def immediate(name: str, operand: Immediate) -> Expr:
-    return scalar.var(name, Kind(operand.element.lo, operand.element.hi))
-
-
-def trace(body: Callable[..., object], operands: Mapping[str, Reg | Immediate]) -> Trace:
-    traced = Trace()
-    token = _TRACE.set(traced)
-    try:
-        body(**{n: _Register(n, o) if isinstance(o, Reg) else Symbol(immediate(n, o)) for n, o in operands.items()})
-    finally:
-        _TRACE.reset(token)
-    if not traced.kernels:
-        raise TargetError(f"the command writes nothing: assign to an element of {DESTINATION}, as in rd[0] = …")
-    return traced
+def stored(value: object, old: Expr, element: Element, name: str) -> tuple[Expr, bool]:
+    """What an assignment leaves in an element that held `old`, and whether it adds to that."""
+    result = lift(unwrap(value)[0], element.real)
+    insist(result.real == element.real, f"{name} holds {element}, and this value is of the other kind")
+    adds = not result.real and Linear.of(result).terms.get(old) == 1
+    result = wrap(element, result) if adds else result
+    if not result.fits(element):
+        narrow = f"wrap({element}, …) or sat({element}, …)"
+        raise TargetError(f"the value spans {result.lo} to {result.hi}, more than {name} holds: use {narrow}")
+    return result, adds

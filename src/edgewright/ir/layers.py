@@ -21,7 +21,7 @@ from xdsl.traits import Pure
 
 from edgewright.ir import nn, text
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import operations
+from edgewright.ir.graph import main_function, operations
 from edgewright.ir.loops import buffers
 
 
@@ -97,7 +97,17 @@ def root_of(value: SSAValue) -> SSAValue:
     return value
 
 
+def placed_in(layer: LayerOp) -> dict[str, tuple[str, int]]:
+    """The memory and the offset of each of a layer's buffers that is not in the arena."""
+    return {name: (memory, offset) for name, memory, offset in layer.fact("placed", ())}
+
+
+def module_fact(module: ModuleOp, name: str, default: Any) -> Any:
+    found = main_function(module).attributes.get(name)
+    return found.data if isinstance(found, Plain) else default
+
+
 def scratch_of(layer: LayerOp) -> dict[str, int]:
-    """The bytes of each buffer that a lowered layer keeps to itself."""
-    shared = {nn.RESULT, *map(nn.input_name, range(len(layer.inputs)))}
+    """The bytes of each buffer in the arena that a lowered layer keeps to itself."""
+    shared = {nn.RESULT, *map(nn.input_name, range(len(layer.inputs))), *placed_in(layer)}
     return {t.name: t.nbytes for t in buffers(layer.body) if t.data is None and t.name not in shared}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from edgewright.ir.scalar import Expr
+from edgewright.ir.scalar import ZERO, Expr
 from edgewright.ir.tensors import Tensor, place_of
-from edgewright.ir.traverse import loads
+from edgewright.ir.traverse import loads, walk
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,45 @@ class Store:
     packed: bool = False
 
 
-Code = For | If | Let | Update | Store
+@dataclass(frozen=True)
+class Launch:
+    """Start a unit's job, with a value for each of its fields. `tokens` are the bits that a queue's protocol adds."""
+
+    unit: str
+    job: str
+    fields: tuple[Expr, ...]
+    tokens: Expr = ZERO
+
+
+@dataclass(frozen=True)
+class Await:
+    unit: str
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A task's `tensor` starts `offset` bytes into `buffer`, and `spacing` bytes further on for each next core."""
+
+    tensor: Tensor
+    buffer: Tensor
+    offset: Expr = ZERO
+    spacing: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    """Run `body` on as many cores at once as the axis `core` has values, and wait for them all."""
+
+    core: Expr
+    body: tuple[Code, ...]
+    pointers: tuple[Pointer, ...]
+
+
+Code = For | If | Let | Update | Store | Launch | Await | Task
 
 
 def statements(body: Sequence[Code]) -> Iterator[Code]:
+    """A task's body is a function of its own, and is left out."""
     for statement in body:
         yield statement
         if isinstance(statement, For | If):
@@ -65,8 +100,12 @@ def statements(body: Sequence[Code]) -> Iterator[Code]:
 
 def expressions(statement: Code) -> tuple[Expr, ...]:
     match statement:
-        case For():
+        case For() | Await():
             return ()
+        case Launch():
+            return (*statement.fields, statement.tokens)
+        case Task():
+            return tuple(pointer.offset for pointer in statement.pointers)
         case If():
             return (statement.condition,)
         case Store():
@@ -77,5 +116,28 @@ def expressions(statement: Code) -> tuple[Expr, ...]:
 def buffers(body: Sequence[Code]) -> list[Tensor]:
     """The tensors that the code touches, in order of first use."""
     everything = list(statements(body))
-    touched = [place_of(load)[0] for load in loads(*(expr for s in everything for expr in expressions(s)))]
-    return list(dict.fromkeys([*touched, *(s.tensor for s in everything if isinstance(s, Store))]))
+    roots = [expr for statement in everything for expr in expressions(statement)]
+    touched = [place_of(load)[0] for load in loads(*roots)] + [e.attr[0] for e in walk(*roots) if e.op == "address"]
+    touched += [statement.tensor for statement in everything if isinstance(statement, Store)]
+    touched += [pointer.buffer for task in everything if isinstance(task, Task) for pointer in task.pointers]
+    return list(dict.fromkeys(touched))
+
+
+def map_code(body: Sequence[Code], change: Callable[[Code], Code]) -> tuple[Code, ...]:
+    """Apply `change` to each statement that holds no others. To it, a task is one statement."""
+
+    def changed(statement: Code) -> Code:
+        match statement:
+            case For():
+                return replace(statement, body=map_code(statement.body, change))
+            case If(condition, then, otherwise):
+                return If(condition, map_code(then, change), map_code(otherwise, change))
+        return change(statement)
+
+    return tuple(map(changed, body))
+
+
+def nested(axes: Sequence[Expr], body: Sequence[Code]) -> list[Code]:
+    for index in reversed(axes):
+        body = [For(index, tuple(body))] if index.extent > 1 else body
+    return list(body)

@@ -6,6 +6,7 @@ so `is` compares them and common subexpressions cost nothing to find.
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -343,7 +344,7 @@ def reduce(kind: ReductionKind, axes: Sequence[Expr], *values: Value, ordered: b
     result = terms[-1]
     if not axes:
         return result
-    count = int(np.prod([a.extent for a in axes])) if kind == "sum" else 1
+    count = math.prod(a.extent for a in axes) if kind == "sum" else 1
     attr = Reduction(kind, len(axes), ordered or len(terms) > 1)
     return node("reduce", (*axes, *terms), attr, Kind(result.lo * count, result.hi * count, result.real))
 

@@ -134,6 +134,11 @@ def word(tensor: Tensor, offset: Value, element: Element) -> Expr:
     return node("word", (place,), (tensor, element), Kind(i32.lo, i32.hi, lanes=place.lanes), constant=False)
 
 
+def address_of(tensor: Tensor, lo: int, hi: int) -> Expr:
+    """Where a tensor starts, which only the linker knows: somewhere from `lo` to `hi`."""
+    return node("address", (), (tensor, lo, hi), Kind(lo, hi), constant=False)
+
+
 def place_of(load: Expr) -> tuple[Tensor, Expr]:
     """The tensor and the offset of a word, or of a read."""
     return (load.attr[0], load.args[0]) if load.op == "word" else (load.attr, load.attr.offset(index_of(load)))

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from edgewright.ir import kernel, loops, scalar, tensors
 from edgewright.ir.elements import Element
@@ -21,7 +21,7 @@ _INFIX: dict[str, tuple[str, type[ast.AST]]] = {
     "lt": ("<", ast.Lt), "le": ("<=", ast.LtE), "eq": ("==", ast.Eq),
 }  # fmt: skip
 _OPERATION = {syntax: op for op, (_, syntax) in _INFIX.items()}
-_RECORDS = (kernel.Kernel, kernel.Steps, kernel.Blocking, loops.For, loops.If, loops.Let, loops.Update, loops.Store)
+_RECORDS: tuple[type[Any], ...] = (kernel.Kernel, kernel.Steps, kernel.Blocking, loops.Pointer, *get_args(loops.Code))
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{record.__name__: record for record in (*_RECORDS, Tensor)},
     **{op: lambda *args, op=op, by=None: scalar.apply(op, *args, attr=by) for op in PRIMITIVES},
@@ -30,6 +30,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "lane": scalar.lane,
     "var": lambda name, *kind: scalar.var(name, Kind(*kind)),
     "call": lambda *args, by: scalar.call(by[0], [lift(arg) for arg in args], Kind(*by[1:])),
+    "address": lambda by: tensors.address_of(*by),
     "word": lambda offset, by: tensors.word(by[0], offset, by[1]),
     "masked": lambda guard, outside, *index, by: tensors.read(by, index, guard, outside),
     "reduce": lambda *args, by: scalar.reduce(by[0], args[: by[1]], *args[by[1] :], ordered=by[2]),
@@ -80,7 +81,7 @@ class _Writer:
     def _expression(self, expr: Expr) -> str:
         if expr.op == "const":
             return repr(expr.attr)
-        if not expr.args:
+        if not expr.args and expr.op != "address":
             return self._declare(expr, "lanes" if expr.op == "lane" else f"{expr.name}_", f"{expr.op}{expr.attr}")
         args = [self.text(arg) for arg in expr.args]
         if expr.op in _INFIX:
@@ -140,6 +141,6 @@ def _value(syntax: ast.expr, names: dict[str, Any]) -> Any:
 
 def _field(keyword: ast.keyword, names: dict[str, Any]) -> Any:
     value = _value(keyword.value, names)
-    if keyword.arg == "index":
+    if keyword.arg in ("index", "fields"):
         return tuple(map(lift, value))
-    return lift(value) if keyword.arg in ("value", "offset", "condition") else value
+    return lift(value) if keyword.arg in ("value", "offset", "condition", "tokens") else value

@@ -34,13 +34,13 @@ class MapToInstructions(ModulePass):
         for layer, site in sites(op, self.repertoire):
             tensors = sum(nn.operand_of(value).tensor.nbytes for value in (*layer.inputs, layer.result))
             budget = _NATIVE_SCRATCH if site.core.vectors else max(_LEAST_SCRATCH, tensors // _SCRATCH_SHARE)
-            mapper = _Mapper(site, budget, tensor_names(layer.body))
+            mapper = Mapper(site, budget, tensor_names(layer.body))
             layer.body = map_kernels(layer.body, mapper.map)
             if mapper.chosen:
                 layer.record(chosen=list(dict.fromkeys(mapper.chosen)), refused=list(dict.fromkeys(mapper.refused)))
 
 
-class _Mapper:
+class Mapper:
     def __init__(self, site: Site, budget: int, names: set[str]) -> None:
         self.site, self.budget, self.names = site, budget, names
         self.chosen: list[str] = []

@@ -1,7 +1,7 @@
 """Any costly function of one 8-bit value becomes a table."""
 
 from edgewright.analysis.work import operations
-from edgewright.describe.chip import Core
+from edgewright.describe.core import Core
 from edgewright.ir.evaluate import evaluate
 from edgewright.ir.scalar import Expr, axis
 from edgewright.ir.tensors import Tensor

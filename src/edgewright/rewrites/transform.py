@@ -22,8 +22,8 @@ class Transform(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for layer in layers(op):
-            layer.body = map_kernels(layer.body, self._cheaper)
+            layer.body = map_kernels(layer.body, lambda kernel: [cheaper(kernel, self.repertoire)])
 
-    def _cheaper(self, kernel: Kernel) -> list[Kernel]:
-        value = tabulate(kernel.value, self.repertoire.core)
-        return [replace(kernel, value=narrow(value, kernel.axes, self.repertoire))]
+
+def cheaper(kernel: Kernel, repertoire: Repertoire) -> Kernel:
+    return replace(kernel, value=narrow(tabulate(kernel.value, repertoire.core), kernel.axes, repertoire))

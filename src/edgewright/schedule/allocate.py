@@ -8,11 +8,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from edgewright.describe.chip import Core
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import interface, main_function
-from edgewright.ir.layers import LayerOp, layers, root_of, scratch_of
+from edgewright.ir.layers import LayerOp, layers, placed_in, root_of, scratch_of
 
 
 @dataclass(eq=False)
@@ -61,7 +60,7 @@ class Allocate(ModulePass):
     """Share the arena between tensors that are not live together, and write results over inputs that end there."""
 
     name = "allocate"
-    core: Core
+    alignment: int
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ordered = list(layers(op))
@@ -71,14 +70,13 @@ class Allocate(ModulePass):
         scratch: list[dict[str, Buffer]] = []
         for time, layer in enumerate(ordered):
             scratch.append({name: Buffer(size, time, time) for name, size in scratch_of(layer).items()})
-            if layer.result not in callers:
+            if layer.result not in callers and nn.RESULT not in placed_in(layer):
                 size = nn.operand_of(layer.result).tensor.nbytes
                 ending = [held[root] for root in _overwritable(layer) if root in held and last_use[root] == time]
                 held[layer.result] = buffer = ending[0] if ending else Buffer(size, time, time)
                 buffer.size, buffer.last = max(buffer.size, size), last_use.get(layer.result, time)
-        alignment = self.core.vectors.bits // 8 if self.core.vectors else 8
         arena = place(
-            [*dict.fromkeys(held.values()), *(buffer for own in scratch for buffer in own.values())], alignment
+            [*dict.fromkeys(held.values()), *(buffer for own in scratch for buffer in own.values())], self.alignment
         )
         for layer, own in zip(ordered, scratch):
             placed = {**own, nn.RESULT: held[layer.result]} if layer.result in held else own

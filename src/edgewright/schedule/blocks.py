@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from edgewright.describe.chip import HARDWARE_LOOPS
+from edgewright.describe.core import HARDWARE_LOOPS
 from edgewright.ir.elements import i32
 from edgewright.ir.expand import expand
 from edgewright.ir.kernel import Kernel
@@ -146,6 +146,8 @@ class BlockWriter:
     def _reducing(self, reduction: Expr) -> list[Code]:
         block, kind = self.block, reduction.attr.kind
         whole, start = _with_start(self.kernel.value, reduction)
+        if self.dot and not reduction.real and not i32.holds(*_running(reduction, start)[:2]):
+            whole, start = reduction, ZERO  # the instruction's 32 bits have no room for this bias
         result = var("result", whole.kind)
         start, value = self._parameters(start, substitute(self.kernel.value, {whole: result}))
         loops, steps, terms = self._steps(reduction)

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from edgewright.analysis.instructions import Repertoire
 from edgewright.ir import nn
 from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, kernels
-from edgewright.ir.loops import Code, For, If
+from edgewright.ir.loops import Code, If, nested
 from edgewright.ir.scalar import ONE, Expr, axis
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, holds_data, live_reads, reductions, substitute
@@ -54,16 +54,10 @@ def lower(body: Sequence[Statement], site: Site, outer: tuple[Expr, ...], number
     code: list[Code] = []
     for statement in body:
         if isinstance(statement, Steps):
-            code += _nested([statement.axis], lower(statement.body, site, (*outer, statement.axis), numbers))
+            code += nested([statement.axis], lower(statement.body, site, (*outer, statement.axis), numbers))
         else:
             code += _branching(statement, site, outer, numbers) or _blocks(statement, site, outer, numbers)
     return code
-
-
-def _nested(axes: Sequence[Expr], body: Sequence[Code]) -> list[Code]:
-    for index in reversed(axes):
-        body = [For(index, tuple(body))] if index.extent > 1 else body
-    return list(body)
 
 
 def _ordered_axes(kernel: Kernel) -> list[Expr]:
@@ -87,7 +81,7 @@ def _branching(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Ite
         inner = replace(kernel, axes=tuple(axes[depth:]), value=substitute(kernel.value, {access: value}))
         return tuple(_blocks(inner, site, (*outer, *axes[:depth]), numbers))
 
-    return _nested(axes[:depth], [If(guard, branch(read(access.attr, index_of(access))), branch(outside_of(access)))])
+    return nested(axes[:depth], [If(guard, branch(read(access.attr, index_of(access))), branch(outside_of(access)))])
 
 
 class _Run(NamedTuple):
@@ -138,5 +132,5 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
         part = restrict(replace(kernel, axes=tuple(axes)), split)
         packed = blocking.packed and across.lanes > 1
         block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.used, packed)
-        code += _nested(part.axes, BlockWriter(block, site, numbers).code())
+        code += nested(part.axes, BlockWriter(block, site, numbers).code())
     return code

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.work import operations
-from edgewright.describe.chip import HARDWARE_LOOPS
+from edgewright.describe.core import HARDWARE_LOOPS
 from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps
 from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of

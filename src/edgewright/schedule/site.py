@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.analysis.instructions import Repertoire
-from edgewright.describe.chip import MISALIGNED_ACCESS, Core
+from edgewright.describe.core import MISALIGNED_ACCESS, Core
 from edgewright.ir import nn
 from edgewright.ir.graph import interface
 from edgewright.ir.layers import LayerOp, layers, root_of

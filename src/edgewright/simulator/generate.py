@@ -6,10 +6,12 @@ from pathlib import Path
 
 from edgewright.codegen.expressions import ExpressionPrinter, bare
 from edgewright.codegen.prelude import Prelude, c_type
-from edgewright.describe.chip import HARDWARE_LOOPS, MISALIGNED_ACCESS, Core
+from edgewright.describe.chip import Barrier, Chip
+from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, Core
 from edgewright.ir.elements import i32
 from edgewright.ir.expand import expand
 from edgewright.ir.scalar import ZERO, Expr, wrap
+from edgewright.simulator.jobs import jobs_source
 from edgewright.simulator.rows import Operation, Row
 from edgewright.simulator.table import instruction_table
 
@@ -63,7 +65,12 @@ def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
     return f"if ((word & 0x{row.encoding.mask:x}) == 0x{row.encoding.bits:x}) {{ {' '.join(lines)} return; }}"
 
 
-def _settings(core: Core) -> Iterator[str]:
+def _settings(chip: Chip) -> Iterator[str]:
+    core, barrier = chip.core, chip.barrier or Barrier(0)
+    yield f"#define IS_SYSTEM {int(chip.is_system)}"
+    yield f"#define HAS_BARRIER {int(chip.barrier is not None)}"
+    yield f"#define BARRIER_ADDRESS {barrier.address}u"
+    yield f"#define BARRIER_CYCLES {barrier.cycles}"
     for name, value in vars(core.cycles).items():
         yield f"#define CYCLES_{name.upper()} {value}"
     yield f"#define HAS_COMPRESSED {int(core.has_extension('c'))}"
@@ -72,7 +79,8 @@ def _settings(core: Core) -> Iterator[str]:
     yield f"#define HAS_MISALIGNED_ACCESS {int(MISALIGNED_ACCESS in core.features)}"
 
 
-def interpreter_sources(core: Core) -> dict[str, str]:
+def interpreter_sources(chip: Chip) -> dict[str, str]:
+    core = chip.core
     rows, prelude = instruction_table(core), Prelude(core)
     operations = {row.operation.name: row.operation for row in rows}
     numbers = {name: number for number, name in enumerate(operations)}
@@ -80,9 +88,11 @@ def interpreter_sources(core: Core) -> dict[str, str]:
         "decoder.h": "\n".join(_decoder(row, numbers[row.operation.name], core, prelude) for row in rows),
         "handlers.h": "\n".join(_handler(operation, prelude) for operation in operations.values()),
         "labels.h": ", ".join(f"&&do_{name}" for name in operations),
-        "core.h": "\n".join([prelude.text(), *_settings(core)]),
+        "jobs.h": jobs_source(chip, prelude),
+        "core.h": "\n".join([prelude.text(), *_settings(chip)]),
     }
     written = {
-        name: Path(__file__).with_name(name).read_text("utf-8") for name in ("machine.c", "machine.h", "floats.h")
+        name: Path(__file__).with_name(name).read_text("utf-8")
+        for name in ("machine.c", "machine.h", "floats.h", "units.h")
     }
     return {name: text + "\n" for name, text in (generated | written).items()}

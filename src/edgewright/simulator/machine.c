@@ -2,6 +2,7 @@
 #include "core.h"
 #include "floats.h"
 #include "machine.h"
+#include "units.h"
 
 enum { UNDEFINED, BREAKPOINT, FIRST_KIND };
 enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, NOT_IN_LOOPS = 8, LOOP_CHECKED = 16 };
@@ -93,6 +94,14 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
   return number == 1 ? &m->flags : number == 2 ? &m->rounding : number == 0x300 ? &m->status : 0;
 }
 
+static inline int is_owned(System *s, const Owner *owners, int count, int writes) {
+  uint32_t other = rival(&s->knowledge, owners, writes);
+  if (!other) other = rival(&s->knowledge, owners + count - 1, writes);
+  if (other) s->fault_detail = other & 15;
+  return other != 0;
+}
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define STOP(reason) do { stop = reason; goto stopped; } while (0)
 /* The instruction is taken back, so that it neither counts nor has happened. */
 #define STOP_BEFORE(reason) do { \
@@ -109,7 +118,7 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
                                         pc = op->pc, next_pc = op->pc + 2 * op->size
 #define NEXT do { \
     op += op->size; \
-    if (HAS_HARDWARE_LOOPS && (op == ends[0] || op == ends[1])) goto loop_end; \
+    if (HAS_HARDWARE_LOOPS && UNLIKELY(op == ends[0] || op == ends[1])) goto loop_end; \
     RUN(handler); \
   } while (0)
 #define HALT() do { op += op->size; STOP(HALTED); } while (0)
@@ -125,32 +134,54 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
   } while (0)
 #define BRANCH(condition, address) if (condition) { cycles += CYCLES_TAKEN_BRANCH - 1; JUMP(address); }
 
-#define HOLDS(region, type) (at - (region).base < (region).size - (sizeof(type) - 1))
-#define ACCESS(type, address, reason, writes) \
-  const uint32_t at = (address); \
-  const Region *const region = &m->regions[!HOLDS(m->regions[0], type)]; \
-  if (!region->size || !HOLDS(*region, type) || (writes && !region->writable)) FAULT(reason, at); \
-  if (at % sizeof(type)) { \
-    if (!HAS_MISALIGNED_ACCESS) FAULT(MISALIGNED, at); \
-    cycles += (at % 4 + sizeof(type) > 4) * CYCLES_MISALIGNED_ACCESS; \
-  } \
-  cycles += region->wait_cycles * sizeof(type) / 4; \
-  energy += region->femtojoules * sizeof(type); \
-  type value
+#define HOLDS(region, size_) (at - (region).base < (region).size - ((size_) - 1))
+/* Past the last memory lies the bus. A core that must wait at the barrier takes its load back. */
+#define ACCESS(type, writes) \
+  const Region *region = m->regions; \
+  if (UNLIKELY(!HOLDS(*region, sizeof value))) \
+    do region++; while (region->size && !HOLDS(*region, sizeof value)); \
+  if (UNLIKELY(!region->size)) { \
+    if (!IS_SYSTEM || sizeof value != 4 || at % 4) FAULT(writes ? BAD_STORE : BAD_LOAD, at); \
+    uint32_t word = value; \
+    m->cycles = cycles; \
+    const Stop outcome = access_bus(m, at, &word, writes); \
+    if (outcome != HALTED) FAULT(outcome, at); \
+    cycles = m->cycles, value = (type)word; \
+  } else { \
+    if (UNLIKELY(writes && !region->writable)) FAULT(BAD_STORE, at); \
+    if (UNLIKELY(at % sizeof value)) { \
+      if (!HAS_MISALIGNED_ACCESS) FAULT(MISALIGNED, at); \
+      cycles += (at % 4 + sizeof value > 4) * CYCLES_MISALIGNED_ACCESS; \
+    } \
+    if (IS_SYSTEM && m->system->running && is_owned(m->system, region->owners + (at - region->base), sizeof value, writes)) \
+      FAULT(OWNED, at); \
+    if (IS_SYSTEM && region->banks) cycles = take_bank(m->system, region, at, cycles); \
+    cycles += region->wait_cycles * sizeof value / 4 + (writes ? 0 : region->latency); \
+    energy += region->femtojoules * sizeof value; \
+    if (writes) __builtin_memcpy(region->bytes + (at - region->base), &value, sizeof value); \
+    else __builtin_memcpy(&value, region->bytes + (at - region->base), sizeof value); \
+  }
 #define LOAD(type, address) \
-  ACCESS(type, address, BAD_LOAD, 0); \
-  __builtin_memcpy(&value, region->bytes + (at - region->base), sizeof value); \
+  const uint32_t at = (address); \
+  type value = 0; \
+  ACCESS(type, 0) \
   const int32_t loaded = value
 #define STORE(type, address, stored) \
-  ACCESS(type, address, BAD_STORE, 1) = (type)(stored); \
-  __builtin_memcpy(region->bytes + (at - region->base), &value, sizeof value)
+  const uint32_t at = (address); \
+  type value = (type)(stored); \
+  ACCESS(type, 1)
 
 #define ROUNDED(function, ...) do { \
     const int mode = imm == 7 ? (int)m->rounding : imm; \
     if (mode > TO_LARGER) FAULT(BAD_INSTRUCTION, pc); \
     x[op->rd] = function(&m->flags, mode, __VA_ARGS__); \
   } while (0)
+enum { MCYCLE = 0xB00, MHARTID = 0xF14 };
 #define CSR(number, change) do { \
+    if ((number) == MCYCLE || (number) == MHARTID) { \
+      x[op->rd] = (number) == MCYCLE ? (uint32_t)cycles : own_number; \
+      break; \
+    } \
     uint32_t mask, *const place = control_register(m, number, &mask); \
     if ((number) >= 1 && (number) <= 3 ? !HAS_FLOATS : !place) FAULT(BAD_INSTRUCTION, pc); \
     const uint32_t old = place ? *place : m->rounding << 5 | m->flags, changed = (change); \
@@ -179,11 +210,12 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
     ARM(level); \
   } while (0)
 
-Stop machine_run(Machine *m, uint64_t until) {
+static Stop machine_run(Machine *m, uint64_t until) {
   static const void *const handlers[] = {&&undefined, &&breakpoint,
 #include "labels.h"
   };
   int32_t *const x = m->x;
+  const uint32_t own_number = m->number;
   uint64_t instructions = m->instructions, cycles = m->cycles, energy = m->femtojoules;
   Op *op = op_at(m, m->pc), *ends[2];
   Stop stop;
@@ -212,4 +244,29 @@ stopped:
   m->pc = op->pc;
   m->instructions = instructions, m->cycles = cycles, m->femtojoules = energy;
   return stop;
+}
+
+enum { SLICE = 200 };
+
+/* The core that is furthest behind runs for a slice. A barrier lets all go when the last one arrives. */
+Stop system_run(System *s, uint64_t until) {
+  for (;;) {
+    Machine *next = 0;
+    uint32_t awake = 0;
+    uint64_t latest = 0;
+    for (Machine *m = s->cores; m < s->cores + s->core_count; m++) {
+      if (!m->at_barrier && (awake++, !next || m->cycles < next->cycles)) next = m;
+      latest = m->cycles > latest ? m->cycles : latest;
+    }
+    if (!next) {
+      for (Machine *m = s->cores; m < s->cores + s->core_count; m++)
+        sleep_until(m, latest + BARRIER_CYCLES), m->at_barrier = 0, m->released = 1;
+      continue;
+    }
+    s->fault_core = next->number;
+    if (next->cycles >= until) return OUT_OF_CYCLES;
+    const Stop stop = machine_run(next, awake > 1 ? next->cycles + SLICE : until);
+    if (stop == AT_BARRIER) next->at_barrier = 1;
+    else if (stop != OUT_OF_CYCLES) return stop;
+  }
 }

@@ -1,12 +1,21 @@
 /* The interpreter's interface. Python reads this file too, so it holds declarations and nothing else. */
 
 typedef enum {
-  HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED, BAD_LOOP
+  HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, AT_BARRIER, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED,
+  BAD_LOOP, OWNED, BAD_PROTOCOL, BAD_COMMAND, BROKEN_RULE, COMMAND_STRAYS, COMMAND_RACES, NO_TOKEN, TOO_LARGE
 } Stop;
+
+/* The last commands that wrote and read a byte. Each is its number in its lane, times 16, plus the lane. */
+typedef struct {
+  uint32_t writer, reader;
+} Owner;
 
 typedef struct {
   uint8_t *bytes;
   uint32_t base, size, writable, wait_cycles, femtojoules; /* the energy is for each byte */
+  uint32_t latency, banks;
+  Owner *owners;
+  uint64_t *turns; /* for recent and coming cycles: the cycle, and above it the banks that are taken in it */
 } Region;
 
 /* A decoded instruction. There is one for every halfword of the code. */
@@ -28,13 +37,57 @@ typedef struct {
   uint32_t pc, flags, rounding, status;
   Loop loops[2];
   uint64_t instructions, cycles, femtojoules;
-  uint32_t fault_address;
-  Region regions[2];
+  uint64_t asleep; /* of its cycles, those at a barrier or waiting for a unit */
+  uint32_t fault_address, number, at_barrier, released;
+  Region regions[13]; /* those that the cores see, the nearest first; then an empty one */
   Op *code; /* code_size / 2 + 2 of them */
   uint32_t code_base, code_size;
+  struct System *system;
 } Machine;
+
+/* For each lane, how many of its commands are known to have finished. */
+typedef struct {
+  uint32_t finished[16];
+} Knowledge;
+
+typedef struct {
+  uint64_t cycle;
+  Knowledge knowledge;
+} Token;
+
+typedef struct {
+  Knowledge knowledge;
+  uint32_t launched, last_job;
+  uint64_t busy_from, busy_until;
+  uint64_t bytes[12]; /* moved in each memory since it was last idle */
+  Token tokens[2][256]; /* from the lane before it, and from the one after */
+  uint32_t pushed[2], popped[2];
+} Lane;
+
+typedef struct {
+  uint32_t words[2][257], context, filled, steps_before, launched;
+  uint64_t ends[1024]; /* of its latest commands */
+  Token done; /* what a wait waits for, and then knows */
+} Unit;
+
+typedef struct System {
+  Machine cores[16];
+  Region memories[12]; /* in the description's order */
+  Lane lanes[16];
+  Unit units[16];
+  Knowledge knowledge; /* the cores' */
+  uint32_t core_count, running; /* whether any command may still be unfinished */
+  uint64_t femtojoules; /* of the units */
+  uint32_t fault_core, fault_job, fault_detail;
+  int32_t *tables;
+  uint64_t table_room;
+  uint32_t *log; /* if not null: for each launch, its job and then its words */
+  uint32_t logged, log_room;
+} System;
 
 void machine_decode(Machine *m, const uint8_t *code);
 void machine_break_at(Machine *m, uint32_t address);
-/* Runs until it stops by itself, or until the first jump after `until` cycles. It passes a breakpoint at pc. */
-Stop machine_run(Machine *m, uint64_t until);
+/* Runs until a core stops by itself, or until a jump after `until` cycles. It passes a breakpoint at pc. */
+Stop system_run(System *s, uint64_t until);
+/* Does what a job means, at once. Each of `words` is one argument. */
+Stop system_apply(System *s, uint32_t job, const uint32_t *words);

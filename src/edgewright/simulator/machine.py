@@ -1,74 +1,56 @@
 """A simulated chip with a program loaded. It sees only the ELF's image and the chip's description."""
 
-import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edgewright.describe.chip import Chip, Core
+from edgewright.describe.chip import Chip
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
+from edgewright.simulator.faults import Stop, explain, lane_names
 from edgewright.toolchain.cache import cached
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library, load_library
 
 UNWRITTEN = 0xA5  # memory starts with this in every byte
-_SLICE_CYCLES = 100_000_000  # between returns to Python, where an interrupt is noticed
+_SLICE_CYCLES = 20_000_000  # between returns to Python, where an interrupt is noticed
+_TURNS = 4096  # as in units.h
+_TABLE_ROOM = 1 << 26  # only the pages that a job touches are ever mapped
 _INTERPRETERS: dict[str, tuple[Any, Any]] = {}
-
-
-class Stop(enum.IntEnum):
-    """As in machine.h."""
-
-    HALTED = 0
-    AT_BREAKPOINT = 1
-    OUT_OF_CYCLES = 2
-    BAD_INSTRUCTION = 3
-    BAD_JUMP = 4
-    BAD_LOAD = 5
-    BAD_STORE = 6
-    MISALIGNED = 7
-    BAD_LOOP = 8
-
-
-_FAULTS = {
-    Stop.BAD_INSTRUCTION: "met an instruction that this core does not have",
-    Stop.BAD_JUMP: "jumped to 0x{:08x}, outside the code",
-    Stop.BAD_LOAD: "read 0x{:08x}, outside every memory",
-    Stop.BAD_STORE: "wrote to 0x{:08x}, outside writable memory",
-    Stop.MISALIGNED: "made a misaligned access to 0x{:08x}, which this core cannot do",
-    Stop.BAD_LOOP: (
-        "broke a rule of hardware loops: a body is aligned, holds three or more instructions, and no jump, fence, "
-        "ebreak or compressed one; it is entered at the top and not changed while it runs; and loop 0 ends two or "
-        "more instructions before a loop 1 around it"
-    ),
-}
 
 
 @dataclass(frozen=True)
 class Counters:
-    instructions: int = 0
-    cycles: int = 0
-    femtojoules: int = 0  # of instructions and memory accesses
+    instructions: int = 0  # of all cores
+    cycles: int = 0  # elapsed
+    stalls: int = 0  # cycles in which a core was awake and finished no instruction
+    femtojoules: int = 0  # of instructions, commands and memory accesses
 
     def __sub__(self, other: "Counters") -> "Counters":
         return Counters(*(a - b for a, b in zip(vars(self).values(), vars(other).values())))
 
     def microjoules(self, chip: Chip) -> float:
         """With the energy of stalled cycles, and leakage."""
-        stalled = (self.cycles - self.instructions) * chip.core.energy.stall
+        stalled = self.stalls * chip.core.energy.stall
         return (self.femtojoules / 1000 + stalled + self.cycles / chip.mhz * chip.leakage_uw) * 1e-6
 
 
-def _interpreter(core: Core) -> tuple[Any, Any]:
+def _interpreter(chip: Chip) -> tuple[Any, Any]:
     def build() -> dict[str, bytes]:
         from edgewright.simulator.generate import interpreter_sources
 
-        return {"interpreter": build_library(interpreter_sources(core))}
+        return {"interpreter": build_library(interpreter_sources(chip))}
 
-    key = repr((core, core.commands))
+    system = (
+        [(unit.name, unit.transport) for unit in chip.units],
+        chip.jobs,
+        chip.barrier,
+        [m.name for m in chip.memories],
+    )
+    key = repr((chip.core, chip.core.commands, system if chip.is_system else None))
     if key not in _INTERPRETERS:
         declarations = Path(__file__).with_name("machine.h").read_text("utf-8")
         _INTERPRETERS[key] = load_library(cached(key, build)["interpreter"], declarations)
@@ -76,47 +58,106 @@ def _interpreter(core: Core) -> tuple[Any, Any]:
 
 
 class Machine:
+    """`state` is core 0's."""
+
     def __init__(self, chip: Chip, image: Image) -> None:
         self.chip = chip
-        ffi, self._library = _interpreter(chip.core)
-        self.state = ffi.new("Machine *")
-        self._memories = [(memory, np.full(memory.size, UNWRITTEN, np.uint8)) for memory in chip.memories]
-        for region, (memory, content) in zip(self.state.regions, self._memories):
-            region.bytes = ffi.cast("uint8_t *", content.ctypes.data)
-            region.base, region.size, region.writable = memory.address, memory.size, not memory.readonly
-            region.wait_cycles, region.femtojoules = -(-4 // memory.width) - 1, round(memory.pj * 1000)
+        self._ffi, self._library = _interpreter(chip)
+        self.system = self._ffi.new("System *")
+        self.state = self._ffi.addressof(self.system.cores, 0)
+        self._owned: list[Array] = []
+        self._contents = [np.full(memory.size, UNWRITTEN, np.uint8) for memory in chip.memories]
+        self._map_memories()
         for section in image.sections:
-            self.memory(section.address, section.size)[: len(section.content)] = np.frombuffer(
-                section.content, np.uint8
-            )
+            content = np.frombuffer(section.content, np.uint8)
+            self.memory(section.address, section.size)[: content.size] = content
         (code,) = (section for section in image.sections if section.executable)
-        self._code = self.state.code = ffi.new("Op[]", code.size // 2 + 2)
-        self.state.code_base, self.state.code_size, self.state.pc = code.address, code.size, image.entry
+        self._code = self._ffi.new("Op[]", code.size // 2 + 2)
+        self.system.core_count = len(chip.cores)
+        for number, core in enumerate(self._cores):
+            core.number, core.system, core.pc = number, self.system, image.entry
+            core.code, core.code_base, core.code_size = self._code, code.address, code.size
         self._library.machine_decode(self.state, code.content)
+
+    @property
+    def _cores(self) -> list[Any]:
+        return list(self.system.cores[0 : len(self.chip.cores)])
+
+    @property
+    def stopped(self) -> Any:
+        """The core that ended the last run."""
+        return self.system.cores[self.system.fault_core]
+
+    def _pointer(self, type: str, array: Array) -> Any:
+        self._owned.append(array)
+        return self._ffi.cast(f"{type} *", array.ctypes.data)
+
+    def _map_memories(self) -> None:
+        chip, seen = self.chip, []
+        for region, memory, content in zip(self.system.memories, chip.memories, self._contents):
+            region.bytes = self._pointer("uint8_t", content)
+            region.base, region.size, region.writable = chip.addresses[memory.name], memory.size, not memory.readonly
+            region.wait_cycles, region.femtojoules = -(-4 // memory.width) - 1, round(memory.pj * 1000)
+            region.latency, region.banks = memory.latency, memory.banks or 0
+            if chip.is_system:
+                region.owners = self._pointer("Owner", np.zeros(memory.size, np.uint64))
+                region.turns = self._pointer("uint64_t", np.zeros(_TURNS, np.uint64))
+            seen += [(memory is not chip.near_memory, region)] * (memory.host is not None)
+        for core in self._cores:
+            core.regions = [region for _, region in sorted(seen, key=lambda entry: entry[0])]
+        if chip.units:
+            self.system.tables = self._pointer("int32_t", np.empty(_TABLE_ROOM, np.int32))
+            self.system.table_room = _TABLE_ROOM
 
     def memory(self, address: int, size: int) -> Array:
         """A view of the chip's bytes."""
-        for memory, content in self._memories:
-            if 0 <= address - memory.address <= memory.size - size:
-                return content[address - memory.address :][:size]
+        for memory, content in zip(self.chip.memories, self._contents):
+            if 0 <= (offset := address - self.chip.addresses[memory.name]) <= memory.size - size:
+                return content[offset:][:size]
         raise SimulationError(f"{size} bytes at 0x{address:08x} lie outside the memories of {self.chip.name}")
 
     @property
     def counters(self) -> Counters:
-        return Counters(self.state.instructions, self.state.cycles, self.state.femtojoules)
+        instructions, awake, energy = np.sum(
+            [(c.instructions, c.cycles - c.asleep, c.femtojoules) for c in self._cores], 0
+        ).tolist()
+        return Counters(instructions, self.state.cycles, awake - instructions, energy + self.system.femtojoules)
 
     def break_at(self, address: int) -> None:
         assert 0 <= address - self.state.code_base < self.state.code_size
         self._library.machine_break_at(self.state, address)
 
+    def record(self, words: int) -> Array:
+        """An array that gets, for each launch from now on, its job's number and then the words of a queue."""
+        log = np.zeros(words, np.uint32)
+        self.system.log, self.system.logged, self.system.log_room = self._pointer("uint32_t", log), 0, words
+        return log
+
     def run(self, allowed_cycles: int, place: str) -> Stop:
         """Run to the next ebreak or breakpoint. `place` says what the program is doing, in case it goes wrong."""
         deadline, stop = self.state.cycles + allowed_cycles, Stop.OUT_OF_CYCLES
-        while stop == Stop.OUT_OF_CYCLES and self.state.cycles < deadline:
-            stop = Stop(self._library.machine_run(self.state, min(deadline, self.state.cycles + _SLICE_CYCLES)))
+        while stop == Stop.OUT_OF_CYCLES and (now := max(core.cycles for core in self._cores)) < deadline:
+            stop = Stop(self._library.system_run(self.system, min(deadline, now + _SLICE_CYCLES)))
         if stop in (Stop.HALTED, Stop.AT_BREAKPOINT):
             return stop
-        problem = _FAULTS.get(stop, f"was still running after {allowed_cycles:,} cycles").format(
-            self.state.fault_address
-        )
-        raise SimulationError(f"at address 0x{self.state.pc:08x}, in {place}, the program {problem}")
+        runaway = f"was still running after {allowed_cycles:,} cycles"
+        raise self._error(place, runaway if stop == Stop.OUT_OF_CYCLES else explain(stop, self.chip, self.system))
+
+    def apply(self, job: int, arguments: Sequence[int], place: str) -> None:
+        """Do what a hand-written function is said to mean."""
+        words = [argument & 0xFFFF_FFFF for argument in arguments]
+        if (stop := Stop(self._library.system_apply(self.system, job, words))) != Stop.HALTED:
+            raise self._error(place, explain(stop, self.chip, self.system))
+
+    def require_settled(self, place: str) -> None:
+        """A layer ends with every command waited for, so that a hook between layers sees finished results."""
+        for name, lane, known in zip(lane_names(self.chip), self.system.lanes, self.system.knowledge.finished):
+            if lane.launched > known:
+                raise self._error(place, f"went on without waiting for {name}")
+            if list(lane.pushed) != list(lane.popped):
+                raise self._error(place, f"left a token for {name} that no command took")
+
+    def _error(self, place: str, problem: str) -> SimulationError:
+        number = self.system.fault_core
+        who = f"core {number}" if len(self.chip.cores) > 1 else "the program"
+        return SimulationError(f"at address 0x{self.system.cores[number].pc:08x}, in {place}, {who} {problem}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from edgewright.describe.chip import Timing
+from edgewright.describe.core import Timing
 from edgewright.ir.elements import i8, i16, i32, u8, u16
 from edgewright.ir.scalar import Expr, apply, divide, equal, maximum, minimum, where
 from edgewright.simulator.rows import (

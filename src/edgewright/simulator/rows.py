@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from edgewright.describe.units import Encoding
+from edgewright.describe.fields import Encoding
 from edgewright.ir.elements import Element, i32, u32
 from edgewright.ir.scalar import ZERO, Expr, Kind, Value, lift, var, wrap
 

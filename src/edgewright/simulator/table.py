@@ -3,9 +3,9 @@
 import itertools
 
 from edgewright.analysis.meaning import inputs_of, lanes_of
-from edgewright.describe.chip import HARDWARE_LOOPS, POST_INCREMENT, Core
-from edgewright.describe.tracing import DESTINATION, immediate
-from edgewright.describe.units import Command
+from edgewright.describe.core import HARDWARE_LOOPS, POST_INCREMENT, Core
+from edgewright.describe.instructions import DESTINATION, Command
+from edgewright.describe.tracing import field_value
 from edgewright.errors import TargetError
 from edgewright.ir.scalar import ZERO, Expr, wrap
 from edgewright.ir.tensors import place_of
@@ -18,7 +18,7 @@ def _described(command: Command) -> Row:
     """The old value of rd arrives as rs3, and the immediates as the top 12 bits of the word."""
     assert command.encoding is not None
     words = {"rs1": rs1, "rs2": rs2, DESTINATION: rs3}
-    fields = {immediate(n, at): wrap(at.element, imm >> (at.position - 20)) for n, at in command.immediates.items()}
+    fields = {field_value(n, at): wrap(at.element, imm >> (at.bit - 20)) for n, at in command.immediates.items()}
 
     def from_word(expr: Expr) -> Expr:
         if expr.op != "read":

@@ -1,7 +1,7 @@
 """What the simulator and the reports need from an ELF file."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
@@ -36,6 +36,9 @@ class Image:
                 writable, executable = bool(flags & SH_FLAGS.SHF_WRITE), bool(flags & SH_FLAGS.SHF_EXECINSTR)
                 sections.append(Section(section["sh_addr"], section["sh_size"], content, writable, executable))
         return Image(file["e_entry"], tuple(sections), symbols)
+
+    def within(self, start: int, size: int) -> "Image":
+        return replace(self, sections=tuple(s for s in self.sections if 0 <= s.address - start < size))
 
     def bytes_in(self, writable: bool) -> int:
         return sum(section.size for section in self.sections if section.writable == writable)

@@ -34,6 +34,11 @@ class Workshop:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def write(self, files: Mapping[str, str]) -> None:
+        for path, text in files.items():
+            (self.folder / path).parent.mkdir(exist_ok=True)
+            (self.folder / path).write_text(text, "utf-8")
+
     def cc(self, *arguments: str) -> None:
         # The shared cache keeps only zig's own run-time libraries, which take seconds to build.
         shared = cache_folder() / "zig"
@@ -65,10 +70,9 @@ class Workshop:
 def workshop(files: Mapping[str, str]) -> Iterator[Workshop]:
     try:
         with tempfile.TemporaryDirectory(prefix="edgewright-") as name:
-            for path, text in files.items():
-                (Path(name) / path).parent.mkdir(exist_ok=True)
-                (Path(name) / path).write_text(text, "utf-8")
-            yield Workshop(Path(name))
+            shop = Workshop(Path(name))
+            shop.write(files)
+            yield shop
     except OSError as problem:
         raise ToolchainError(
             f"cannot build in a temporary folder ({problem}): free some space, or set TMPDIR"

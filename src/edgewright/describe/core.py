@@ -1,0 +1,121 @@
+"""A core: its instruction set, features, timings and energies."""
+
+import enum
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, astuple, dataclass, field
+
+from edgewright.describe.checks import insist, is_amount, is_count
+from edgewright.describe.instructions import Command, Insn, Intrinsic
+from edgewright.describe.units import Unit
+
+_RISCV = ("rv32im", "rv32imc", "rv32imf", "rv32imfc")
+
+
+class Feature(enum.Enum):
+    """What a core offers that is not an array assignment."""
+
+    POST_INCREMENT = "CORE-V loads and stores that advance their pointer, or take a register offset"
+    HARDWARE_LOOPS = "CORE-V's two levels of loops without overhead"
+    MISALIGNED_ACCESS = "words may be loaded and stored at any address"
+
+
+POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS = Feature
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """Cycles of an in-order pipeline. Whatever is not listed takes one."""
+
+    mul: int = 1
+    mulh: int = 1
+    divide: int = 35  # the most that a division takes
+    divide_least: int = 35  # with a full-width divisor; each leading zero of it adds a cycle
+    jump: int = 2
+    taken_branch: int = 3
+    float_op: int = 1
+    float_divide: int = 19
+    # Stalls, added to the above:
+    load_use: int = 1  # the next instruction uses the loaded value
+    jump_register: int = 0  # a jump uses the result of the instruction before
+    misaligned_access: int = 1  # an access crosses a word boundary
+    misaligned_target: int = 0  # a jump or branch lands on a 32-bit instruction that crosses one
+
+    def __post_init__(self) -> None:
+        insist(all(is_count(n, 0, 1000) for n in astuple(self)), "timings are whole cycles, from 0 to 1,000")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Energy:
+    """Picojoules. Every instruction costs `base` (fetch, decode, registers), its class, and `stall` per extra cycle."""
+
+    base: float = 2.0
+    alu: float = 0.1
+    multiply: float = 1.0
+    divide: float = 6.0
+    memory: float = 0.3
+    branch: float = 0.2
+    float_op: float = 1.5
+    stall: float = 0.8
+
+    def __post_init__(self) -> None:
+        insist(all(is_amount(pj) and pj <= 10_000 for pj in astuple(self)), "energies run from 0 to 10,000 pJ")
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A native core's vector registers. `extensions` are the C compiler's names for what they need."""
+
+    bits: int
+    registers: int
+    extensions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        insist(self.bits in (128, 256, 512), f"vectors have 128, 256 or 512 bits, not {self.bits!r}")
+        insist(is_count(self.registers, 8, 32), "there are 8 to 32 vector registers")
+        insist(
+            all(re.fullmatch(r"[a-z0-9.]+", name) for name in self.extensions), "an extension is a name such as avx2"
+        )
+
+
+@dataclass(frozen=True)
+class Core:
+    """`isa` is a RISC-V base, which is simulated; `native`, this machine; or `c99`, any machine with a C compiler."""
+
+    isa: str
+    _: KW_ONLY
+    units: Sequence[Unit] = ()
+    features: Sequence[Feature] = ()
+    cycles: Timing = Timing()
+    energy: Energy = Energy()
+    vectors: Vectors | None = None
+    commands: tuple[Command, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        known = (*_RISCV, "native", "c99")
+        insist(self.isa in known, f"{self.isa!r} is not an instruction set: use one of {', '.join(known)}")
+        insist(all(isinstance(unit, Unit) for unit in self.units), "units is a list of Unit objects")
+        insist(all(isinstance(f, Feature) for f in self.features), f"the features are {', '.join(Feature.__members__)}")
+        insist(self.vectors is None or self.isa == "native", "only a native core has vectors")
+        insist(self.simulated or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
+        for unit in self.units:
+            insist(unit.in_core, f"{unit.name} is not instructions, so it goes in Chip(units=…), or in with_units")
+            suits = self.simulated if isinstance(unit.transport, Insn) else self.vectors is not None
+            needed = "a native core with vectors" if isinstance(unit.transport, Intrinsic) else "a RISC-V core"
+            insist(suits, f"unit {unit.name} needs {needed}, not {self.isa}")
+        object.__setattr__(self, "units", tuple(self.units))
+        object.__setattr__(self, "features", tuple(f for f in Feature if f in self.features))
+        object.__setattr__(self, "commands", tuple(command for unit in self.units for command in unit.commands))
+        for a, b in itertools.combinations(self.commands, 2):
+            both = f"{a.name} ({a.origin}) and {b.name} ({b.origin})"
+            insist(a.name.replace(".", "_") != b.name.replace(".", "_"), f"{both} have one name: rename one")
+            collide = a.encoding is not None and b.encoding is not None and a.encoding.collides_with(b.encoding)
+            insist(not collide, f"{both} have one encoding: change funct3 or funct7")
+
+    @property
+    def simulated(self) -> bool:
+        return self.isa in _RISCV
+
+    def has_extension(self, letter: str) -> bool:
+        return self.simulated and letter in self.isa.removeprefix("rv32")

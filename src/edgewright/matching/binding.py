@@ -1,0 +1,330 @@
+"""One piece of work as launches of one job: axes assigned, fields solved, and constants and tables laid out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from edgewright.errors import TargetError
+from edgewright.ir.elements import Array
+from edgewright.ir.evaluate import evaluate
+from edgewright.ir.loops import Launch
+from edgewright.ir.scalar import ONE, ZERO, Expr, axis, const, equal, lift, maximum, minimum
+from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
+from edgewright.ir.traverse import Linear, substitute, total
+from edgewright.matching.assignments import Assignment, Loop, assignments, merged
+from edgewright.matching.contents import Cells, scatter, weight_cells
+from edgewright.matching.equations import Equations, free_axes, quotient, tightened
+from edgewright.matching.places import Constant, Places, Resolve
+from edgewright.matching.refusal import Refused
+from edgewright.matching.roles import Access, Role, fields_in
+
+_MAX_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Piece:
+    """For all of `axes`. `result` and `source` are reads; `slots` sets the job's tail, by constants in those axes."""
+
+    axes: tuple[Expr, ...]
+    result: Expr
+    source: Expr | None = None
+    weight: Expr | None = None
+    slots: Mapping[Expr, Expr] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`launch` runs for each point of `loops`, of which `summed` return to the same results. Costs are for all."""
+
+    role: Role
+    launch: Launch
+    loops: tuple[Expr, ...]
+    summed: tuple[Expr, ...]
+    constants: tuple[Constant, ...]
+    lanes: dict[Expr, int]  # of the piece's axes
+    beats: float
+    cycles: float
+    femtojoules: float
+
+    @property
+    def launches(self) -> int:
+        return math.prod(index.extent for index in self.loops)
+
+
+def bind(role: Role, piece: Piece, places: Places) -> Bound:
+    cells = {role.access(slot): Cells(value, {}) for slot, value in piece.slots.items() if slot.op == "read"}
+    if role.weights and piece.weight is not None:
+        cells[role.weights] = weight_cells(role, piece.weight)
+    masked = _masked(piece)
+    if masked and role.source and guard_of(role.source.read) is ONE:
+        raise Refused("it cannot pad its input")
+    lines = [Linear.of(read.attr.offset(index_of(read))) for read in (piece.result, piece.source) if read is not None]
+    lines += [Linear.of(position) for position, _ in masked]
+    if any(line.stride(index) is None for line in lines for index in piece.axes):
+        raise Refused("the layer's addresses do not advance in even steps")
+    followed = [wanted.values.free for wanted in cells.values()]
+    loops = [
+        Loop((a,), a.extent, tuple(line.terms.get(a, 0) for line in lines), tuple(a in free for free in followed))
+        for a in piece.axes
+        if a.extent > 1
+    ]
+    variants = [merged(loops), loops] if merged(loops) != loops else [loops]
+    found = [assignment for variant in variants for assignment in assignments(role, variant, list(cells))]
+    if found and not role.accumulates:
+        found = [assignment for assignment in found if all(loop.strides[0] for loop in assignment.driven)]
+        if not found:
+            raise Refused("one command cannot take the whole sum, and it cannot add to an earlier result")
+    refusals = []
+    for assignment in sorted(found, key=lambda assignment: assignment.rough_cycles(role.job))[:_MAX_ATTEMPTS]:
+        try:
+            return _Binder(role, piece, places, assignment, cells, lines).bound()
+        except Refused as refusal:
+            refusals.append(refusal)
+    raise refusals[0] if refusals else Refused("its axes cannot follow the layer's, with their extents and strides")
+
+
+def _masked(piece: Piece) -> list[tuple[Expr, int]]:
+    """The source's positions that may leave its tensor, with their dimensions' extents."""
+    if piece.source is None or guard_of(piece.source) is ONE:
+        return []
+    pairs = zip(index_of(piece.source), piece.source.attr.shape)
+    return [(position, extent) for position, extent in pairs if position.lo < 0 or position.hi >= extent]
+
+
+class _Binder:
+    def __init__(
+        self, role: Role, piece: Piece, places: Places, assignment: Assignment, cells: dict[Access, Cells],
+        lines: Sequence[Linear],
+    ) -> None:  # fmt: skip
+        self.role, self.piece, self.places, self.cells = role, piece, places, cells
+        self.equations = Equations(role.job, places.probes)
+        # Where each line starts: the part of it that only the loops around the piece move.
+        self.origins = [line.part(lambda term: term not in piece.axes, line.offset).expr for line in lines]
+        self.bound_loops, self.beats = assignment.bound, assignment.rough_cycles(role.job)
+        self.tabled = {axis(f"entry{n}", loop.extent): loop for n, loop in enumerate(assignment.tabled)}
+        self.driven = {axis(f"launch{n}", loop.extent): loop for n, loop in enumerate(assignment.driven)}
+        self.real = {a: lift(axis(f"job_{a.name}", self._extent(a))) for a in role.axes}
+        if role.table_axis is not None:
+            self.real[role.table_axis] = _flat(list(self.tabled))
+        self.real |= {index: lift(plane) for wanted in cells.values() for index, plane in wanted.planes.items()}
+        self.entries: dict[Expr, list[tuple[Access, Expr]]] = {}  # for each table, the values that its rows hold
+        self.checks: list[tuple[Expr, str]] = []
+        self.constants: list[Constant] = []
+
+    def _extent(self, index: Expr) -> int:
+        if index is self.role.table_axis:
+            return math.prod(entry.extent for entry in self.tabled)
+        return self.bound_loops[index].extent if index in self.bound_loops else 1
+
+    def bound(self) -> Bound:
+        role, piece, equations = self.role, self.piece, self.equations
+        summed = tuple(index for index, loop in self.driven.items() if not loop.strides[0])
+        live = [
+            (a, read)
+            for a, read in ((role.result, piece.result), (role.source, piece.source))
+            if a and read is not None
+        ]
+        for index in role.axes:
+            equations.state(role.job.extents[index], const(self._extent(index)), "take the layer's extents")
+        given = [(slot, value) for slot, value in piece.slots.items() if slot.op == "var"]
+        for left, right in (*role.settings, *given, *(pair for c in self.cells.values() for pair in c.settings)):
+            equations.state(left, right, "take the layer's constants")
+        for line, (access, _) in enumerate(live):
+            for index, loop in self.bound_loops.items():
+                equations.state(access.strides.get(index, ZERO), const(loop.strides[line]), "take the layer's strides")
+        equations.propagate()
+        self._mask(len(live))
+        for access, _ in live:
+            self._fit_view(access)
+        for line, (access, read) in enumerate(live):
+            self._place_live(access, read.attr, line)
+        for number, (access, cells) in enumerate(self.cells.items()):
+            self._place_constant(access, cells, number)
+        self._place_tables()
+        fields = equations.finish()
+        for condition, reason in self.checks:
+            equations.insist(condition, reason)
+        for access, _ in live:
+            if not all(
+                Linear.of(equations.value(position)).part(lambda t: bool(t.free & set(role.axes))).affine
+                for position in access.index
+            ):
+                raise Refused("its own addresses do not advance in even steps")
+        count = math.prod(index.extent for index in self.driven)
+        lanes = {
+            loop.axes[0]: role.job.lanes[a] for a, loop in self.bound_loops.items() if len(loop.axes) == loop.unit == 1
+        }
+        cycles, energy = (count * equations.amount(cost) for cost in (role.job.cycles, role.job.femtojoules))
+        launch = Launch(role.job.unit, role.job.name, fields)
+        return Bound(role, launch, tuple(self.driven), summed, tuple(self.constants), lanes, self.beats, cycles, energy)
+
+    def _driven_origin(self, line: int) -> Expr:
+        return self.origins[line] + total(index * loop.strides[line] for index, loop in self.driven.items())
+
+    def _mask(self, first_line: int) -> None:
+        """Each dimension that the layer pads must be one that the job pads, and over the same positions."""
+        access, source, equations = self.role.source, self.piece.source, self.equations
+        if access is None or source is None or guard_of(access.read) is ONE:
+            return
+        wanted: dict[int, Expr] = {}
+        for line, (_, extent) in enumerate(_masked(self.piece), first_line):
+            moving = {index: loop.strides[line] for index, loop in self.bound_loops.items() if loop.strides[line]}
+            fitting = (
+                d for d, at in enumerate(access.index) if moving and at.free & set(self.bound_loops) == set(moving)
+            )
+            if (dimension := next(fitting, None)) is None:
+                raise Refused("it cannot pad the dimensions that the layer pads")
+            start, reach = self._driven_origin(line), total(self.real[a] * n for a, n in moving.items())
+            wanted[dimension] = (start + reach >= 0) & (start + reach < extent)
+            equations.prefer(access.first[dimension], tightened(minimum(start, 0)))
+            equations.prefer(
+                access.view.bounds[dimension], tightened(minimum(start + reach.hi + 1, extent) - maximum(start, 0))
+            )
+            equations.state(outside_of(access.read), outside_of(source), "pad with the layer's zero point")
+        for dimension, (position, bound) in enumerate(zip(access.index, access.view.bounds)):
+            equations.prefer(access.first[dimension], ZERO)
+            placed = substitute(position, self.real)
+            if dimension in wanted:
+                self.checks.append(
+                    (equal((placed >= 0) & (placed < bound), wanted[dimension]), "it cannot pad as the layer does")
+                )
+            else:
+                equations.prefer(bound, self._last(position) + 1)
+                self.checks.append(
+                    (
+                        (access.first[dimension] >= 0) & (self._last(position) < bound),
+                        "it would pad where the layer does not",
+                    )
+                )
+
+    def _last(self, position: Expr) -> Expr:
+        return substitute(position, {index: real.hi for index, real in self.real.items()})
+
+    def _fit_view(self, access: Access) -> None:
+        """A view must be as large as what is used of it."""
+        masked = guard_of(access.read) is not ONE
+        for position, size, bound in zip(access.index, access.view.shape, access.view.bounds):
+            needed = bound if masked else self._last(position) + 1
+            self.equations.prefer(size, needed)
+            self.checks.append((needed <= size, f"its view of {access.memory} is too small"))
+
+    def _place_live(self, access: Access, tensor: Tensor, line: int) -> None:
+        rows = total(entry * loop.strides[line] for entry, loop in self.tabled.items())
+        self._point(access, tensor, self._driven_origin(line) * (tensor.element.bits // 8), rows)
+
+    def _point(self, access: Access, tensor: Tensor, offset: Expr, rows: Expr) -> None:
+        """Make the access start `offset` bytes into the tensor, and move by `rows` elements along the table."""
+        equations, start = self.equations, self.places.offset(tensor) + offset
+        private = self.places.chip.memory(access.memory).host is None
+        if equations.is_open(access.start):
+            equations.state(access.start, start, f"start at that address in {access.memory}")
+            equations.propagate()
+        elif access.lookup and private and not offset.free & set(self.driven):
+            rows += quotient(start - equations.value(access.start), access.view.element.bits // 8)
+        elif (fixed := Linear.of(equations.value(access.start) - offset).expr).op == "const":
+            if self.places.pinned.setdefault(tensor.name, fixed.lo) != fixed.lo or not private:
+                raise Refused(f"it has no field for an address in {access.memory}, which the cores share")
+        else:
+            raise Refused(f"it has no field with which to move through {access.memory}")
+        if access.lookup:
+            self.checks.append(
+                (equal(rows % access.lookup.scale, 0), f"its table cannot point there in {access.memory}")
+            )
+            self.entries.setdefault(access.lookup.entry, []).append((access, quotient(rows, access.lookup.scale)))
+
+    def _relative(self, access: Access, still: Sequence[Expr] = ()) -> Expr:
+        """The cell that the access reads, counted from its first, while the axes `still` are 0."""
+        real, value = {**self.real, **dict.fromkeys(still, ZERO)}, self.equations.value
+        moved = (Linear.of(value(substitute(at, real) - first)).expr for at, first in zip(access.index, access.first))
+        return total(part * value(stride) for part, stride in zip(moved, access.view.strides))
+
+    def _place_constant(self, access: Access, cells: Cells, number: int) -> None:
+        """Strides that are still free make it dense."""
+        equations, bits = self.equations, access.view.element.bits
+        for position, extent in zip(access.index, access.view.shape):
+            equations.prefer(extent, self._last(position) + 1)
+        free = [a for a in reversed(self.role.axes) if a in access.strides and equations.is_open(access.strides[a])]
+        unit = access.lookup.scale if access.lookup else 1
+        for done, index in enumerate(free):
+            span = -(-(self._relative(access, free[done:]).hi + 1) // unit) * unit
+            follows = index in self.bound_loops and self.bound_loops[index].follows[number]
+            equations.prefer(access.strides[index], const(span * follows))
+        place = self._relative(access)
+        if fields_in(place) or place.lo < 0:
+            raise Refused(f"the compiler cannot tell how it lays constants out in {access.memory}")
+        span, rows, launches = -(-(place.hi + 1) // unit) * unit, ZERO, ZERO
+        for entry in (entry for entry, loop in reversed(self.tabled.items()) if loop.follows[number]):
+            rows, span = rows + entry * span, span * entry.extent
+        alignment = self.places.alignments[access.memory] * 8 // bits
+        for index in (index for index, loop in reversed(self.driven.items()) if loop.follows[number]):
+            span = -(-span // alignment) * alignment
+            launches, span = launches + index * span, span * index.extent
+        values = substitute(cells.values, self._kernel_axes())
+        outer = [a for a in free_axes(cells.values) if a not in self.piece.axes and a not in cells.planes.values()]
+        element, size = access.view.element, access.view.element.bytes_for(span)
+        parts = [(place + rows + launches, values)]
+        stem = "weights" if access is self.role.weights else "factors"
+        constant = Constant(
+            self.places.new(stem, access.memory),
+            access.memory,
+            size,
+            tuple(outer),
+            lambda axes, _: scatter(parts, element, size, axes),
+        )
+        self.constants.append(constant)
+        self._point(access, constant.tensor, quotient(launches * bits, 8), rows)
+
+    def _kernel_axes(self) -> dict[Expr, Expr]:
+        """Each axis of the piece, in terms of the job's axes, the table's rows and the driver's loops."""
+        counts: dict[tuple[Expr, ...], Expr] = {}
+        runs = [
+            *((self.real[a], loop) for a, loop in self.bound_loops.items()),
+            *self.tabled.items(),
+            *self.driven.items(),
+        ]
+        for index, loop in runs:
+            counts[loop.axes] = counts.get(loop.axes, ZERO) + index * loop.unit
+        found = {}
+        for axes, count in counts.items():
+            for index in reversed(axes):
+                found[index], count = count % index.extent, count // index.extent
+        return found
+
+    def _place_tables(self) -> None:
+        by_view: dict[str, list[Access]] = {}
+        for entry in self.entries:
+            by_view.setdefault(entry.attr.name, []).append(self.role.access(entry))
+        for columns in by_view.values():
+            self._place_table(columns)
+
+    def _place_table(self, columns: Sequence[Access]) -> None:
+        first = min(columns, key=lambda column: column.start.lo)
+        element, parts = first.view.element, []
+        for column in columns:
+            place = self._relative(column) + quotient(Linear.of(column.start - first.start).expr, element.bits // 8)
+            parts += [(place, access, value) for access, value in self.entries[column.read]]
+        size = element.bytes_for(max(place.hi for place, _, _ in parts) + 1)
+        outer = tuple(a for a in free_axes(*(value for _, _, value in parts)) if a not in self.tabled)
+        name = self.places.new("table", first.memory)
+
+        def make(axes: Sequence[Expr], resolve: Resolve) -> Array:
+            fields = []
+            for place, access, value in parts:
+                assert access.lookup is not None
+                known = resolve(value)
+                if evaluate(known, free_axes(known)).max() > access.lookup.limit:
+                    raise TargetError(
+                        f"a table of {self.role.title} cannot reach all of {access.memory}: widen its entries"
+                    )
+                fields.append((place, known << access.lookup.bit))
+            return scatter(fields, element, size, axes)
+
+        self.constants.append(Constant(name, first.memory, size, outer, make, holds_addresses=True))
+        self._point(first, self.constants[-1].tensor, ZERO, ZERO)
+
+
+def _flat(axes: Sequence[Expr]) -> Expr:
+    position = ZERO
+    for index in axes:
+        position = position * index.extent + index
+    return position

@@ -1,0 +1,67 @@
+"""Where tensors and constants are, before they have addresses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from edgewright.describe.chip import Chip
+from edgewright.ir.elements import Array, u8
+from edgewright.ir.kernel import fresh_name
+from edgewright.ir.scalar import Expr
+from edgewright.ir.tensors import Tensor, address_of
+
+Resolve = Callable[[Expr], Expr]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Bytes that a stage needs in `memory`: `size` of them for each point of the driver's loops over `axes`.
+
+    `make` gives them over those axes or more, and takes the function that puts numbers for private addresses.
+    """
+
+    name: str
+    memory: str
+    size: int
+    axes: tuple[Expr, ...]
+    make: Callable[[Sequence[Expr], Resolve], Array]
+    holds_addresses: bool = False
+
+    @property
+    def tensor(self) -> Tensor:
+        return Tensor(self.name, (self.size,), u8)
+
+
+@dataclass
+class Places:
+    """The memory of each tensor of one plan, by name, and what its address is a multiple of."""
+
+    chip: Chip
+    alignments: dict[str, int]  # that each memory's buffers get
+    homes: dict[str, tuple[str, int]] = field(default_factory=dict)
+    pinned: dict[str, int] = field(default_factory=dict)  # offsets in private memories that a job takes for granted
+
+    def copy(self) -> "Places":
+        return Places(self.chip, self.alignments, dict(self.homes))
+
+    def new(self, stem: str, memory: str, alignment: int | None = None) -> str:
+        name = fresh_name(stem, set(self.homes))
+        self.homes[name] = memory, alignment or self.alignments[memory]
+        return name
+
+    def memory(self, tensor: Tensor) -> str:
+        return self.homes[tensor.name][0]
+
+    def address(self, tensor: Tensor) -> Expr:
+        base = self.chip.addresses[self.memory(tensor)]
+        return address_of(tensor.flat, base, base + self.chip.memory(self.memory(tensor)).size - 1)
+
+    def offset(self, tensor: Tensor) -> Expr:
+        """In its memory."""
+        return self.address(tensor) - self.chip.addresses[self.memory(tensor)]
+
+    def probes(self, address: Expr) -> tuple[int, int]:
+        """The least aligned address that a tensor may get, and the highest."""
+        tensor, base, last = address.attr
+        alignment = self.homes[tensor.name][1]
+        room = max(last + 1 - base - tensor.nbytes, 0) // alignment * alignment
+        return base + min(alignment, room), base + room

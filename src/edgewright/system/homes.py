@@ -1,0 +1,79 @@
+"""Which memory holds each tensor between layers: the scratchpad if it leaves room, external memory if it must."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from edgewright.ir import nn
+from edgewright.ir.graph import interface
+from edgewright.ir.layers import layers, root_of
+from edgewright.schedule.allocate import Buffer, place
+from edgewright.system.hardware import Hardware
+
+_CODE_FOR_A_LAYER, _CODE_BESIDES = 5 << 10, 16 << 10  # bytes of main memory that are set aside
+_TILE_SHARE, _LEAST_FOR_TILES = 0.4, 24 << 10
+
+
+@dataclass(frozen=True)
+class Homes:
+    placed: dict[SSAValue, tuple[str, Buffer]]  # all others are in the data memory
+    for_tiles: int  # bytes of the data memory that a layer may use for its tiles
+    for_constants: float  # and that are left for constants
+
+    def floor(self, memory: str, time: int) -> int:
+        """The first byte above the tensors that are live in a layer."""
+        live = (b for home, b in self.placed.values() if home == memory and b.first <= time <= b.last)
+        return max((buffer.offset + buffer.size for buffer in live), default=0)
+
+
+def _peak(buffers: list[Buffer], length: int) -> tuple[int, int]:
+    """The most bytes that are live together, and when."""
+    load = [0] * length
+    for buffer in buffers:
+        for time in range(buffer.first, buffer.last + 1):
+            load[time] += buffer.size
+    return max(zip(load, range(length)))
+
+
+def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
+    chip, ordered = hardware.chip, list(layers(module))
+    data, near = chip.data_memory, chip.near_memory
+    callers = {root_of(value) for side in interface(module) for _, value in side}
+    last_use = {root_of(value): time for time, layer in enumerate(ordered) for value in layer.inputs}
+    alignment = max(map(hardware.buffer_alignment, (near.name, data.name, hardware.external or data.name)))
+    buffers = {
+        layer.result: Buffer(
+            -(-nn.operand_of(layer.result).tensor.nbytes // alignment) * alignment,
+            time,
+            last_use.get(layer.result, time),
+        )
+        for time, layer in enumerate(ordered)
+        if layer.result not in callers
+    }
+    placed: dict[SSAValue, tuple[str, Buffer]] = {}
+    if near is not data:
+        limit = max(near_room - max(near_room * _TILE_SHARE, _LEAST_FOR_TILES), near_room / 16)
+        load = [0] * len(ordered)
+        for value, buffer in sorted(
+            buffers.items(), key=lambda entry: entry[1].size * (entry[1].last - entry[1].first + 1)
+        ):
+            if max(load[buffer.first : buffer.last + 1]) + buffer.size <= limit:
+                placed[value] = near.name, buffer
+                load[buffer.first : buffer.last + 1] = (n + buffer.size for n in load[buffer.first : buffer.last + 1])
+        while place([buffer for _, buffer in placed.values()], alignment) > limit:
+            del placed[max(placed, key=lambda value: placed[value][1].offset + placed[value][1].size)]
+    if hardware.external is None:
+        return Homes(placed, data.size // 4, float("inf"))
+    for_tiles = min(data.size // 8, near.size * 2)
+    ports = sum(nn.operand_of(value).tensor.nbytes for value in callers)
+    room = data.size - ports - for_tiles - min(_CODE_BESIDES + _CODE_FOR_A_LAYER * len(ordered), data.size * 3 // 4)
+    inside = {value: buffer for value, buffer in buffers.items() if value not in placed}
+    outside: dict[SSAValue, Buffer] = {}
+    while inside and (arena := place(list(inside.values()), alignment)) > room:
+        _, time = _peak(list(inside.values()), len(ordered))
+        largest = max((v for v, b in inside.items() if b.first <= time <= b.last), key=lambda value: inside[value].size)
+        outside[largest] = inside.pop(largest)
+    place(list(outside.values()), alignment)
+    placed |= {value: (hardware.external, buffer) for value, buffer in outside.items()}
+    return Homes(placed, for_tiles, room - (arena if inside else 0))

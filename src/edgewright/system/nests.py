@@ -1,0 +1,270 @@
+"""A loop over tiles, with the buffers and copies that put each operand where its stage needs it."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgewright.analysis.ranges import points
+from edgewright.ir.elements import Array, Element, u8
+from edgewright.ir.evaluate import evaluate
+from edgewright.ir.kernel import Kernel, assign, grid
+from edgewright.ir.loops import Code, Launch, Pointer, Task, map_code, nested
+from edgewright.ir.scalar import ZERO, Expr, axis, lift
+from edgewright.ir.tensors import Tensor, index_of, read
+from edgewright.ir.traverse import Linear, rewrite, total
+from edgewright.matching.binding import Bound, Piece, bind
+from edgewright.matching.equations import free_axes, quotient
+from edgewright.matching.places import Constant, Places, Resolve
+from edgewright.matching.refusal import Refused
+from edgewright.matching.roles import Role
+from edgewright.system.cores import core_work
+from edgewright.system.hardware import Hardware, Hop
+from edgewright.system.sketches import slots
+from edgewright.system.stages import Stage
+from edgewright.system.tiling import Box, Tiling, flat_index
+
+
+class NoRoom(Refused):
+    def __init__(self, memory: str, needed: float, room: float) -> None:
+        super().__init__(f"its smallest tiles need {needed:,.0f} bytes of {memory}, which has {room:,.0f} free")
+        self.memory, self.excess = memory, needed / max(room, 1)
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    """It has new content whenever one of `counters` moves, which is in use for `steps` steps after it is written."""
+
+    tensor: Tensor
+    counters: tuple[Expr, ...]
+    steps: int
+
+
+class Nest:
+    """Constants are fetched from `store`. Without one they are left in `constants`, for the nest around this one."""
+
+    def __init__(
+        self, hardware: Hardware, places: Places, tiling: Tiling, serial: bool, store: str | None = None
+    ) -> None:
+        self.hardware, self.places, self.tiling, self.serial, self.store = hardware, places, tiling, serial, store
+        self.stages: list[Stage] = []
+        self.constants: list[Constant] = []
+        self.shared: dict[str, int] = {}  # bytes of each buffer that the cores see
+        self.early: tuple[int, str] | None = None  # the stage that fetches what every tile needs, and its buffer
+        self.private: dict[str, int] = {}  # bytes of each private memory, inner nests' included
+        self.notes: list[str] = []
+        self._buffers: list[_Buffer] = []
+        self._wanted: list[tuple[Constant, int]] = []
+        self._aliases: dict[str, tuple[Tensor, Expr]] = {}
+        self._offsets: dict[str, Expr] = {}  # in private memories
+
+    @property
+    def needs(self) -> Counter[str]:
+        """The bytes of each memory that the cores see."""
+        needs = Counter[str]()
+        for name, size in self.shared.items():
+            needs[self.places.homes[name][0]] += -(-size // self._alignment(name)) * self._alignment(name)
+        return needs
+
+    def _alignment(self, name: str) -> int:
+        return self.hardware.buffer_alignment(self.places.homes[name][0])
+
+    def buffer(self, stem: str, like: Tensor, memory: str, free: Collection[Expr], steps: int) -> Tensor:
+        tensor = replace(like, name=self.places.new(stem, memory, self.hardware.buffer_alignment(memory)), data=None)
+        self._buffers.append(_Buffer(tensor, self.tiling.leading(free), steps))
+        return tensor
+
+    def add(self, stage: Stage, at: int, free: Collection[Expr] | None = None, last: bool = False) -> None:
+        """The stage runs whenever any of `free` moves; by default, for every tile."""
+        self.stages.append(replace(stage, at=at, period=1 if free is None else self.tiling.period(free), last=last))
+
+    def want(self, constants: Sequence[Constant], at: int) -> None:
+        self._wanted += [(constant, at) for constant in constants]
+
+    def launched(self, bound: Bound, at: int, code: Sequence[Code] | None = None) -> Stage:
+        self.want(bound.constants, at)
+        issue = bound.launches * self.hardware.issue_cycles(bound.role.job)
+        body = tuple(nested(bound.loops, code or [bound.launch]))
+        return Stage(bound.role.lane, issue, bound.cycles, bound.femtojoules, body)
+
+    def on_cores(self, kernel: Kernel, memory: str, at: int, scratch: tuple[str, int] | None = None) -> Stage:
+        work = core_work(kernel, self.hardware, self.places, memory, scratch or (memory, 0))
+        self.want(work.constants, at)
+        self._buffers += [_Buffer(tensor, (), 0) for tensor in work.scratch]
+        self.notes += work.notes
+        return work.stage
+
+    def route(self, source: str, target: str) -> list[Hop]:
+        if (route := self.hardware.route(source, target)) is None:
+            raise Refused(f"no command copies from {source} towards {target}")
+        return route
+
+    def bring(self, access: Expr, inner: Collection[Expr], memory: str, at: int, held: int = 0) -> Expr:
+        """The same read, from a copy that is in `memory` at step `at`, and for `held` steps more."""
+        route = self.route(self.places.memory(access.attr), memory)
+        if not route:
+            return access
+        box = Box.of(access, inner)
+        axes, free = grid(box.shape), free_axes(*box.start)
+        source = read(access.attr, [start + index for start, index in zip(box.start, axes)])
+        for number, hop in enumerate(route, 1):
+            steps = 1 + held * (number == len(route))
+            copy = self.buffer(
+                f"{access.attr.name}_tile", replace(access.attr, shape=box.shape), hop.target, free, steps
+            )
+            self.add(
+                self.copy(hop, read(copy, axes), source, axes, at - len(route) + number - 1),
+                at - len(route) + number - 1,
+                free,
+            )
+            source = read(copy, axes)
+        return box.read_from(source.attr, access)
+
+    def send(self, result: Expr, axes: Sequence[Expr], memory: str, at: int) -> Expr:
+        """The element of a buffer in `memory` to which step `at` writes in place of `result`."""
+        route, place = (
+            self.route(memory, self.places.memory(result.attr)),
+            Linear.of(result.attr.offset(index_of(result))),
+        )
+        axes = sorted(axes, key=lambda index: -abs(place.terms.get(index, 0)))
+        like = Tensor("", tuple(index.extent for index in axes) or (1,), result.attr.element)
+        free = result.free
+        for number, hop in reversed(list(enumerate(route, 1))):
+            source = read(self.buffer("out_tile", like, hop.source, free, 1), axes or [0])
+            self.add(self.copy(hop, result, source, axes, at + number), at + number, free, last=True)
+            result = source
+        return result
+
+    def copy(self, hop: Hop, result: Expr, source: Expr, axes: Sequence[Expr], at: int) -> Stage:
+        if hop.role:
+            try:
+                return self.launched(bind(hop.role, _in_elements(hop.role, result, source, axes), self.places), at)
+            except Refused as refusal:
+                if self.hardware.is_private(hop.source) or self.hardware.is_private(hop.target):
+                    raise Refused(f"{hop.role.title} does not suit its data: {refusal}") from None
+        return self.on_cores(assign(axes, result.attr, index_of(result), source), hop.target, at)
+
+    def close(self) -> None:
+        """Fetch the constants, give each buffer its copies, and put those in place of the stages' tensors."""
+        while self._wanted:
+            groups: dict[tuple[str, tuple[Expr, ...], frozenset[Expr]], list[tuple[Constant, int]]] = {}
+            for constant, at in self._wanted:
+                moving = constant.holds_addresses and not self.serial
+                own = tuple(c for c in self.tiling.counters if moving or c in constant.axes)
+                groups.setdefault((constant.memory, own, frozenset(constant.axes) - set(own)), []).append(
+                    (constant, at)
+                )
+            self._wanted = []
+            for (memory, own, outer), members in groups.items():
+                self._bundle(memory, own, tuple(free_axes(*outer)), members)
+        self._allot()
+        self.stages = [replace(stage, code=map_code(stage.code, self._resolved)) for stage in self.stages]
+
+    def _bundle(
+        self, memory: str, own: tuple[Expr, ...], outer: tuple[Expr, ...], members: Sequence[tuple[Constant, int]]
+    ) -> None:
+        """Constants that change together travel as one block."""
+        home = self.store or self.hardware.door(memory)
+        alignment = max(self.places.alignments[home], self.places.alignments[memory])
+        own, outer = ((*outer, *own), ()) if self.store else (own, outer)
+        starts = np.cumsum([0, *(-(-constant.size // alignment) * alignment for constant, _ in members)]).tolist()
+        size, first, last = starts.pop(), min(at for _, at in members), max(at for _, at in members)
+
+        def make(axes: Sequence[Expr], _: Resolve) -> Array:
+            block = np.zeros((*(index.extent for index in (*axes, *own)), size), np.uint8)
+            for (constant, _at), start in zip(members, starts):
+                block[..., start : start + constant.size] = constant.make([*axes, *own], self.resolve)
+            return block.reshape(*(index.extent for index in axes), -1)
+
+        bundle = Constant(self.places.new("constants", home), home, points(own) * size, outer, make)
+        self.constants.append(bundle)
+        byte, known = axis("byte", size), len(self.stages)
+        local = self.bring(read(bundle.tensor, [flat_index(own) * size + byte]), [byte], memory, first, last - first)
+        if not own and len(self.stages) == known + 1 and self.stages[-1].lane and self.early is None:
+            self.early = known, local.attr.name
+        origin = Linear.of(*index_of(local)).part(lambda term: term is not byte).expr
+        for (constant, _), start in zip(members, starts):
+            self._aliases[constant.name] = local.attr, origin + start
+
+    def _allot(self) -> None:
+        ends: dict[str, int] = {}
+        for buffer in sorted(self._buffers, key=lambda buffer: self._pin(buffer.tensor.name) is None):
+            name, (memory, alignment) = buffer.tensor.name, self.places.homes[buffer.tensor.name]
+            size = -(-buffer.tensor.nbytes // alignment) * alignment
+            copies = slots(self.tiling.period(buffer.counters), buffer.steps, self.tiling.count, self.serial)
+            slot = flat_index(buffer.counters) % copies * size
+            if not self.hardware.is_private(memory):
+                self.shared[name] = size * copies
+                self._offsets[name] = slot
+                continue
+            start = ends.get(memory, 0) if (pin := self._pin(name)) is None else pin
+            if pin is not None and (copies > 1 or pin < ends.get(memory, 0)):
+                raise Refused(f"it has no field for an address in {memory}, so that holds one tile at a time")
+            self._offsets[name], ends[memory] = slot + start, start + size * copies
+        self.private |= ends
+        for memory, end in ends.items():
+            if end > self.hardware.chip.memory(memory).size:
+                raise NoRoom(memory, end, self.hardware.chip.memory(memory).size)
+
+    def _pin(self, name: str) -> int | None:
+        """The offset at which a job expects a buffer."""
+        inside = ((member, offset) for member, (tensor, offset) in self._aliases.items() if tensor.name == name)
+        pins = {self.places.pinned[m] - at.lo for m, at in [(name, ZERO), *inside] if m in self.places.pinned}
+        if len(pins) > 1 or min(pins, default=0) < 0:
+            raise Refused("its constants have fixed places that the compiler cannot lay out")
+        return min(pins, default=None)
+
+    def _spot(self, tensor: Tensor) -> tuple[Tensor, Expr]:
+        tensor, offset = self._aliases.get(tensor.name, (tensor, ZERO))
+        if tensor.name in self.shared:
+            return Tensor(tensor.name, (self.shared[tensor.name],), u8), offset + self._offsets[tensor.name]
+        return tensor, offset
+
+    def resolve(self, root: Expr) -> Expr:
+        def placed(expr: Expr) -> Expr | None:
+            if expr.op != "address":
+                return None
+            tensor, offset = self._spot(expr.attr[0])
+            if tensor.name in self._offsets and tensor.name not in self.shared:
+                return self._offsets[tensor.name] + offset + expr.lo
+            return self.places.address(tensor) + offset
+
+        return Linear.of(rewrite(root, placed)).expr
+
+    def _resolved(self, statement: Code) -> Code:
+        if isinstance(statement, Launch):
+            return replace(statement, fields=tuple(map(self.resolve, statement.fields)))
+        if isinstance(statement, Task):
+            spots = ((pointer, *self._spot(pointer.buffer)) for pointer in statement.pointers)
+            return replace(
+                statement, pointers=tuple(Pointer(p.tensor, t.flat, p.offset + at, p.spacing) for p, t, at in spots)
+            )
+        return statement
+
+
+def _in_elements(role: Role, result: Expr, source: Expr, axes: Sequence[Expr]) -> Piece:
+    """A copy, as one of the elements that a job moves."""
+    assert role.source is not None
+    own, unit = source.attr.element.bits // 8, role.result.view.element.bits // 8
+    lines = [Linear.of(side.attr.offset(index_of(side)) * own) for side in (result, source)]
+    loops = [(a.extent, [line.terms.get(a, 0) for line in lines]) for a in axes if a.extent > 1]
+    run = own
+    while loops and loops[-1][1] == [run, run]:
+        run *= loops.pop()[0]
+    origins = [line.part(lambda term: term not in axes, line.offset).expr for line in lines]
+    steps = [run, *(stride for _, strides in loops for stride in strides)]
+    if math.gcd(*steps, *(int(np.gcd.reduce(evaluate(o, free_axes(o)), None)) for o in origins), unit) != unit:
+        raise Refused(f"it moves {unit} bytes at a time")
+    counts, cell = grid([extent for extent, _ in loops], "run"), axis("cell", run // unit)
+
+    def flat(side: int, tensor: Tensor, element: Element) -> Expr:
+        moved = total(index * (strides[side] // unit) for index, (_, strides) in zip(counts, loops))
+        return Tensor(tensor.name, (tensor.nbytes // unit,), element)[
+            quotient(origins[side], unit) + moved + lift(cell)
+        ]
+
+    return Piece(
+        (*counts, cell), flat(0, result.attr, role.result.view.element), flat(1, source.attr, role.source.view.element)
+    )

@@ -1,0 +1,140 @@
+"""For one kernel: every way to run it, each in its best tiles, and the choice among them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from edgewright.describe.units import CORES
+from edgewright.goals import Goals
+from edgewright.ir.kernel import Kernel
+from edgewright.ir.scalar import Expr
+from edgewright.ir.traverse import stored_constants
+from edgewright.matching.refusal import Refused
+from edgewright.rewrites.transform import cheaper
+from edgewright.system.nests import Nest, NoRoom
+from edgewright.system.offers import Offers, Sums
+from edgewright.system.offloading import OnUnit, ways_for
+from edgewright.system.reasons import Reasons
+from edgewright.system.sketches import Choice, Sketch, tile_sizes
+from edgewright.system.stages import femtojoules, step_cycles
+from edgewright.system.tiling import Tiling
+from edgewright.system.ways import OnCores, Surroundings
+
+Way = OnCores | OnUnit
+_CLOSE = 1.4  # ways whose rough cycles are within this of the best are built, and compared in earnest
+_MAX_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    way: Way
+    nest: Nest
+
+    @property
+    def cycles(self) -> float:
+        return float(step_cycles(self.nest.stages, self.nest.tiling.count, self.nest.serial).sum())
+
+    @property
+    def picojoules(self) -> float:
+        chip = self.nest.hardware.chip
+        return femtojoules(self.nest.stages, self.nest.tiling.count) / 1000 + self.cycles / chip.mhz * chip.leakage_uw
+
+    @property
+    def title(self) -> str:
+        tiling = self.nest.tiling
+        sizes = " by ".join(f"{inner.extent} {inner.name}" for inner in tiling.inner.values())
+        return self.way.title + f"; {tiling.count} tiles of {sizes}" * (tiling.count > 1)
+
+
+@dataclass
+class Planner:
+    """`room` is the free bytes of each memory that the cores see."""
+
+    around: Surroundings
+    goals: Goals
+    room: Mapping[str, float]
+    head_start: tuple[float, float] = (0, 0)
+    reasons: Reasons = field(default_factory=Reasons)
+
+    def plan(self, kernel: Kernel, sums: Sums | None) -> Plan:
+        on_cores = OnCores(cheaper(kernel, self.around.hardware.repertoire), self.around)
+        ways: list[Way] = [on_cores, *self._on_units(kernel, sums)]
+        ranked = [(way, choices) for way in ways if (choices := self._ranked(way))]
+        plans: list[Plan] = []
+        for way, choices in sorted(ranked, key=lambda entry: entry[1][0].cycles):
+            if self._promising(way, choices[0].cycles, plans):
+                plans += self._built(way, choices)
+            else:
+                self.reasons.lost.setdefault(way.unit, f"about {choices[0].cycles:,.0f} cycles")
+        main = self.around.hardware.chip.data_memory.name
+        if not plans and self.around.near != main:
+            in_place = replace(on_cores, around=replace(self.around, near=main))
+            plans = self._built(in_place, [])
+        if not plans:
+            raise Refused(self.reasons.lost[CORES])
+        by_energy = self.goals.objective == "energy"
+        best, *others = sorted(plans, key=lambda plan: plan.picojoules if by_energy else plan.cycles)
+        for plan in reversed(others):
+            cost = f"{plan.picojoules / 1e6:,.3f} uJ" if by_energy else f"{plan.cycles:,.0f} cycles"
+            self.reasons.lost[plan.way.unit] = f"about {cost}"
+        self.reasons.lost.pop(best.way.unit, None)
+        return best
+
+    def _promising(self, way: Way, cycles: float, built: Sequence[Plan]) -> bool:
+        """Energy is known only of a built plan, so for that objective each unit's best is built."""
+        own = [plan.cycles for plan in built if plan.way.unit == way.unit]
+        others = [plan.cycles * _CLOSE for plan in built if self.goals.objective == "cycles"]
+        return len(own) < 2 and cycles < min([*(0.8 * earlier for earlier in own), *others], default=math.inf)
+
+    def _on_units(self, kernel: Kernel, sums: Sums | None) -> Iterator[OnUnit]:
+        hardware = self.around.hardware
+        if hardware.of_kind("contraction"):
+            try:
+                offers = list(Offers(kernel, hardware, self.goals.rounding == "exact", sums, self.reasons))
+            except Refused as refusal:
+                self.reasons.general = str(refusal)
+                return
+            yield from ways_for(offers, self.around, self.reasons)
+
+    def _choices(self, way: Way, room: Mapping[str, float]) -> list[Choice]:
+        sketch, axes = Sketch(way.around.hardware, self.head_start), way.kernel.axes
+        way.sketch(sketch)
+        weights = frozenset[Expr]().union(*(constant.free for constant in stored_constants(way.kernel.value)))
+        orders = list(dict.fromkeys([axes, tuple(sorted(axes, key=lambda index: index not in weights))]))
+        for steps, serial in (way.steps, False), (way.steps, True), (way.least_steps, True):
+            options = {index: tile_sizes(index.extent, steps.get(index, 1)) for index in axes}
+            if choices := sketch.ranked(options, orders, room, serial):
+                return choices
+        least = {index: sizes[-1] for index, sizes in options.items()}
+        memory, needed = max(sketch.bytes(least, True).items(), key=lambda entry: entry[1] / max(room[entry[0]], 1))
+        raise NoRoom(memory, needed, room[memory])
+
+    def _ranked(self, way: Way) -> list[Choice]:
+        try:
+            return self._choices(way, self.room)
+        except Refused as refusal:
+            self.reasons.lost.setdefault(way.unit, str(refusal))
+            return []
+
+    def _built(self, way: Way, choices: list[Choice]) -> list[Plan]:
+        """The sketch may misjudge sizes, or miss a rule. Then tiles shrink, or the next best are tried."""
+        room, around = dict(self.room), way.around
+        for _ in range(_MAX_ATTEMPTS):
+            try:
+                choices = choices or self._choices(way, room)
+                choice = choices.pop(0)
+                nest = Nest(
+                    around.hardware, around.places.copy(), Tiling(choice.sizes, "tile"), choice.serial, around.store
+                )
+                way.build(nest)
+                nest.close()
+                for memory, needed in nest.needs.items():
+                    if needed > self.room[memory]:
+                        sketched = choice.used.get(memory, room[memory])
+                        room[memory], choices = min(room[memory], sketched * self.room[memory] / needed) * 0.97, []
+                        raise NoRoom(memory, needed, self.room[memory])
+            except Refused as refusal:
+                self.reasons.lost[way.unit] = str(refusal)
+            else:
+                return [Plan(way, nest)]
+        return []
