@@ -18,9 +18,11 @@ from support.compiled import DIGITS, cli
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 EXAMPLES = [
     pytest.param(language, text, id=f"{page.stem}-{language}")
     for page in PAGES
+    if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 ]
 
@@ -42,6 +44,16 @@ def test_an_example_runs(tmp_path, language, text):
         subprocess.run([tmp_path / "a.out"], check=True)
 
 
+@pytest.mark.parametrize("step", re.split(r"\n## ", TUTORIAL.read_text("utf-8"))[1:], ids=lambda text: text[0])
+def test_a_step_of_the_tutorial_puts_the_network_on_the_new_engine(tmp_path, step):
+    pytest.importorskip("onnxruntime")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "my_chip.py").write_text(re.search(r"```python my_chip.py\n(.*?)```", step, re.DOTALL)[1])
+    for line in re.findall(r"^\$ edgewright (.*)", step, re.MULTILINE):
+        printed = cli(*shlex.split(line), cwd=tmp_path).stdout
+        assert not line.startswith("run") or re.search(r" engine +[\d,]+ ", printed)
+
+
 def test_links_lead_to_files():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
@@ -49,13 +61,13 @@ def test_links_lead_to_files():
 
 def test_the_example_chip_is_shown_as_it_is():
     code = (ROOT / "examples/dot_product_chip.py").read_text("utf-8").partition('"""\n\n')[2]
-    assert code and code in (ROOT / "docs/chips.md").read_text("utf-8")
+    assert code and code in (ROOT / "docs/descriptions.md").read_text("utf-8")
 
 
 def test_every_operator_and_every_word_of_the_description_language_is_in_the_manual():
     words = set(re.findall(r"\w+", (ROOT / "docs/models.md").read_text("utf-8")))
     assert {name.rpartition(".")[2] for name in (*CONVERTERS, *TFLITE_CONVERTERS)} - words == set()
-    words = set(re.findall(r"\w+", (ROOT / "docs/chips.md").read_text("utf-8")))
+    words = set(re.findall(r"\w+", (ROOT / "docs/descriptions.md").read_text("utf-8")))
     assert set(edgewright.describe.__all__) - words == set()
 
 

@@ -75,6 +75,7 @@ class Program:
             flash_bytes=artifact.flash_bytes,
             memories=memories,
             offloaded=sum(layer.offloaded_macs for layer in artifact.layers) / max(macs, 1),
+            units={unit.name: unit.costs for unit in chip.units},
             layers=[
                 LayerProfile(
                     a.name,

@@ -39,6 +39,7 @@ def run(
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
+    why: Annotated[bool, typer.Option("--why", help="Say how each layer runs, and why not otherwise.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run a model, and print what each layer costs."""
@@ -71,6 +72,8 @@ def run(
         return
     console = Console(highlight=False)
     console.print(profile) if console.is_terminal else print(profile)
+    if why:
+        print(f"\n{profile.why()}\n")
     for info, stacked in zip(program.outputs, results):
         print(_shown(info, stacked[0], "" if files else " on random input"))
 

@@ -138,9 +138,10 @@ class _Binder:
             self._fit_view(access)
         for line, (access, read) in enumerate(live):
             self._place_live(access, read.attr, line)
-        for number, (access, cells) in enumerate(self.cells.items()):
-            self._place_constant(access, cells, number)
-        self._place_tables()
+        for columns in _sharing_an_address(list(self.cells)):
+            self._place_constants(columns)
+        for columns in _sharing_an_address([role.access(entry) for entry in self.entries]):
+            self._place_table(columns)
         fields = equations.finish()
         for condition, reason in self.checks:
             equations.insist(condition, reason)
@@ -238,41 +239,43 @@ class _Binder:
         moved = (Linear.of(value(substitute(at, real) - first)).expr for at, first in zip(access.index, access.first))
         return total(part * value(stride) for part, stride in zip(moved, access.view.strides))
 
-    def _place_constant(self, access: Access, cells: Cells, number: int) -> None:
-        """Strides that are still free make it dense."""
-        equations, bits = self.equations, access.view.element.bits
+    def _follows(self, loop: Loop, columns: Sequence[Access]) -> bool:
+        return any(following for access, following in zip(self.cells, loop.follows) if access in columns)
+
+    def _dense(self, access: Access, unit: int) -> Expr:
+        """Where each point reads a constant, once the strides that are still free have been made tight."""
+        equations = self.equations
         for position, extent in zip(access.index, access.view.shape):
             equations.prefer(extent, self._last(position) + 1)
         free = [a for a in reversed(self.role.axes) if a in access.strides and equations.is_open(access.strides[a])]
-        unit = access.lookup.scale if access.lookup else 1
         for done, index in enumerate(free):
             span = -(-(self._relative(access, free[done:]).hi + 1) // unit) * unit
-            follows = index in self.bound_loops and self.bound_loops[index].follows[number]
+            follows = index in self.bound_loops and self._follows(self.bound_loops[index], [access])
             equations.prefer(access.strides[index], const(span * follows))
         place = self._relative(access)
         if fields_in(place) or place.lo < 0:
             raise Refused(f"the compiler cannot tell how it lays constants out in {access.memory}")
-        span, rows, launches = -(-(place.hi + 1) // unit) * unit, ZERO, ZERO
-        for entry in (entry for entry, loop in reversed(self.tabled.items()) if loop.follows[number]):
+        return place
+
+    def _place_constants(self, columns: Sequence[Access]) -> None:
+        first = columns[0]
+        element, unit = first.view.element, first.lookup.scale if first.lookup else 1
+        cells = [self._dense(column, unit) + _cells_between(first, column) for column in columns]
+        span, rows, launches = -(-(max(cell.hi for cell in cells) + 1) // unit) * unit, ZERO, ZERO
+        for entry in (entry for entry, loop in reversed(self.tabled.items()) if self._follows(loop, columns)):
             rows, span = rows + entry * span, span * entry.extent
-        alignment = self.places.alignments[access.memory] * 8 // bits
-        for index in (index for index, loop in reversed(self.driven.items()) if loop.follows[number]):
+        alignment = self.places.alignments[first.memory] * 8 // element.bits
+        for index in (index for index, loop in reversed(self.driven.items()) if self._follows(loop, columns)):
             span = -(-span // alignment) * alignment
             launches, span = launches + index * span, span * index.extent
-        values = substitute(cells.values, self._kernel_axes())
-        outer = [a for a in free_axes(cells.values) if a not in self.piece.axes and a not in cells.planes.values()]
-        element, size = access.view.element, access.view.element.bytes_for(span)
-        parts = [(place + rows + launches, values)]
-        stem = "weights" if access is self.role.weights else "factors"
-        constant = Constant(
-            self.places.new(stem, access.memory),
-            access.memory,
-            size,
-            tuple(outer),
-            lambda axes, _: scatter(parts, element, size, axes),
-        )
-        self.constants.append(constant)
-        self._point(access, constant.tensor, quotient(launches * bits, 8), rows)
+        wanted = [self.cells[column] for column in columns]
+        parts = [(at + rows + launches, substitute(w.values, self._kernel_axes())) for at, w in zip(cells, wanted)]
+        inner = {*self.piece.axes, *(plane for w in wanted for plane in w.planes.values())}
+        outer = tuple(index for index in free_axes(*(w.values for w in wanted)) if index not in inner)
+        name = self.places.new("weights" if first is self.role.weights else "factors", first.memory)
+        size = element.bytes_for(span)
+        self.constants.append(Constant(name, first.memory, size, outer, lambda axes, _: scatter(parts, element, size, axes)))
+        self._point(first, self.constants[-1].tensor, quotient(launches * element.bits, 8), rows)
 
     def _kernel_axes(self) -> dict[Expr, Expr]:
         """Each axis of the piece, in terms of the job's axes, the table's rows and the driver's loops."""
@@ -290,18 +293,11 @@ class _Binder:
                 found[index], count = count % index.extent, count // index.extent
         return found
 
-    def _place_tables(self) -> None:
-        by_view: dict[str, list[Access]] = {}
-        for entry in self.entries:
-            by_view.setdefault(entry.attr.name, []).append(self.role.access(entry))
-        for columns in by_view.values():
-            self._place_table(columns)
-
     def _place_table(self, columns: Sequence[Access]) -> None:
-        first = min(columns, key=lambda column: column.start.lo)
+        first = columns[0]
         element, parts = first.view.element, []
         for column in columns:
-            place = self._relative(column) + quotient(Linear.of(column.start - first.start).expr, element.bits // 8)
+            place = self._relative(column) + _cells_between(first, column)
             parts += [(place, access, value) for access, value in self.entries[column.read]]
         size = element.bytes_for(max(place.hi for place, _, _ in parts) + 1)
         outer = tuple(a for a in free_axes(*(value for _, _, value in parts)) if a not in self.tabled)
@@ -321,6 +317,20 @@ class _Binder:
 
         self.constants.append(Constant(name, first.memory, size, outer, make, holds_addresses=True))
         self._point(first, self.constants[-1].tensor, ZERO, ZERO)
+
+
+def _cells_between(first: Access, other: Access) -> Expr:
+    return quotient(Linear.of(other.start - first.start).expr * 8, first.view.element.bits)
+
+
+def _sharing_an_address(accesses: Sequence[Access]) -> list[list[Access]]:
+    """Uses of one view that lie a fixed distance apart, such as the columns of a table; the lowest first."""
+    groups: list[list[Access]] = []
+    for access in accesses:
+        alike = (g for g in groups if g[0].view == access.view and not g[0].lookup and not access.lookup)
+        group = next((g for g in alike if _cells_between(g[0], access).op == "const"), None)
+        groups.append([access]) if group is None else group.append(access)
+    return [sorted(group, key=lambda access: _cells_between(group[0], access).lo) for group in groups]
 
 
 def _flat(axes: Sequence[Expr]) -> Expr:

@@ -21,7 +21,7 @@ from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role
 from edgewright.system.cores import splits
 from edgewright.system.hardware import Hardware
-from edgewright.system.nests import Nest, NoRoom
+from edgewright.system.nests import Nest, NoRoom, dense_like
 from edgewright.system.sketches import Choice, Footprint, Sketch
 from edgewright.system.stages import Stage, drive, femtojoules, step_cycles
 from edgewright.system.tiling import Sizes, Tiling
@@ -34,7 +34,7 @@ _GOOD_ENOUGH = 1.5  # times the beats of a unit whose lanes are all busy
 
 @dataclass(frozen=True)
 class Path:
-    """The jobs that a sum goes through: a contraction, maps on its result, and a store from a private memory."""
+    """The jobs that a sum goes through: a contraction, maps on its result, and perhaps a copy that converts it."""
 
     roles: tuple[Role, ...]
     slots: tuple[Slots, ...] = ()  # for each role
@@ -158,25 +158,21 @@ class _Engine:
         assert main.source is not None and piece.source is not None
         source = nest.bring(piece.source, piece.axes, main.source.memory, 0)
         # A job on the same lane as the one before it follows that in the same step.
-        steps = list(itertools.accumulate(a.lane != b.lane for a, b in itertools.pairwise(self.path.roles)))
-        first = _overwriting(main, self.hardware)
-        fill = (
-            None
-            if first or not main.accumulates
-            else next(iter(self.hardware.of_kind("fill", main.result.memory)), None)
-        )
+        steps = list(itertools.accumulate((a.lane != b.lane for a, b in itertools.pairwise(self.path.roles)), initial=0))
+        first, memory = _overwriting(main, self.hardware), main.result.memory
+        fill = next(iter(self.hardware.of_kind("fill", memory)), None)
         lead = int(main.accumulates and not first and (fill is None or fill.lane != main.lane))
-        sums = piece.result
-        if self.hardware.is_private(main.result.memory):
-            line = Linear.of(sums.attr.offset(index_of(sums)))
-            order = sorted(self.kept, key=lambda index: -line.terms.get(index, 0))
-            like = Tensor("", tuple(index.extent for index in order) or (1,), main.result.view.element)
-            sums = read(nest.buffer("sums", like, main.result.memory, self.placing, lead + steps[-1]), order or [0])
+        if later and later[-1].kind == "copy":
+            like, index = dense_like(piece.result, self.kept)
+            like = replace(like, element=main.result.view.element)
+            sums = read(nest.buffer("sums", like, memory, self.placing, lead + steps[-1]), index)
+        else:
+            sums = nest.send(piece.result, self.kept, memory, steps[-1], lead + steps[-1])
         if main.accumulates and not first:
             self._clear(sums, fill, -lead)
         bound = bind(main, replace(piece, result=sums, source=source, slots=self._slots(0)), self.places)
         nest.add(nest.launched(bound, 0, self._starting(bound, first) if first else None), 0)
-        for number, (role, at) in enumerate(zip(later, steps), 1):
+        for number, (role, at) in enumerate(zip(later, steps[1:]), 1):
             written, taken = (piece.result, sums) if role.kind == "copy" else (sums, None)
             try:
                 finishing = bind(role, Piece(self.kept, written, taken, slots=self._slots(number)), self.places)

@@ -122,18 +122,13 @@ class Nest:
             source = read(copy, axes)
         return box.read_from(source.attr, access)
 
-    def send(self, result: Expr, axes: Sequence[Expr], memory: str, at: int) -> Expr:
-        """The element of a buffer in `memory` to which step `at` writes in place of `result`."""
-        route, place = (
-            self.route(memory, self.places.memory(result.attr)),
-            Linear.of(result.attr.offset(index_of(result))),
-        )
-        axes = sorted(axes, key=lambda index: -abs(place.terms.get(index, 0)))
-        like = Tensor("", tuple(index.extent for index in axes) or (1,), result.attr.element)
-        free = result.free
+    def send(self, result: Expr, axes: Sequence[Expr], memory: str, at: int, held: int = 0) -> Expr:
+        """What step `at`, and `held` steps before it, write in place of `result`: an element of a tile in `memory`."""
+        route, free = self.route(memory, self.places.memory(result.attr)), result.free
+        like, index = dense_like(result, axes)
         for number, hop in reversed(list(enumerate(route, 1))):
-            source = read(self.buffer("out_tile", like, hop.source, free, 1), axes or [0])
-            self.add(self.copy(hop, result, source, axes, at + number), at + number, free, last=True)
+            source = read(self.buffer("out_tile", like, hop.source, free, 1 + held * (number == 1)), index)
+            self.add(self.copy(hop, result, source, index, at + number), at + number, free, last=True)
             result = source
         return result
 
@@ -242,6 +237,13 @@ class Nest:
                 statement, pointers=tuple(Pointer(p.tensor, t.flat, p.offset + at, p.spacing) for p, t, at in spots)
             )
         return statement
+
+
+def dense_like(access: Expr, axes: Sequence[Expr]) -> tuple[Tensor, list[Expr]]:
+    """A tensor for just the elements that an access reaches, in their order, and its index."""
+    place = Linear.of(access.attr.offset(index_of(access)))
+    index = sorted(axes, key=lambda each: -abs(place.terms.get(each, 0))) or [axis("only", 1)]
+    return Tensor("", tuple(each.extent for each in index), access.attr.element), index
 
 
 def _in_elements(role: Role, result: Expr, source: Expr, axes: Sequence[Expr]) -> Piece:

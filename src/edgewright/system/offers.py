@@ -58,11 +58,11 @@ def products_of(kernel: Kernel) -> Products:
     found = reductions(kernel.value)
     products = Products.of(found[0]) if len(found) == 1 else None
     if products is None:
-        raise Refused("it is no sum of an input times constant weights")
+        raise Refused("the layer is no sum of an input times constant weights")
     if products.access.real:
-        raise Refused("it computes in floating point, and the units in integers: quantise the model")
+        raise Refused("the layer computes in floating point, and the units in integers: quantise the model")
     if not can_stage(products.access) or products.access.attr.name == kernel.output.name:
-        raise Refused("its input is not read in even steps")
+        raise Refused("the layer's input is not read in even steps")
     return products
 
 
@@ -76,7 +76,7 @@ class Offers:
         if points(self.channels) > _MAX_CHANNELS or not all(
             p.free <= {*kernel.axes, *self.products.axes} for p in varying
         ):
-            raise Refused("its constants differ for too many results")
+            raise Refused("the layer's constants differ for too many results")
         self._bounds = cache(self._bounds_with)
         self._fits: dict[tuple[object, ...], dict[int, Array] | Refused] = {}
 
@@ -112,19 +112,25 @@ class Offers:
                     break
                 except Refused as refusal:
                     failed.append(refusal)
-                    if scaled:
+                    if scaled and any(step.op in ("mul", "shift") for each in roles for step in each.tail):
                         self.reasons.unscaled(role, refusal)
         if len(failed) == 2 * len(paths):
             self.reasons.unable(role, failed[-1])
 
     def _paths(self, role: Role) -> Iterator[tuple[Role, ...]]:
         memory, hardware = role.result.memory, self.hardware
-        stores: list[tuple[Role, ...]] = [()]
-        if hardware.is_private(memory):
-            copies = (copy for copy in hardware.of_kind("copy") if copy.source and copy.source.memory == memory)
-            stores = [(copy,) for copy in copies if not hardware.is_private(copy.result.memory)]
-        if not stores:
-            raise Refused(f"no command copies from {memory} to a memory that the cores see")
+        copies = (copy for copy in hardware.of_kind("copy") if copy.source and copy.source.view.element == role.result.view.element)
+        stores: list[tuple[Role, ...]] = [
+            (copy,)
+            for copy in copies
+            if copy.source and copy.source.memory == memory and not copy.moves_bytes and not hardware.is_private(copy.result.memory)
+        ] * hardware.is_private(memory)
+        try:
+            hardware.door(memory, outwards=True)
+            stores.append(())
+        except Refused:
+            if not stores:
+                raise
         for store in stores:
             yield role, *store
             has = {step.op for each in (role, *store) for step in each.tail if step.slot is not None}

@@ -109,7 +109,7 @@ class OnUnit:
     def _doors(self) -> tuple[str, str]:
         hardware, path = self.around.hardware, self.offer.path
         assert path.main.source is not None
-        return hardware.door(path.main.source.memory), path.roles[-1].result.memory
+        return hardware.door(path.main.source.memory), hardware.door(path.roles[-1].result.memory, outwards=True)
 
     def _on_unit(self, nest: Nest, with_cores: bool) -> tuple[EngineWork, dict[Expr, Expr]]:
         """Adds the stages. Gives the unit's work, and the axes that it runs over."""

@@ -37,7 +37,7 @@ class Reasons:
         self._scaling.add(_command(role))
 
     def __iter__(self) -> Iterator[str]:
-        yield from [self.general] if self.general else []
+        yield from [f"any unit: {self.general}"] if self.general else []
         for command in dict.fromkeys([*self._unable, *self._unscaled]):
             parts = [self._unable.get(command)] * (command not in self._able)
             parts += [self._unscaled.get(command)] * (command not in self._scaling)
