@@ -67,13 +67,23 @@ class Profile:
         for row in rows:
             lines = [*row.chosen * chosen, *(f"not {reason}" if chosen else reason for reason in row.refused)]
             yield from [indent + printable(row.name)] * bool(lines)
-            yield from (textwrap.fill(line, 100, initial_indent=indent + "  ", subsequent_indent=indent + "    ") for line in lines)
+            yield from (
+                textwrap.fill(line, 100, initial_indent=indent + "  ", subsequent_indent=indent + "    ")
+                for line in lines
+            )
 
     def _table(self) -> Table:
         figures = ["MACs", *(["cycles", "share", "MAC/cycle", "energy uJ"] if self.cycles else [])]
         columns = (Column(title, justify="right", no_wrap=True, min_width=len(title)) for title in figures)
         units = [row.unit for row in self.layers] if any(row.unit != CORES for row in self.layers) else []
-        table = Table(Column("layer", overflow="fold"), *["unit"] * bool(units), *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        table = Table(
+            Column("layer", overflow="fold"),
+            *["unit"] * bool(units),
+            *columns,
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            show_edge=False,
+        )
         rows = [
             (printable(" + ".join([row.name, *row.sources[1:]])), row.macs, row.cycles, row.energy_uj)
             for row in self.layers

@@ -274,7 +274,9 @@ class _Binder:
         outer = tuple(index for index in free_axes(*(w.values for w in wanted)) if index not in inner)
         name = self.places.new("weights" if first is self.role.weights else "factors", first.memory)
         size = element.bytes_for(span)
-        self.constants.append(Constant(name, first.memory, size, outer, lambda axes, _: scatter(parts, element, size, axes)))
+        self.constants.append(
+            Constant(name, first.memory, size, outer, lambda axes, _: scatter(parts, element, size, axes))
+        )
         self._point(first, self.constants[-1].tensor, quotient(launches * element.bits, 8), rows)
 
     def _kernel_axes(self) -> dict[Expr, Expr]:

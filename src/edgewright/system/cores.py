@@ -133,7 +133,10 @@ def core_work(kernel: Kernel, hardware: Hardware, places: Places, memory: str, r
     task = Task(core, (*parts.lets(core, parts.counters), *anchors.lets, *body), tuple(pointers))
     memories = {p.tensor.name: hardware.chip.memory(places.memory(p.buffer)) for p in pointers}
     return CoreWork(
-        task_stage(task, hardware.chip, memories), list(constants.values()), list(owned.values()), [choice.rpartition(": ")[0] for choice in mapper.chosen]
+        task_stage(task, hardware.chip, memories),
+        list(constants.values()),
+        list(owned.values()),
+        [choice.rpartition(": ")[0] for choice in mapper.chosen],
     )
 
 

@@ -12,8 +12,8 @@ from edgewright.describe.tracing import field_value
 from edgewright.ir.kernel import assign
 from edgewright.ir.loops import Code, If, Launch, Pointer, Task, buffers
 from edgewright.ir.scalar import ZERO, Expr, axis, equal
-from edgewright.ir.tensors import Tensor, index_of, read
-from edgewright.ir.traverse import Linear, total
+from edgewright.ir.tensors import index_of, read
+from edgewright.ir.traverse import total
 from edgewright.matching.assignments import divisors
 from edgewright.matching.binding import Bound, Piece, bind
 from edgewright.matching.places import Constant, Places
@@ -158,7 +158,9 @@ class _Engine:
         assert main.source is not None and piece.source is not None
         source = nest.bring(piece.source, piece.axes, main.source.memory, 0)
         # A job on the same lane as the one before it follows that in the same step.
-        steps = list(itertools.accumulate((a.lane != b.lane for a, b in itertools.pairwise(self.path.roles)), initial=0))
+        steps = list(
+            itertools.accumulate((a.lane != b.lane for a, b in itertools.pairwise(self.path.roles)), initial=0)
+        )
         first, memory = _overwriting(main, self.hardware), main.result.memory
         fill = next(iter(self.hardware.of_kind("fill", memory)), None)
         lead = int(main.accumulates and not first and (fill is None or fill.lane != main.lane))

@@ -119,11 +119,18 @@ class Offers:
 
     def _paths(self, role: Role) -> Iterator[tuple[Role, ...]]:
         memory, hardware = role.result.memory, self.hardware
-        copies = (copy for copy in hardware.of_kind("copy") if copy.source and copy.source.view.element == role.result.view.element)
+        copies = (
+            copy
+            for copy in hardware.of_kind("copy")
+            if copy.source and copy.source.view.element == role.result.view.element
+        )
         stores: list[tuple[Role, ...]] = [
             (copy,)
             for copy in copies
-            if copy.source and copy.source.memory == memory and not copy.moves_bytes and not hardware.is_private(copy.result.memory)
+            if copy.source
+            and copy.source.memory == memory
+            and not copy.moves_bytes
+            and not hardware.is_private(copy.result.memory)
         ] * hardware.is_private(memory)
         try:
             hardware.door(memory, outwards=True)

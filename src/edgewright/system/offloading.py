@@ -1,7 +1,8 @@
 """A kernel as up to three stages: the cores arrange a unit's input, the unit sums, and the cores finish."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
@@ -14,7 +15,7 @@ from edgewright.ir.traverse import Linear, substitute, total
 from edgewright.matching.assignments import grain_of
 from edgewright.matching.binding import Piece
 from edgewright.matching.refusal import Refused
-from edgewright.matching.roles import Access
+from edgewright.matching.roles import Access, Role
 from edgewright.system.engines import EngineWork, engine_work, least_beats
 from edgewright.system.nests import Nest
 from edgewright.system.offers import Offer
@@ -283,25 +284,26 @@ class _Side:
     of_pixels: bool
 
 
-def ways_for(offers: Iterable[Offer], around: Surroundings, reasons: Reasons) -> Iterator[OnUnit]:
-    """Those that the units can really do. Once one keeps a unit's lanes busy, no more are tried for that unit."""
+def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) -> Iterator[OnUnit]:
+    """Those that the units can really do, the least work for the cores first, until one keeps its unit's lanes busy."""
     waste: dict[str, float] = {}
-    for offer in offers:
-        role, access = offer.path.main, offer.products.access
+    refusals: dict[Role, Refused] = {}
+    for form, offer in itertools.product(get_args(Form), offers):
+        role = offer.path.main
         assert role.source is not None
+        as_stored = offer.lift == 0 and role.source.view.element == offer.products.access.attr.element
+        if waste.get(role.job.unit, math.inf) <= _GOOD_ENOUGH or (form == "as it is" and not as_stored):
+            continue
         least = least_beats(role, offer.kernel.points * points(offer.products.axes)) + _LEAST_BEATS
-        forms = get_args(Form)[offer.lift != 0 or role.source.view.element != access.attr.element :]
-        refusals = []
-        for form in (form for form in forms if waste.get(role.job.unit, math.inf) > _GOOD_ENOUGH):
-            for finished in (False, True) if offer.whole else (True,):
-                way = OnUnit(offer, form, finished, around)
-                try:
-                    waste[way.unit] = min(waste.get(way.unit, math.inf), way.beats / least)
-                except Refused as refusal:
-                    refusals.append(refusal)
-                else:
-                    reasons.able(role)
-                    yield way
-                    break
-        if refusals:
-            reasons.unable(role, refusals[-1])
+        for finished in (False, True) if offer.whole else (True,):
+            way = OnUnit(offer, form, finished, around)
+            try:
+                waste[way.unit] = min(waste.get(way.unit, math.inf), way.beats / least)
+            except Refused as refusal:
+                refusals[role] = refusal
+            else:
+                reasons.able(role)
+                yield way
+                break
+    for role in (offer.path.main for offer in offers if offer.path.main in refusals):
+        reasons.unable(role, refusals[role])
