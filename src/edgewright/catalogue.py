@@ -14,6 +14,7 @@ from typing import Any
 
 from edgewright import describe, targets
 from edgewright.describe import Chip
+from edgewright.describe.units import MADE, Unit
 from edgewright.errors import TargetError
 from edgewright.files import read_bytes
 
@@ -63,7 +64,8 @@ def target(name: Target, /, **parameters: Any) -> Chip:
 def _load(path: Path, parameters: dict[str, Any]) -> Chip:
     source = read_bytes(path, _MAX_DESCRIPTION_BYTES, TargetError)
     namespace: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
-    with _blaming(path):
+    made: list[Unit] = []
+    with _blaming(path), _collecting(made):
         exec(compile(source, str(path), "exec", dont_inherit=True), namespace)
     function = namespace.get("chip")
     if not callable(function):
@@ -72,11 +74,26 @@ def _load(path: Path, parameters: dict[str, Any]) -> Chip:
     for parameter in parameters:
         if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
             raise TargetError(f"{path.stem} has no parameter {parameter!r}; it has {', '.join(accepted) or 'none'}")
-    with _blaming(path, parameters):
+    with _blaming(path, parameters), _collecting(made):
         chip = function(**parameters)
     if not isinstance(chip, Chip):
         raise TargetError(f"chip() in {path} must return a Chip, not {type(chip).__name__}")
-    return chip
+    origins = {unit: [c.origin for c in unit.commands] + [job.origin for job in unit.jobs] for unit in made}
+    own = [unit for unit in made if any(origin.startswith(f"{path.name}:") for origin in origins[unit])]
+    left_out = [unit.name for unit in own if unit not in (*chip.units, *chip.core.units) and not parameters]
+    remedy = "add it to units=[…], or to with_units(…)"
+    return replace(
+        chip, _notes=[f"the unit {name} is not on the chip: {remedy}" for name in left_out if chip.core.simulated]
+    )
+
+
+@contextmanager
+def _collecting(units: list[Unit]) -> Iterator[None]:
+    token = MADE.set(units)
+    try:
+        yield
+    finally:
+        MADE.reset(token)
 
 
 @contextmanager

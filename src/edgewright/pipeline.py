@@ -78,5 +78,5 @@ def compile_module(
     progress("emit")
     library = print_library(module, chip, name)
     progress("build")
-    notes = unusable_instructions(chip) + Hardware(chip).notes
+    notes = [*chip._notes, *unusable_instructions(chip), *Hardware(chip).notes]
     return replace(build(module, library, chip), notes=notes)

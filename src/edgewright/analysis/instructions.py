@@ -15,7 +15,8 @@ from edgewright.describe.tracing import field_value
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.expand import expand
 from edgewright.ir.scalar import Expr, Kind, call, const, var
-from edgewright.ir.traverse import reads, rewrite, substitute, walk
+from edgewright.ir.tensors import index_of
+from edgewright.ir.traverse import Linear, reads, rewrite, substitute, total, walk, with_args
 
 
 @dataclass(frozen=True)
@@ -186,10 +187,14 @@ class Repertoire:
         return None
 
     def select(self, root: Expr) -> Expr:
-        """Cover a scalar expression with instructions, greedily from the top. Addresses are left to the C compiler."""
+        """Cover a scalar expression with instructions, greedily from the top. Addresses' sums are left alone."""
         done: dict[Expr, Expr] = {}
 
         def cover(expr: Expr) -> Expr | None:
+            if expr.op == "read" and expr.lanes == 1 and len(index_of(expr)) == 1 and not index_of(expr)[0].constant:
+                place = Linear.of(*index_of(expr))
+                covered = total(rewrite(term, cover) * scale for term, scale in place.terms.items()) + place.offset
+                return with_args(expr, (*expr.args[:-1], covered))
             if expr.constant or expr.op in ("read", "word") or expr.lanes > 1:
                 return expr
             if expr not in done and (found := self.find(expr)):

@@ -38,6 +38,7 @@ class Chip:
     mhz: float = 100
     leakage_uw: float = 0.0
     name: str = "chip"
+    _notes: Sequence[str] = ()  # on its description, from whatever loaded it
     jobs: tuple[Job, ...] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -18,7 +18,7 @@ class Field:
     origin: int = 0
     align: int = 1
     choices: tuple[tuple[object, int], ...] = ()
-    points: bool = False
+    points: str | None = None  # the memory of which it is an address
 
     def __matmul__(self, position: Position) -> "Field":
         parts = position if isinstance(position, tuple) and len(position) == 2 else (position,)

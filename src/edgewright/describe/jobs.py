@@ -148,6 +148,10 @@ def jobs_of(
             body(**{name: Symbol(value) for name, value in given.items()}, **{n: v for n, (v, _) in picked.items()})
         if any(requirement.holds is const(0) for requirement in trace.requirements):
             continue
+        for view in trace.views:
+            for name in (part.name for part in walk(view.offset) if part.op == "var"):
+                memory = fields[name].points
+                insist(memory in (None, view.memory), f"{name} is an address in {memory}, and is used in {view.memory}")
         insist(trace.kernels or like.finishes, "the command writes nothing: assign to an element of a view")
         fixed = [(choices[name], number) for name, (_, number) in picked.items()] + [(opcode, code)] * bool(opcode)
         varying = [f"{name}={_title(value)}" for name, (value, _) in picked.items() if len(choices[name].choices) > 1]

@@ -39,7 +39,7 @@ class Memory:
         name = self.name
         insist(is_name(name), f"{name!r} cannot name a memory: use a-z, 0-9")
         insist(name not in ("arena", "state", "stack"), f"the library has its own use for {name!r}: rename the memory")
-        insist(is_count(self.size, 16, MAX_MEMORY), f"{name} must have 16 to {MAX_MEMORY:,} bytes, not {self.size!r}")
+        insist(is_count(self.size, 1, MAX_MEMORY), f"{name} must have 1 to {MAX_MEMORY:,} bytes, not {self.size!r}")
         insist(is_count(self.width, 1, 1 << 16) and is_amount(self.pj), f"{name} needs a positive width and energy")
         placed = self.host is None or (is_count(self.host, 0, (1 << 32) - self.size - 1) and self.host % 64 == 0)
         insist(placed, f"{name} must lie in 32 bits of address space, at a multiple of 64")
@@ -49,7 +49,7 @@ class Memory:
     def addr(self, align: int = 1) -> Field:
         """A field that points into this memory, at a multiple of `align` bytes."""
         insist(align in [1 << bits for bits in range(11)], "align is a power of two, up to 1,024")
-        return Field(plain(u32), origin=self.host or 0, align=align, points=True)
+        return Field(plain(u32), origin=self.host or 0, align=align, points=self.name)
 
     def view(self, dtype: Element, at: Value, shape: Sequence[Value], strides: Sequence[Value] | None = None) -> "View":
         """An array that starts `at` a byte of this memory. `strides` count elements; by default it is dense."""
@@ -96,8 +96,11 @@ class View:
     def _inside(self, index: Index) -> tuple[Tensor, tuple[Expr, ...]]:
         tensor, positions = self._place(index)
         for position, size in zip(positions, self._layout.shape):
-            strays = position.plain and (position.hi < 0 or position.lo >= size.hi)
-            insist(not strays, f"an index of {position.lo} lies outside this view of {self.memory.name}")
+            fixed = position.plain and all(current("a view").extents[index].op == "const" for index in position.free)
+            stray = position.lo if position.lo < 0 else position.hi
+            insist(
+                not fixed or 0 <= stray < size.hi, f"an index of {stray} lies outside this view of {self.memory.name}"
+            )
         return tensor, positions
 
     def __getitem__(self, index: Index) -> Symbol:

@@ -83,7 +83,11 @@ def of_fields(value: object, what: str) -> Expr:
     """A whole number that depends on nothing but the command's fields."""
     (expr,) = unwrap(value)
     insist(not expr.real, f"{what} must be a whole number: divide with // or ceildiv")
-    insist(not expr.free and not reads(expr), f"{what} may depend on the command's fields, not on axes or memory")
+    insist(
+        not expr.free and not reads(expr),
+        f"{what} may depend on the command's fields, not on axes or memory: "
+        "a setting that an earlier command stores is one more field of this one",
+    )
     return expr
 
 

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
@@ -18,6 +19,7 @@ from edgewright.ir.scalar import ZERO
 Body = TypeVar("Body", bound=Callable[..., object])
 Provenance = Literal["estimate", "published", "fitted", "measured"]
 CORES = "core"  # what a profile calls the cores, beside the units
+MADE: ContextVar[list["Unit"]] = ContextVar("units")  # while a description is loaded
 
 
 @dataclass(eq=False)
@@ -37,6 +39,7 @@ class Unit:
         insist(is_name(self.name) and self.name != CORES, f"{self.name!r} cannot name a unit: use a-z, 0-9 and _")
         sourced = self.costs in get_args(Provenance)
         insist(sourced, f"costs is 'estimate', 'published', 'fitted' or 'measured', not {self.costs!r}")
+        MADE.get([]).append(self)
 
     @property
     def in_core(self) -> bool:
@@ -49,6 +52,8 @@ class Unit:
 
     def command(
         self,
+        bare: None = None,
+        /,
         *,
         name: str | None = None,
         funct3: int = 0,
@@ -63,6 +68,7 @@ class Unit:
         `funct3` and `funct7` place an `Insn`; `function` names the C function of an `Intrinsic` or `Extern`. On the
         bus, `code` tells commands apart, commands `on` one lane run in order, and one that `finishes` ends a wait.
         """
+        insist(bare is None, f"write @{self.name}.command(), with brackets; its arguments go by name")
 
         def define(body: Body) -> Body:
             title, operands, transport = name or body.__name__, _operands(body), self.transport

@@ -48,17 +48,17 @@ def weight_cells(role: Role, weight: Expr) -> Cells:
         (index,) = reduce_axes(stored)
         if may_have(role.job, index, count):
             plane = axis("plane", count)
-            digit = (weight - offset) // _worth(stored, cell, plane) % (cell.hi + 1)
+            digit = (weight - offset) >> _lowest_bit(stored, cell, plane) & cell.hi
             return Cells(digit, {index: plane}, ((added, const(offset)), (role.job.extents[index], const(count))))
     raise Refused(f"its weights cannot span {span}")
 
 
-def _worth(digits: Expr, cell: Expr, plane: Expr) -> Expr:
+def _lowest_bit(digits: Expr, cell: Expr, plane: Expr) -> Expr:
     worth = substitute(reduce_terms(digits)[0], {cell: ONE, reduce_axes(digits)[0]: plane})
     values = evaluate(worth, [plane]) if worth.plain and worth.free <= {plane} else np.zeros(1, int)
     if sorted(values.tolist()) != [(cell.hi + 1) ** n for n in range(plane.extent)]:
         raise Refused("its weights' digits are not worth successive powers")
-    return Tensor.holding("worth", values)[plane]
+    return Tensor.holding("bit", np.log2(values).astype(int))[plane]
 
 
 def scatter(parts: Sequence[tuple[Expr, Expr]], element: Element, size: int, outer: Sequence[Expr]) -> Array:

@@ -16,6 +16,7 @@ from edgewright.matching.chains import Step
 from edgewright.matching.refusal import Refused
 
 MAX_ERROR = 2  # steps of the result, under the hardware's rounding
+_FIRST_CHANNELS = 8
 _NEAR = np.arange(-2, 3)
 
 
@@ -34,6 +35,10 @@ class Epilogue:
     def of(steps: Sequence[Step], channels: Sequence[Expr], least: Array, most: Array, before: Expr) -> "Epilogue":
         operands = [None if step.operand is None else _rows(evaluate(step.operand, channels)) for step in steps]
         return Epilogue(steps, operands, _rows(least), _rows(most), _rows(evaluate(before, channels)))
+
+    def first(self, count: int) -> "Epilogue":
+        operands = [None if operand is None else operand[:count] for operand in self.operands]
+        return Epilogue(self.steps, operands, self.least[:count], self.most[:count], self.before[:count], self.after)
 
     def __call__(self, sums: Array) -> Array:
         return _run(self.steps, self.operands, sums + self.before)[0] + self.after
@@ -146,12 +151,16 @@ class _Fitter:
             bits = np.clip(_whole(-np.log2(np.maximum(self.gain, 2.0**-31))), 0, 31)
         elif self.shifter is not None and len(self.wanted.steps):
             shifter = self.tail[self.shifter]
-            for trial in range(min(shifter.span[1], 62) + 1):
+            settled = np.zeros(bits.shape, bool)
+            for trial in range(min(shifter.span[1], 62), -1, -1):
                 sound = self._sound(self._operands(np.full_like(bits, trial)))
-                bits = np.where(sound.all() if is_uniform(shifter) else sound, trial, bits)
+                sound &= sound.all() or not is_uniform(shifter)
+                bits, settled = np.where(settled, bits, trial), settled | sound
+                if settled.all():
+                    break
         values = self._operands(bits)
         if not self._sound(values).all():
-            raise Refused("its own arithmetic has no room for the layer's scales and biases")
+            raise Refused("the layer's sums, scales or biases would overflow its own arithmetic")
         return values
 
 
@@ -163,6 +172,8 @@ def fit(
     tail: Sequence[Step], wanted: Epilogue, exact: bool, centre: Callable[[Epilogue], Array] | None = None
 ) -> dict[int, Array]:
     """The value of each settable step of `tail`, by its position, for each channel."""
+    if exact and wanted.steps and len(wanted.least) > _FIRST_CHANNELS:
+        fit(tail, wanted.first(_FIRST_CHANNELS), exact)  # most tails differ at once
     fitter = _Fitter(tail, wanted, centre)
     if (fitter.gain < 0).any():
         raise Refused("the layer's scale is negative")

@@ -1,4 +1,4 @@
-"""What a job is, read from its traced body: a contraction, a copy, a fill or a map, and the part each view plays."""
+"""What a job is, read from its traced body: a contraction, a copy, a fill, a preset or a map; and each view's part."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from typing import Literal
 
 from edgewright.describe.jobs import Job
 from edgewright.describe.tracing import Layout
-from edgewright.ir.scalar import ZERO, Expr, const, reduce_axes, reduce_terms, within
-from edgewright.ir.tensors import index_of, read
+from edgewright.ir.scalar import ONE, ZERO, Expr, const, reduce_axes, reduce_terms, within
+from edgewright.ir.tensors import guard_of, index_of, read
 from edgewright.ir.traverse import Linear, reads, rewrite, substitute, total, walk
 from edgewright.matching.chains import Step, steps_from
 from edgewright.matching.refusal import Refused
@@ -92,7 +92,7 @@ class Role:
     """`result = tail(source)`; in a contraction, `tail(Sum(source * weight))`. `settings` hold for the fields."""
 
     job: Job
-    kind: Literal["contraction", "copy", "fill", "map"]
+    kind: Literal["contraction", "copy", "fill", "preset", "map"]
     result: Access
     axes: tuple[Expr, ...]
     source: Access | None = None
@@ -127,6 +127,11 @@ class Role:
     @property
     def title(self) -> str:
         return f"{self.job.name} ({self.job.origin})"
+
+    @property
+    def keeps_sums(self) -> bool:
+        """Whether its tail leaves a value alone unless that overflows."""
+        return all(step.operand is None or (step.op in ("min", "max") and step.slot is None) for step in self.tail)
 
     @property
     def moves_bytes(self) -> bool:
@@ -173,7 +178,11 @@ def _classified(blank: Role, value: Expr) -> Iterator[Role]:
         yield replace(blank, kind="map", tail=_tail(old, value))
     else:
         source = max(data, key=lambda access: len(access.free))
-        yield replace(blank, kind="copy", source=blank.access(source), tail=_tail(source, value))
+        copy = replace(blank, kind="copy", source=blank.access(source), tail=_tail(source, value))
+        repeats = not source.free >= set(blank.axes)
+        yield from [copy] * (not repeats)
+        if copy.keeps_sums and guard_of(source) is ONE and repeats:
+            yield replace(blank, kind="preset", tail=(Step("add", None, source, value),))
 
 
 def _contractions(blank: Role, value: Expr, fold: Expr) -> Iterator[Role]:
@@ -182,8 +191,10 @@ def _contractions(blank: Role, value: Expr, fold: Expr) -> Iterator[Role]:
         raise Refused("the compiler uses sums of products of two views, and this reduction is of another kind")
     tail = _tail(fold, value)
     adding = [step for step in tail if step.operand is blank.result.read]
-    if adding and (adding[0].op != "add" or any(step.operand is not None for step in tail if step is not adding[0])):
-        raise Refused("a command that adds to its result may do no other arithmetic on the sum")
+    if adding and (
+        adding[0].op != "add" or not replace(blank, tail=tuple(s for s in tail if s is not adding[0])).keeps_sums
+    ):
+        raise Refused("a command that adds to its result may only wrap or saturate the sum")
     for pixel, weight in term.args, term.args[::-1]:
         (source,) = operand_reads(pixel)
         if Linear.of(pixel).terms.get(source) == 1:

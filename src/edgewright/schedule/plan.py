@@ -98,7 +98,8 @@ def _options(kernel: Kernel, site: Site, repeats: int) -> list[tuple[Blocking, f
     weighted = [index for index in kernel.axes if index is not column and any(index in w.free for w in weights)]
     plain = [index for index in kernel.axes if index is not column and index not in weighted]
     # Weights go outside, so that a block of them is read for every pixel before the next is touched.
-    order = [*weighted, column, *plain] if weights else [*plain, column]
+    by_channel = site.core.simulated and any(column in constant.free for constant in stored_constants(kernel.value))
+    order = [*weighted, column, *plain] if weights or by_channel else [*plain, column]
     guards = [guard_of(access) for access in live_reads(kernel.value)]
     rows = [index for index in plain if not any(index in guard.free for guard in guards)]
     options = []

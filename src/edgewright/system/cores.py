@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -34,17 +34,23 @@ _FORK_CYCLES, _CALL_CYCLES = 60, 40
 _BLOCK = 4  # registers along each side of a typical block
 
 
-def splits(sizes: Sizes, cores: int, grains: Sizes, overlap: bool = True) -> Iterator[dict[Expr, int]]:
-    """The ways to cut a tile into at most `cores` equal parts."""
-    if not sizes or cores == 1:
-        yield dict(sizes)
-        return
-    (index, extent), *others = sizes.items()
-    grain = grains.get(index, 1)
-    for size in dict.fromkeys(min(-(-extent // (parts * grain)) * grain, extent) for parts in range(cores, 0, -1)):
-        if overlap or extent % size == 0:
-            for rest in splits(dict(others), cores // -(-extent // size), grains, overlap):
-                yield {index: size, **rest}
+@cache
+def _part_counts(rank: int, cores: int) -> list[tuple[int, ...]]:
+    """Those that leave no room for one more part along any axis."""
+    if rank <= 1:
+        return [(cores,)[:rank]]
+    firsts = sorted({cores // others for others in range(1, cores + 1)}, reverse=True)
+    return [(first, *rest) for first in firsts for rest in _part_counts(rank - 1, cores // first)]
+
+
+def splits(sizes: Sizes, cores: int, grains: Sizes, overlap: bool = True) -> list[dict[Expr, int]]:
+    """The ways to cut a tile into at most `cores` equal parts. The last leaves it whole."""
+    sides = [(extent, grains.get(index, 1)) for index, extent in sizes.items()]
+    found = dict.fromkeys(
+        tuple(min(-(-extent // (count * grain)) * grain, extent) for (extent, grain), count in zip(sides, counts))
+        for counts in (*_part_counts(len(sides), cores), [1] * len(sides))
+    )
+    return [dict(zip(sizes, part)) for part in found if overlap or not any(e % n for (e, _), n in zip(sides, part))]
 
 
 @dataclass(frozen=True)
@@ -79,19 +85,33 @@ class CoreModel:
         staging = sum(footprint.bytes(sizes) for footprint in padded)
         return results * (each + 3 / innermost + -(-count // depth) * (step + loading)) + staging
 
+    @cached_property
+    def _best(self) -> dict[tuple[int, ...], tuple[float, dict[Expr, int]]]:
+        return {}
+
     def split(self, sizes: Sizes) -> tuple[float, dict[Expr, int]]:
         tile = {index: sizes.get(index, index.extent) for index in self.kernel.axes}
-        overlap = all(access.attr.name != self.kernel.output.name for access in live_reads(self.kernel.value))
-        ways = splits(tile, len(self.hardware.chip.cores), {}, overlap)
-        costs = ((self._part_cycles(part) + _CALL_CYCLES + _FORK_CYCLES * (part != tile), part) for part in ways)
-        return min(costs, key=lambda cost: cost[0])
+        if (key := tuple(tile.values())) not in self._best:
+            ways = splits(tile, len(self.hardware.chip.cores), {}, not self._rereads)
+            costs = ((self._part_cycles(part) + _CALL_CYCLES + _FORK_CYCLES * (part != tile), part) for part in ways)
+            self._best[key] = min(costs, key=lambda cost: cost[0])
+        return self._best[key]
 
     def cycles(self, sizes: Sizes) -> float:
         return self.split(sizes)[0]
 
+    @cached_property
+    def _rereads(self) -> bool:
+        return rereads(self.kernel)
+
     @property
     def stages_input(self) -> bool:
         return bool(self._facts[-1])
+
+
+def rereads(kernel: Kernel) -> bool:
+    """Whether it reads its own result, so that no part of it may be done twice."""
+    return any(access.attr.name == kernel.output.name for access in live_reads(kernel.value))
 
 
 def _reloads(extent: int) -> float:

@@ -2,46 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgewright.analysis.ranges import points
 from edgewright.describe.tracing import field_value
 from edgewright.ir.kernel import assign
 from edgewright.ir.loops import Code, If, Launch, Pointer, Task, buffers
-from edgewright.ir.scalar import ZERO, Expr, axis, equal
+from edgewright.ir.scalar import ONE, ZERO, Expr, axis, equal
 from edgewright.ir.tensors import index_of, read
 from edgewright.ir.traverse import total
-from edgewright.matching.assignments import divisors
 from edgewright.matching.binding import Bound, Piece, bind
+from edgewright.matching.copies import transposes
 from edgewright.matching.places import Constant, Places
 from edgewright.matching.refusal import Refused
-from edgewright.matching.roles import Role
+from edgewright.matching.roles import Access, Role
 from edgewright.system.cores import splits
 from edgewright.system.hardware import Hardware
-from edgewright.system.nests import Nest, NoRoom, dense_like
-from edgewright.system.sketches import Choice, Footprint, Sketch
-from edgewright.system.stages import Stage, drive, femtojoules, step_cycles
+from edgewright.system.nests import Nest, dense_like
+from edgewright.system.paths import Path, clearing, overwriting
+from edgewright.system.stages import Stage, drive, femtojoules, total_cycles
 from edgewright.system.tiling import Sizes, Tiling
 
-Slots = Mapping[Expr, Expr]
 _FORK_CYCLES = 80
-_MAX_SHRINKS = 4
-_GOOD_ENOUGH = 1.5  # times the beats of a unit whose lanes are all busy
-
-
-@dataclass(frozen=True)
-class Path:
-    """The jobs that a sum goes through: a contraction, maps on its result, and perhaps a copy that converts it."""
-
-    roles: tuple[Role, ...]
-    slots: tuple[Slots, ...] = ()  # for each role
-
-    @property
-    def main(self) -> Role:
-        return self.roles[0]
 
 
 @dataclass(frozen=True)
@@ -49,146 +33,83 @@ class EngineWork:
     stage: Stage
     constants: list[Constant]
     lanes: dict[str, int]  # by the name of the axis
-    private: dict[str, int]
+    private: dict[str, int]  # bytes of each private memory
     beats: float
 
 
-def engine_work(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, places: Places) -> EngineWork:
-    """The piece's operands are at the doors of the unit's memories. `grains` are its axes' least extents."""
-    if path.main.job.function:
-        return _by_hand(path, piece, grains, hardware, places)
-    memories = {memory for role in path.roles for memory in role.job.memories}
-    if not any(map(hardware.is_private, memories)):
-        return _Engine(path, piece, hardware, places, Choice({a: a.extent for a in piece.axes}, True, 0, 0)).work()
-    sketch = _sketch(path, piece, hardware)
-    found: list[tuple[EngineWork, Places]] = []
-    refusals: list[Refused] = []
-    for options in _families(path.main, piece, grains):
-        for serial in False, True:
-            try:
-                found.append(_fitted(path, piece, sketch, options, serial, places))
-            except Refused as refusal:
-                refusals.append(refusal)
-            if found and found[-1][0].beats < _GOOD_ENOUGH * least_beats(path.main, points(piece.axes)):
-                break
-    if not found:
-        raise refusals[-1]
-    best, own = min(found, key=lambda entry: entry[0].stage.issue + entry[0].stage.cycles)
-    places.homes |= own.homes
-    return best
-
-
-def least_beats(role: Role, terms: int) -> float:
-    return terms / math.prod(role.job.lanes[index] for index in role.axes)
-
-
-def _fitted(
-    path: Path, piece: Piece, sketch: Sketch, options: Mapping[Expr, Sequence[int]], serial: bool, places: Places
-) -> tuple[EngineWork, Places]:
-    """The sketch knows nothing of tables and factors, so tiles may have to shrink to leave them room."""
-    room = {memory.name: float(memory.size) for memory in places.chip.memories}
-    for _ in range(_MAX_SHRINKS):
-        if not (choices := sketch.ranked(options, _orders(piece), room, serial)):
-            break
-        try:
-            return _Engine(path, piece, sketch.hardware, own := places.copy(), choices[0]).work(), own
-        except NoRoom as refusal:
-            if refusal.memory not in choices[0].used:
-                sketch.hold(
-                    Footprint.over(
-                        piece.axes, refusal.excess / math.prod(choices[0].sizes.values()) * room[refusal.memory]
-                    ),
-                    refusal.memory,
-                    0,
-                )
-            else:
-                room[refusal.memory] = choices[0].used[refusal.memory] * 0.95 / refusal.excess
-    raise Refused("even its smallest tiles do not fit the unit's own memories")
-
-
-def _families(role: Role, piece: Piece, grains: Sizes) -> Iterator[dict[Expr, list[int]]]:
-    """A memory with rows of fixed length suits only tiles of that width, so each such axis is also tried held to it."""
-    options = {a: [n for n in divisors(a.extent) if n % grains.get(a, 1) == 0] or [a.extent] for a in piece.axes}
-    options |= {a: [a.extent] for a in piece.axes if a not in piece.result.free and not role.accumulates}
-    holdable = [index for index in grains if len(options[index]) > 1]
-    for count in range(len(holdable) + 1 if role.table_axis is None else 1):
-        for held in itertools.combinations(holdable, count):
-            yield options | {index: options[index][-1:] for index in held}
-
-
-def _orders(piece: Piece) -> list[list[Expr]]:
-    """The sum goes innermost, so that a tile of results is finished before the next is begun."""
-    assert piece.weight is not None
-    weight, kept = piece.weight, [index for index in piece.axes if index in piece.result.free]
-    summed = [index for index in piece.axes if index not in kept]
-    by_weights = sorted(kept, key=lambda index: index not in weight.free)
-    return [[*kept, *summed]] + [[*by_weights, *summed]] * (by_weights != kept)
-
-
-def _sketch(path: Path, piece: Piece, hardware: Hardware) -> Sketch:
-    main, sketch = path.main, Sketch(hardware)
-    assert main.source and main.weights and piece.source is not None and piece.weight is not None
-    weights = Footprint.over(
-        [a for a in piece.axes if a in piece.weight.free], max(main.weights.view.element.bits / 8, 1)
-    )
-    for access, footprint in (main.source, Footprint.of_read(piece.source, piece.axes)), (main.weights, weights):
-        sketch.bring(footprint, hardware.route(hardware.door(access.memory), access.memory) or [], 0)
-    result = Footprint.of_read(piece.result, piece.axes, main.result.view.element.bits / 8)
-    if hardware.is_private(main.result.memory):
-        sketch.hold(result, main.result.memory, 1)
-    lanes = math.prod(main.job.lanes[index] for index in main.axes)
-    sketch.work(0, main.lane, lambda sizes: 100 + math.prod(sizes.values()) / lanes)
-    return sketch
+def in_pieces(path: Path, piece: Piece, sizes: Sizes, serial: bool, hardware: Hardware, places: Places) -> EngineWork:
+    return _Engine(path, piece, Nest(hardware, places, Tiling(sizes, "piece"), serial)).work()
 
 
 class _Engine:
-    def __init__(self, path: Path, piece: Piece, hardware: Hardware, places: Places, choice: Choice) -> None:
-        self.path, self.hardware, self.places, self.tiling = path, hardware, places, Tiling(choice.sizes, "piece")
-        self.nest = Nest(hardware, places, self.tiling, choice.serial)
+    def __init__(self, path: Path, piece: Piece, nest: Nest) -> None:
+        self.path, self.nest, self.hardware, self.places, self.tiling = (
+            path,
+            nest,
+            nest.hardware,
+            nest.places,
+            nest.tiling,
+        )
         self.piece = _tiled(piece, self.tiling)
         self.kept = tuple(self.tiling.inner[index] for index in piece.axes if index in piece.result.free)
         self.summing = [counter for index, counter in self.tiling.counter_of.items() if index not in piece.result.free]
         self.placing = [counter for counter in self.tiling.counters if counter not in self.summing]
 
-    def _slots(self, number: int) -> Slots:
-        return {slot: self.tiling.apply(value) for slot, value in self.path.slots[number].items()}
+    def _slots(self, role: Role) -> dict[Expr, Expr]:
+        return {slot: self.tiling.apply(value) for slot, value in self.path.slots.get(role, {}).items()}
+
+    def _of_pixels(self, position: Expr) -> bool:
+        assert self.piece.weight is not None
+        return any(index in self.kept and index not in self.piece.weight.free for index in position.free)
+
+    def _order(self, access: Access) -> Callable[[Expr], bool]:
+        """Sorts the dimensions of a piece as the contraction wants them."""
+        last = pixels_last(self.path.main, access)
+        return lambda position: self._of_pixels(position) == last
 
     def work(self) -> EngineWork:
-        nest, piece, (main, *later) = self.nest, self.piece, self.path.roles
+        nest, piece, path, main = self.nest, self.piece, self.path, self.path.main
         assert main.source is not None and piece.source is not None
-        source = nest.bring(piece.source, piece.axes, main.source.memory, 0)
+        source = nest.bring(piece.source, piece.axes, main.source.memory, 0, order=self._order(main.source))
         # A job on the same lane as the one before it follows that in the same step.
-        steps = list(
-            itertools.accumulate((a.lane != b.lane for a, b in itertools.pairwise(self.path.roles)), initial=0)
-        )
-        first, memory = _overwriting(main, self.hardware), main.result.memory
-        fill = next(iter(self.hardware.of_kind("fill", memory)), None)
-        lead = int(main.accumulates and not first and (fill is None or fill.lane != main.lane))
-        if later and later[-1].kind == "copy":
-            like, index = dense_like(piece.result, self.kept)
+        later = [*path.maps, *[path.store] * (path.store is not None)]
+        lanes = [role.lane for role in (main, *later) if role]
+        steps = list(itertools.accumulate((a != b for a, b in itertools.pairwise(lanes)), initial=0))
+        first = None if path.preset else overwriting(main, self.hardware)
+        clears, starter = main.accumulates and not first, path.preset or clearing(main, self.hardware)
+        lead = int(clears and (starter is None or starter.lane != main.lane))
+        if path.store:
+            like, index = dense_like(
+                piece.result, self.kept, self._order(main.result) if transposes(path.store) else None
+            )
             like = replace(like, element=main.result.view.element)
-            sums = read(nest.buffer("sums", like, memory, self.placing, lead + steps[-1]), index)
+            sums = read(nest.buffer("sums", like, main.result.memory, self.placing, lead + steps[-1]), index)
         else:
-            sums = nest.send(piece.result, self.kept, memory, steps[-1], lead + steps[-1])
-        if main.accumulates and not first:
-            self._clear(sums, fill, -lead)
-        bound = bind(main, replace(piece, result=sums, source=source, slots=self._slots(0)), self.places)
+            held = lead + steps[-1]
+            sums = nest.send(piece.result, self.kept, main.result.memory, steps[-1], held, self._order(main.result))
+        if clears:
+            nest.add(self._clearing(sums, starter, -lead), -lead, self.placing)
+        bound = bind(main, replace(piece, result=sums, source=source, slots=self._slots(main)), self.places)
         nest.add(nest.launched(bound, 0, self._starting(bound, first) if first else None), 0)
-        for number, (role, at) in enumerate(zip(later, steps[1:]), 1):
-            written, taken = (piece.result, sums) if role.kind == "copy" else (sums, None)
-            try:
-                finishing = bind(role, Piece(self.kept, written, taken, slots=self._slots(number)), self.places)
-            except Refused as refusal:
-                raise Refused(f"{role.title} does not suit its results: {refusal}") from None
-            nest.add(nest.launched(finishing, at), at, self.placing, last=True)
+        for role, at in zip(filter(None, later), steps[1:]):
+            written, taken = (piece.result, sums) if role is path.store else (sums, None)
+            nest.add(
+                self._beside(role, Piece(self.kept, written, taken, slots=self._slots(role)), at),
+                at,
+                self.placing,
+                last=True,
+            )
         nest.close()
+        lanes_by_name = {index.name: count for index, count in bound.lanes.items()}
         return EngineWork(
-            self._as_one_stage(),
-            nest.constants,
-            {a.name: n for a, n in bound.lanes.items()},
-            nest.private,
-            bound.beats * self.tiling.count,
+            self._as_one_stage(), nest.constants, lanes_by_name, nest.private, bound.beats * self.tiling.count
         )
+
+    def _beside(self, role: Role, piece: Piece, at: int) -> Stage:
+        try:
+            return self.nest.launched(bind(role, piece, self.places), at)
+        except Refused as refusal:
+            raise Refused(f"{role.title} does not suit its results: {refusal}") from None
 
     def _as_one_stage(self) -> Stage:
         stages, count, serial = self.nest.stages, self.tiling.count, self.nest.serial
@@ -197,7 +118,7 @@ class _Engine:
             lines = tuple(line for stage in stages for line in stage.code)
             return Stage(stages[0].lane, issue, cycles, femtojoules(stages, 1), lines)
         code = drive(stages, self.tiling, serial, self.hardware.chip)
-        return Stage(None, float(step_cycles(stages, count, serial).sum()), 0, femtojoules(stages, count), tuple(code))
+        return Stage(None, total_cycles(stages, count, serial), 0, femtojoules(stages, count), tuple(code))
 
     def _starting(self, bound: Bound, first: Role) -> list[Code]:
         """The first launch of each sum overwrites, and the others add."""
@@ -207,21 +128,23 @@ class _Engine:
         condition = equal(total([*self.summing, *bound.summed]), 0)
         return [If(condition, (Launch(first.job.unit, first.job.name, fields),), (bound.launch,))]
 
-    def _clear(self, sums: Expr, fill: Role | None, at: int) -> None:
+    def _clearing(self, sums: Expr, starter: Role | None, at: int) -> Stage:
         nest, memory = self.nest, self.path.main.result.memory
-        if fill:
-            stage = nest.launched(bind(fill, Piece(self.kept, sums), self.places), at)
-        elif not self.hardware.is_private(memory):
-            stage = nest.on_cores(assign(self.kept, sums.attr, index_of(sums), ZERO), memory, at)
-        else:
-            hop = (self.hardware.route(self.hardware.door(memory), memory) or [])[-1]
-            size = sums.attr.nbytes
-            zeros = Constant(
-                self.places.new("zeros", hop.source), hop.source, size, (), lambda axes, _: np.zeros(size, np.uint8)
-            )
-            nest.want([zeros], at)
-            stage = nest.copy(hop, sums, read(replace(sums.attr, name=zeros.name), index_of(sums)), self.kept, at)
-        nest.add(stage, at, self.placing)
+        if starter:
+            zeros = {step.slot: ZERO for step in starter.tail if step.slot is not None}
+            return self._beside(starter, Piece(self.kept, sums, slots=zeros | self._slots(starter)), at)
+        if not self.hardware.is_private(memory):
+            return nest.on_cores(assign(self.kept, sums.attr, index_of(sums), ZERO), memory, at)
+        hop, size = nest.route(self.hardware.door(memory), memory)[-1], sums.attr.nbytes
+        name = self.places.new("zeros", hop.source)
+        nest.want([Constant(name, hop.source, size, (), lambda axes, _: np.zeros(size, np.uint8))], at)
+        return nest.copy(hop, sums, read(replace(sums.attr, name=name), index_of(sums)), self.kept, at)
+
+
+def pixels_last(main: Role, access: Access) -> bool:
+    """Whether a contraction has pixels side by side in an operand, and not channels or terms."""
+    assert main.weights is not None
+    return any(stride is ONE and index not in main.weights.read.free for index, stride in access.strides.items())
 
 
 def _tiled(piece: Piece, tiling: Tiling) -> Piece:
@@ -230,18 +153,7 @@ def _tiled(piece: Piece, tiling: Tiling) -> Piece:
     return Piece(tuple(tiling.inner[index] for index in piece.axes), result, source, weight)
 
 
-def _overwriting(role: Role, hardware: Hardware) -> Role | None:
-    """The variant of an adding command that starts from zero."""
-
-    def meaning(of: Role) -> tuple[object, ...]:
-        reads = [(access.read, access.view) for access in of.accesses]
-        return of.lane, of.weight, reads, dict(of.job.extents), dict(of.job.fields)
-
-    plain = (r for r in hardware.of_kind("contraction") if not r.accumulates and all(s.operand is None for s in r.tail))
-    return next((other for other in plain if role.accumulates and meaning(other) == meaning(role)), None)
-
-
-def _by_hand(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, places: Places) -> EngineWork:
+def by_hand(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, places: Places) -> EngineWork:
     """Each core calls the expert's function for its part of the tile."""
     role, kept = path.main, {index: index.extent for index in piece.axes if index in piece.result.free}
     if role.accumulates:
@@ -250,7 +162,7 @@ def _by_hand(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, places
     refusals = []
     for sizes in ways:
         parts = Tiling({index: sizes.get(index, index.extent) for index in piece.axes}, "part")
-        slots = {slot: parts.apply(value) for slot, value in path.slots[0].items()}
+        slots = {slot: parts.apply(value) for slot, value in path.slots.get(role, {}).items()}
         try:
             bound = bind(role, replace(_tiled(piece, parts), slots=slots), places)
         except Refused as refusal:

@@ -10,6 +10,7 @@ from edgewright.describe.jobs import Job
 from edgewright.describe.tracing import field_value
 from edgewright.describe.transports import Transport
 from edgewright.ir.traverse import Linear
+from edgewright.matching.copies import Shuffle, shuffle_of, transposes
 from edgewright.matching.places import Places
 from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Access, Role, roles_of
@@ -20,11 +21,25 @@ _MAX_ALIGNMENT = 1024
 
 @dataclass(frozen=True)
 class Hop:
-    """A copy by a job; without one, by the cores."""
+    """A copy by one of some jobs; without any, by the cores."""
 
     source: str
     target: str
-    role: Role | None
+    roles: tuple[Role, ...] = ()
+    width: int = 1  # bytes a cycle
+    issue: float = 0
+
+    @property
+    def role(self) -> Role | None:
+        return self.roles[0] if self.roles else None
+
+    @property
+    def transposes(self) -> bool:
+        return self.role is not None and transposes(self.role)
+
+    @property
+    def shuffle(self) -> Shuffle | None:
+        return shuffle_of(self.role) if self.role else None
 
 
 class Hardware:
@@ -37,6 +52,10 @@ class Hardware:
                 self.roles += roles_of(job)
             except Refused as refusal:
                 self.notes.append(f"the compiler cannot use {job.name} ({job.origin}): {refusal}")
+
+        idle = [m.name for m in chip.memories if m.host is None and m.name != self.external]
+        if idle and not self.notes and not self.of_kind("contraction"):
+            self.notes.append(f"no command sums products from {' or '.join(idle)}: does one lack its @unit.command()?")
 
     @cached_property
     def repertoire(self) -> Repertoire:
@@ -66,13 +85,22 @@ class Hardware:
 
     @cached_property
     def _hops(self) -> list[Hop]:
-        copies = [role for role in self.roles if role.moves_bytes and not role.job.function]
-        return [Hop(role.source.memory, role.result.memory, role) for role in copies if role.source]
+        """Jobs that keep the order come first."""
+        copies: dict[tuple[str, str], list[Role]] = {}
+        for role in self.roles:
+            if role.source and role.moves_bytes and not role.job.function:
+                copies.setdefault((role.source.memory, role.result.memory), []).append(role)
+        hops = []
+        for ends, roles in copies.items():
+            roles.sort(key=lambda role: transposes(role) or shuffle_of(role) is not None)
+            width = min(self.chip.memory(name).width for name in ends)
+            hops.append(Hop(*ends, tuple(roles), width, self.issue_cycles(roles[0].job)))
+        return hops
 
     def route(self, source: str, target: str, by_cores: bool = True) -> list[Hop] | None:
         """The fewest copies, by units if they can."""
         seen = [memory for memory in self.chip.memories if memory.host is not None]
-        of_cores = [Hop(a.name, b.name, None) for a in seen for b in seen if not b.readonly]
+        of_cores = [Hop(a.name, b.name) for a in seen for b in seen if not b.readonly]
         for hops in [self._hops, self._hops + of_cores][: 1 + by_cores]:
             paths, queue = {source: list[Hop]()}, deque([source])
             while queue and target not in paths:
@@ -92,7 +120,8 @@ class Hardware:
         routes = {m: self.route(*((memory, m) if outwards else (m, memory)), by_cores=False) for m in seen}
         lengths = {m: (len(route), m != self.chip.near_memory.name) for m, route in routes.items() if route}
         if not lengths:
-            raise Refused(f"no command copies {'from' if outwards else 'into'} {memory}, and the cores cannot see it")
+            way = "from" if outwards else "into"
+            raise Refused(f"no command copies {way} {memory} without a change, and the cores cannot see it")
         return min(lengths, key=lengths.__getitem__)
 
     @cached_property
@@ -107,7 +136,7 @@ class Hardware:
         transport = self.chip.unit(job.unit).transport
         if not isinstance(transport, Transport):
             return 6 + 2 * len(job.arguments)
-        return 6 + 2.5 * max(len(job.words), (transport.bits or 0) // 32) + 3 * len(transport.before)
+        return 3 + 2 * max(len(job.words), (transport.bits or 0) // 32) + 3 * len(transport.before)
 
 
 def _address_step(job: Job, access: Access) -> int:

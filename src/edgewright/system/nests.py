@@ -2,35 +2,30 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgewright.analysis.ranges import points
-from edgewright.ir.elements import Array, Element, u8
-from edgewright.ir.evaluate import evaluate
+from edgewright.ir.elements import Array, u8
 from edgewright.ir.kernel import Kernel, assign, grid
 from edgewright.ir.loops import Code, Launch, Pointer, Task, map_code, nested
-from edgewright.ir.scalar import ZERO, Expr, axis, lift
+from edgewright.ir.scalar import ZERO, Expr, axis
 from edgewright.ir.tensors import Tensor, index_of, read
-from edgewright.ir.traverse import Linear, rewrite, total
-from edgewright.matching.binding import Bound, Piece, bind
-from edgewright.matching.equations import free_axes, quotient
+from edgewright.ir.traverse import Linear, rewrite
+from edgewright.matching.binding import Bound, bind
+from edgewright.matching.copies import in_elements
+from edgewright.matching.equations import free_axes
 from edgewright.matching.places import Constant, Places, Resolve
 from edgewright.matching.refusal import Refused
-from edgewright.matching.roles import Role
 from edgewright.system.cores import core_work
 from edgewright.system.hardware import Hardware, Hop
-from edgewright.system.sketches import slots
+from edgewright.system.sketches import NoRoom, slots
 from edgewright.system.stages import Stage
 from edgewright.system.tiling import Box, Tiling, flat_index
 
-
-class NoRoom(Refused):
-    def __init__(self, memory: str, needed: float, room: float) -> None:
-        super().__init__(f"its smallest tiles need {needed:,.0f} bytes of {memory}, which has {room:,.0f} free")
-        self.memory, self.excess = memory, needed / max(room, 1)
+Order = Callable[[Expr], bool]  # of a position: whether its dimension goes last
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,7 @@ class Nest:
         self.notes: list[str] = []
         self._buffers: list[_Buffer] = []
         self._wanted: list[tuple[Constant, int]] = []
+        self._shuffled: set[str] = set()  # constants, stored so that copies which reorder them leave them in order
         self._aliases: dict[str, tuple[Tensor, Expr]] = {}
         self._offsets: dict[str, Expr] = {}  # in private memories
 
@@ -101,44 +97,53 @@ class Nest:
             raise Refused(f"no command copies from {source} towards {target}")
         return route
 
-    def bring(self, access: Expr, inner: Collection[Expr], memory: str, at: int, held: int = 0) -> Expr:
-        """The same read, from a copy that is in `memory` at step `at`, and for `held` steps more."""
+    def bring(
+        self, access: Expr, inner: Collection[Expr], memory: str, at: int, held: int = 0, order: Order | None = None
+    ) -> Expr:
+        """The same read, from a copy that is in `memory` at step `at`, and for `held` steps more.
+
+        A job that transposes puts the dimensions in `order`.
+        """
         route = self.route(self.places.memory(access.attr), memory)
         if not route:
             return access
         box = Box.of(access, inner)
         axes, free = grid(box.shape), free_axes(*box.start)
-        source = read(access.attr, [start + index for start, index in zip(box.start, axes)])
-        for number, hop in enumerate(route, 1):
-            steps = 1 + held * (number == len(route))
-            copy = self.buffer(
-                f"{access.attr.name}_tile", replace(access.attr, shape=box.shape), hop.target, free, steps
-            )
-            self.add(
-                self.copy(hop, read(copy, axes), source, axes, at - len(route) + number - 1),
-                at - len(route) + number - 1,
-                free,
-            )
-            source = read(copy, axes)
-        return box.read_from(source.attr, access)
+        source, dimensions = read(access.attr, [start + a for start, a in zip(box.start, axes)]), list(range(len(axes)))
+        for step, hop in enumerate(route, at - len(route)):
+            if order and hop.transposes:
+                dimensions.sort(key=lambda dimension: order(box.local[dimension]))
+            like = replace(access.attr, shape=tuple(box.shape[dimension] for dimension in dimensions))
+            copy = self.buffer(f"{access.attr.name}_tile", like, hop.target, free, 1 + held * (hop is route[-1]))
+            result = read(copy, [axes[dimension] for dimension in dimensions])
+            self.add(self.copy(hop, result, source, [axes[d] for d in dimensions], step), step, free)
+            source = result
+        return box.read_from(source.attr, access, dimensions)
 
-    def send(self, result: Expr, axes: Sequence[Expr], memory: str, at: int, held: int = 0) -> Expr:
+    def send(
+        self, result: Expr, axes: Sequence[Expr], memory: str, at: int, held: int = 0, order: Order | None = None
+    ) -> Expr:
         """What step `at`, and `held` steps before it, write in place of `result`: an element of a tile in `memory`."""
         route, free = self.route(memory, self.places.memory(result.attr)), result.free
-        like, index = dense_like(result, axes)
-        for number, hop in reversed(list(enumerate(route, 1))):
-            source = read(self.buffer("out_tile", like, hop.source, free, 1 + held * (number == 1)), index)
-            self.add(self.copy(hop, result, source, index, at + number), at + number, free, last=True)
+        for step, hop in reversed(list(enumerate(route, at + 1))):
+            like, index = dense_like(result, axes, order if hop.transposes else None)
+            source = read(self.buffer("out_tile", like, hop.source, free, 1 + held * (hop is route[0])), index)
+            self.add(self.copy(hop, result, source, index, step), step, free, last=True)
             result = source
         return result
 
     def copy(self, hop: Hop, result: Expr, source: Expr, axes: Sequence[Expr], at: int) -> Stage:
-        if hop.role:
+        """By the first job that can; if none can, by the cores."""
+        shuffle, refusals = hop.shuffle if source.attr.name in self._shuffled else None, []
+        self._shuffled.update([result.attr.name] * (source.attr.name in self._shuffled))
+        for role in [shuffle.role] if shuffle else hop.roles:
             try:
-                return self.launched(bind(hop.role, _in_elements(hop.role, result, source, axes), self.places), at)
+                piece = shuffle.piece(result, source, *axes) if shuffle else in_elements(role, result, source, axes)
+                return self.launched(bind(role, piece, self.places), at)
             except Refused as refusal:
-                if self.hardware.is_private(hop.source) or self.hardware.is_private(hop.target):
-                    raise Refused(f"{hop.role.title} does not suit its data: {refusal}") from None
+                refusals.append(Refused(f"{role.title} does not suit its data: {refusal}"))
+        if shuffle or self.hardware.is_private(hop.source) or self.hardware.is_private(hop.target):
+            raise refusals[0]
         return self.on_cores(assign(axes, result.attr, index_of(result), source), hop.target, at)
 
     def close(self) -> None:
@@ -165,16 +170,25 @@ class Nest:
         alignment = max(self.places.alignments[home], self.places.alignments[memory])
         own, outer = ((*outer, *own), ()) if self.store else (own, outer)
         starts = np.cumsum([0, *(-(-constant.size // alignment) * alignment for constant, _ in members)]).tolist()
-        size, first, last = starts.pop(), min(at for _, at in members), max(at for _, at in members)
+        shuffles = [hop.shuffle for hop in self.route(home, memory) if hop.shuffle]
+        whole = math.lcm(alignment, *(shuffle.bytes for shuffle in shuffles))
+        size, first, last = (
+            -(-starts.pop() // whole) * whole,
+            min(at for _, at in members),
+            max(at for _, at in members),
+        )
 
         def make(axes: Sequence[Expr], _: Resolve) -> Array:
             block = np.zeros((*(index.extent for index in (*axes, *own)), size), np.uint8)
             for (constant, _at), start in zip(members, starts):
                 block[..., start : start + constant.size] = constant.make([*axes, *own], self.resolve)
+            for shuffle in reversed(shuffles):
+                block = shuffle.undone(block)
             return block.reshape(*(index.extent for index in axes), -1)
 
         bundle = Constant(self.places.new("constants", home), home, points(own) * size, outer, make)
         self.constants.append(bundle)
+        self._shuffled.add(bundle.name)
         byte, known = axis("byte", size), len(self.stages)
         local = self.bring(read(bundle.tensor, [flat_index(own) * size + byte]), [byte], memory, first, last - first)
         if not own and len(self.stages) == known + 1 and self.stages[-1].lane and self.early is None:
@@ -239,34 +253,9 @@ class Nest:
         return statement
 
 
-def dense_like(access: Expr, axes: Sequence[Expr]) -> tuple[Tensor, list[Expr]]:
-    """A tensor for just the elements that an access reaches, in their order, and its index."""
+def dense_like(access: Expr, axes: Sequence[Expr], order: Order | None = None) -> tuple[Tensor, list[Expr]]:
+    """A tensor for just the elements that an access reaches, and its index. By default they keep their order."""
     place = Linear.of(access.attr.offset(index_of(access)))
-    index = sorted(axes, key=lambda each: -abs(place.terms.get(each, 0))) or [axis("only", 1)]
+    index = sorted(axes, key=lambda each: (order(each) if order else 0, -abs(place.terms.get(each, 0))))
+    index = index or [axis("only", 1)]
     return Tensor("", tuple(each.extent for each in index), access.attr.element), index
-
-
-def _in_elements(role: Role, result: Expr, source: Expr, axes: Sequence[Expr]) -> Piece:
-    """A copy, as one of the elements that a job moves."""
-    assert role.source is not None
-    own, unit = source.attr.element.bits // 8, role.result.view.element.bits // 8
-    lines = [Linear.of(side.attr.offset(index_of(side)) * own) for side in (result, source)]
-    loops = [(a.extent, [line.terms.get(a, 0) for line in lines]) for a in axes if a.extent > 1]
-    run = own
-    while loops and loops[-1][1] == [run, run]:
-        run *= loops.pop()[0]
-    origins = [line.part(lambda term: term not in axes, line.offset).expr for line in lines]
-    steps = [run, *(stride for _, strides in loops for stride in strides)]
-    if math.gcd(*steps, *(int(np.gcd.reduce(evaluate(o, free_axes(o)), None)) for o in origins), unit) != unit:
-        raise Refused(f"it moves {unit} bytes at a time")
-    counts, cell = grid([extent for extent, _ in loops], "run"), axis("cell", run // unit)
-
-    def flat(side: int, tensor: Tensor, element: Element) -> Expr:
-        moved = total(index * (strides[side] // unit) for index, (_, strides) in zip(counts, loops))
-        return Tensor(tensor.name, (tensor.nbytes // unit,), element)[
-            quotient(origins[side], unit) + moved + lift(cell)
-        ]
-
-    return Piece(
-        (*counts, cell), flat(0, result.attr, role.result.view.element), flat(1, source.attr, role.source.view.element)
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -19,12 +19,11 @@ from edgewright.matching.epilogues import Epilogue, fit, is_uniform
 from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role
 from edgewright.rewrites.transform import cheaper
-from edgewright.system.engines import Path
 from edgewright.system.hardware import Hardware
+from edgewright.system.paths import Path, paths_of
 from edgewright.system.reasons import Reasons
 
 _MAX_CHANNELS = 1 << 16
-_MAP_ORDER = ("mul", "add", "shift", "max", "min")
 Sums = Callable[[Expr], Array]  # a value at every point of the kernel, for each calibration sample
 
 
@@ -41,12 +40,8 @@ class Offer:
     scaled: bool
 
     @property
-    def element(self) -> Element:
-        return self.path.roles[-1].result.view.element
-
-    @property
     def whole(self) -> bool:
-        return self.rest is self.given and self.element == self.kernel.output.element
+        return self.rest is self.given and self.path.element == self.kernel.output.element
 
     @property
     def title(self) -> str:
@@ -67,7 +62,11 @@ def products_of(kernel: Kernel) -> Products:
 
 
 class Offers:
-    def __init__(self, kernel: Kernel, hardware: Hardware, exact: bool, sums: Sums | None, reasons: Reasons) -> None:
+    """`cheap` is the kernel's value as the cores would compute it."""
+
+    def __init__(
+        self, kernel: Kernel, cheap: Expr, hardware: Hardware, exact: bool, sums: Sums | None, reasons: Reasons
+    ) -> None:
         self.kernel, self.hardware, self.exact, self.sums, self.reasons = kernel, hardware, exact, sums, reasons
         self.products, (self.reduction,) = products_of(kernel), reductions(kernel.value)
         self.steps = steps_from(self.reduction, kernel.value, lambda operand: operand.constant and not operand.real)
@@ -77,6 +76,7 @@ class Offers:
             p.free <= {*kernel.axes, *self.products.axes} for p in varying
         ):
             raise Refused("the layer's constants differ for too many results")
+        self._cheaper = cheap
         self._bounds = cache(self._bounds_with)
         self._fits: dict[tuple[object, ...], dict[int, Array] | Refused] = {}
 
@@ -97,70 +97,24 @@ class Offers:
         try:
             if access.hi - access.lo > taken.hi - taken.lo or taken.bits < 8:
                 raise Refused(f"it takes {taken}, and the input is {access.attr.element}")
-            paths = list(self._paths(role))
+            paths = list(paths_of(role, self.hardware))
         except Refused as refusal:
             self.reasons.unable(role, refusal)
             return
         lift = 0 if taken.holds(access.lo, access.hi) else taken.lo - access.lo
-        failed = []
-        for roles in paths:
-            for scaled in True, False:
-                try:
-                    yield self._offer(roles, lift, scaled)
-                    if scaled:
-                        self.reasons.scales(role)
-                    break
-                except Refused as refusal:
-                    failed.append(refusal)
-                    if scaled and any(step.op in ("mul", "shift") for each in roles for step in each.tail):
-                        self.reasons.unscaled(role, refusal)
-        if len(failed) == 2 * len(paths):
-            self.reasons.unable(role, failed[-1])
-
-    def _paths(self, role: Role) -> Iterator[tuple[Role, ...]]:
-        memory, hardware = role.result.memory, self.hardware
-        copies = (
-            copy
-            for copy in hardware.of_kind("copy")
-            if copy.source and copy.source.view.element == role.result.view.element
-        )
-        stores: list[tuple[Role, ...]] = [
-            (copy,)
-            for copy in copies
-            if copy.source
-            and copy.source.memory == memory
-            and not copy.moves_bytes
-            and not hardware.is_private(copy.result.memory)
-        ] * hardware.is_private(memory)
-        try:
-            hardware.door(memory, outwards=True)
-            stores.append(())
-        except Refused:
-            if not stores:
-                raise
-        for store in stores:
-            yield role, *store
-            has = {step.op for each in (role, *store) for step in each.tail if step.slot is not None}
-            if maps := [found for op in _MAP_ORDER if op not in has and (found := self._map(op, role))]:
-                yield role, *maps, *store
-
-    def _map(self, op: str, main: Role) -> Role | None:
-        """Scales and biases differ by channel; clamps do not."""
-        maps = [
-            (role, [s for s in role.tail if s.operand is not None])
-            for role in self.hardware.of_kind("map", main.result.memory)
-        ]
-        able = [
-            (role, steps[0])
-            for role, steps in maps
-            if len(steps) == 1 and steps[0].op == op and steps[0].slot is not None
-        ]
-        able = [
-            entry
-            for entry in able
-            if entry[0].result.view.element == main.result.view.element and not entry[0].job.function
-        ]
-        return min(able, key=lambda entry: is_uniform(entry[1]) != (op in ("min", "max")), default=(None,))[0]
+        for path in (path for path in paths if path.scales):
+            try:
+                yield self._scaled(path, lift)
+                self.reasons.scales(role)
+                return
+            except Refused as refusal:
+                self.reasons.unscaled(role, refusal)
+        for path in (path for path in paths if not path.maps and not path.preset):
+            try:
+                yield self._unscaled(path, lift)
+                return
+            except Refused as refusal:
+                self.reasons.unable(role, refusal)
 
     def _sum(self, lift: int) -> Expr:
         return reduce("sum", self.products.axes, (self.products.access + lift) * self.products.weight)
@@ -168,35 +122,30 @@ class Offers:
     def _bounds_with(self, lift: int) -> tuple[Array, Array]:
         return bounds(self._sum(lift), self.channels)
 
-    @cached_property
-    def _cheaper(self) -> Expr:
-        return cheaper(self.kernel, self.hardware.repertoire).value
+    def _correction(self, lift: int) -> Expr:
+        """What the layer's sum has more than the unit's."""
+        return reduce("sum", self.products.axes, self.products.weight) * (self.products.offset - lift)
 
-    def _offer(self, roles: tuple[Role, ...], lift: int, scaled: bool) -> Offer:
-        element, (least, most) = roles[-1].result.view.element, self._bounds(lift)
-        correction = reduce("sum", self.products.axes, self.products.weight) * (self.products.offset - lift)
-        if scaled:
-            steps = self._scaling(element)
-            cut = steps[-1].result
-            after = 0 if cut.fits(element) else element.lo - cut.lo
-            wanted = replace(Epilogue.of(steps, self.channels, least, most, correction), after=after)
-            given = var("given", Kind(cut.lo + after, cut.hi + after))
-        else:
-            if not element.holds(int(least.min()), int(most.max())):
-                raise Refused(f"its results are {element}, too narrow for the layer's sums")
-            wanted, given = (
-                Epilogue.of((), self.channels, least, most, ZERO),
-                var("given", Kind(int(least.min()), int(most.max()))),
-            )
-        slots = self._slots(roles, wanted, lift)
-        if scaled:
-            rest = cheaper(
-                replace(self.kernel, value=substitute(self.kernel.value, {cut: given - after})),
-                self.hardware.repertoire,
-            ).value
-        else:
-            rest = substitute(self._cheaper, {self.reduction: given + correction})
-        return Offer(self.kernel, self.products, Path(roles, slots), lift, given, rest, scaled)
+    def _scaled(self, path: Path, lift: int) -> Offer:
+        steps = self._scaling(path.element)
+        cut = steps[-1].result
+        after = 0 if cut.fits(path.element) else path.element.lo - cut.lo
+        wanted = replace(Epilogue.of(steps, self.channels, *self._bounds(lift), self._correction(lift)), after=after)
+        path, given = self._set(path, wanted, lift), var("given", Kind(cut.lo + after, cut.hi + after))
+        rest = replace(self.kernel, value=substitute(self.kernel.value, {cut: given - after}))
+        return Offer(self.kernel, self.products, path, lift, given, cheaper(rest, self.hardware.repertoire).value, True)
+
+    def _unscaled(self, path: Path, lift: int) -> Offer:
+        least, most = self._bounds(lift)
+        given = var("given", Kind(int(least.min()), int(most.max())))
+        try:
+            if not given.fits(path.element):
+                raise Refused("")
+            path = self._set(path, Epilogue.of((), self.channels, least, most, ZERO), lift)
+        except Refused:
+            raise Refused(f"it cannot hand over the layer's sums, which span {given.lo:,} to {given.hi:,}") from None
+        rest = substitute(self._cheaper, {self.reduction: given + self._correction(lift)})
+        return Offer(self.kernel, self.products, path, lift, given, rest, False)
 
     def _scaling(self, element: Element) -> Sequence[Step]:
         """The longest run of the epilogue whose result the unit can hand over."""
@@ -208,8 +157,8 @@ class Offers:
             raise Refused(f"its results are {element}, and the layer does not scale its sums to that")
         return self.steps[:again]
 
-    def _slots(self, roles: Sequence[Role], wanted: Epilogue, lift: int) -> tuple[dict[Expr, Expr], ...]:
-        tail = [(number, step) for number, role in enumerate(roles) for step in role.tail]
+    def _set(self, path: Path, wanted: Epilogue, lift: int) -> Path:
+        tail = path.tail
         key = (
             tuple((s.op, s.attr, None if s.operand is None else (s.operand.kind, is_uniform(s))) for _, s in tail),
             len(wanted.steps),
@@ -224,14 +173,14 @@ class Offers:
                 self._fits[key] = refusal
         if isinstance(values := self._fits[key], Refused):
             raise values
-        slots: tuple[dict[Expr, Expr], ...] = tuple({} for _ in roles)
+        slots: dict[Role, dict[Expr, Expr]] = {role: {} for role in path.roles}
         for position, column in values.items():
-            number, step = tail[position]
+            role, step = tail[position]
             assert step.slot is not None
             value = constant_at("factor", column.reshape([index.extent for index in self.channels]), *self.channels)
-            if slots[number].setdefault(step.slot, value) is not value:
+            if slots[role].setdefault(step.slot, value) is not value:
                 raise Refused("it uses one operand for two steps of its scaling")
-        return slots
+        return replace(path, slots=slots)
 
     def _centre(self, epilogue: Epilogue, lift: int) -> Array:
         """Each channel's mean sum over the calibration samples, leaving out sums that are clamped."""

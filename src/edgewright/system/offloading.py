@@ -14,11 +14,13 @@ from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, substitute, total
 from edgewright.matching.assignments import grain_of
 from edgewright.matching.binding import Piece
+from edgewright.matching.copies import transposes
 from edgewright.matching.refusal import Refused
-from edgewright.matching.roles import Access, Role
-from edgewright.system.engines import EngineWork, engine_work, least_beats
+from edgewright.matching.roles import Role
+from edgewright.system.engines import EngineWork, pixels_last
 from edgewright.system.nests import Nest
 from edgewright.system.offers import Offer
+from edgewright.system.pieces import GOOD_ENOUGH, engine_work, least_beats
 from edgewright.system.reasons import Reasons
 from edgewright.system.sketches import Footprint, Sketch
 from edgewright.system.tiling import Sizes, Tiling, flat_index
@@ -26,7 +28,6 @@ from edgewright.system.ways import Surroundings
 
 Form = Literal["as it is", "padded by the cores", "gathered by the cores"]
 _ARRANGE, _SUM = 0, 1
-_GOOD_ENOUGH = 1.5  # times the beats of a unit whose lanes are all busy
 _LEAST_BEATS = 50
 
 
@@ -102,15 +103,17 @@ class OnUnit:
                 found[suited[-1]] = grain
         return found
 
-    def _pixels_last(self, access: Access) -> bool:
-        role = self.offer.path.main
-        assert role.weights is not None
-        return any(stride is ONE and index not in role.weights.read.free for index, stride in access.strides.items())
+    def _pixels_last(self, inwards: bool) -> bool:
+        """The order in which the cores arrange the unit's input, or take its result. Copies may turn it."""
+        path = self.offer.path
+        access = path.main.source if inwards else path.main.result
+        assert access is not None
+        ends = (self._doors()[0], access.memory) if inwards else (path.roles[-1].result.memory, self._doors()[1])
+        copies = [*(hop.role for hop in self.around.route(*ends)), None if inwards else path.store]
+        return pixels_last(path.main, access) != sum(transposes(copy) for copy in copies if copy) % 2
 
     def _doors(self) -> tuple[str, str]:
-        hardware, path = self.around.hardware, self.offer.path
-        assert path.main.source is not None
-        return hardware.door(path.main.source.memory), hardware.door(path.roles[-1].result.memory, outwards=True)
+        return self.offer.path.doors(self.around.hardware)
 
     def _on_unit(self, nest: Nest, with_cores: bool) -> tuple[EngineWork, dict[Expr, Expr]]:
         """Adds the stages. Gives the unit's work, and the axes that it runs over."""
@@ -128,18 +131,19 @@ class OnUnit:
         weight = substitute(tiling.apply(self._weight), held)
         for index in (index for index in grown if self._signature(index)[2]):
             weight = where(padded[index] < true[index].extent, weight, 0)
-        slots = tuple({slot: substitute(tiling.apply(v), held) for slot, v in own.items()} for own in offer.path.slots)
+        slots = {
+            role: {slot: substitute(tiling.apply(value), held) for slot, value in own.items()}
+            for role, own in offer.path.slots.items()
+        }
         inner = [*true.values(), *offer.products.axes]
         if self.form == "as it is":
             source = nest.bring(tiling.apply(offer.products.access), inner, inwards, _SUM)
         else:
             source = self._arranged(nest, true, padded, with_cores)
         if self.finished:
-            order = sorted(
-                self._kept, key=lambda a: self._pixels_last(offer.path.main.result) and not self._signature(a)[2]
-            )
+            order = sorted(self._kept, key=lambda a: self._pixels_last(inwards=False) and not self._signature(a)[2])
             like = Tensor(
-                "", tuple(padded[a].extent for a in order), offer.element, limits=(offer.given.lo, offer.given.hi)
+                "", tuple(padded[a].extent for a in order), offer.path.element, limits=(offer.given.lo, offer.given.hi)
             )
             given = nest.buffer("given", like, outwards, tiling.counters, 1)
             result, taken = (read(given, [axes[index] for index in order]) for axes in (padded, true))
@@ -176,7 +180,7 @@ class OnUnit:
                 if guard_of(local) is ONE
                 else local.attr.get(*positions, outside=outside_of(local))
             )
-        sides.sort(key=lambda side: side.of_pixels and self._pixels_last(role.source))  # type: ignore[arg-type]
+        sides.sort(key=lambda side: side.of_pixels and self._pixels_last(inwards=True))
         like = Tensor("", tuple(side.extent for side in sides), role.source.view.element)
         copy = nest.buffer("arranged", like, self._doors()[0], access.free, 1)
         if with_cores:
@@ -262,7 +266,7 @@ class OnUnit:
             sketch.work(_ARRANGE, None, lambda sizes: 150 + each * copied.bytes(sizes))
         if self.finished:
             growth = math.prod(padded[a].extent / a.extent for a in self._kept)
-            sketch.hold(Footprint.over(axes, growth * offer.element.bits / 8), outwards, 1)
+            sketch.hold(Footprint.over(axes, growth * offer.path.element.bits / 8), outwards, 1)
             around.sketch_run(sketch, replace(self.kernel, value=offer.rest), _SUM + 1)
         else:
             written = read(self.kernel.output, self.kernel.index)
@@ -292,7 +296,7 @@ def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) ->
         role = offer.path.main
         assert role.source is not None
         as_stored = offer.lift == 0 and role.source.view.element == offer.products.access.attr.element
-        if waste.get(role.job.unit, math.inf) <= _GOOD_ENOUGH or (form == "as it is" and not as_stored):
+        if waste.get(role.job.unit, math.inf) <= GOOD_ENOUGH or (form == "as it is" and not as_stored):
             continue
         least = least_beats(role, offer.kernel.points * points(offer.products.axes)) + _LEAST_BEATS
         for finished in (False, True) if offer.whole else (True,):
@@ -306,4 +310,4 @@ def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) ->
                 yield way
                 break
     for role in (offer.path.main for offer in offers if offer.path.main in refusals):
-        reasons.unable(role, refusals[role])
+        reasons.unbound(role, refusals[role])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from edgewright.describe.units import CORES
@@ -11,12 +12,12 @@ from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import stored_constants
 from edgewright.matching.refusal import Refused
 from edgewright.rewrites.transform import cheaper
-from edgewright.system.nests import Nest, NoRoom
+from edgewright.system.nests import Nest
 from edgewright.system.offers import Offers, Sums
 from edgewright.system.offloading import OnUnit, ways_for
 from edgewright.system.reasons import Reasons
-from edgewright.system.sketches import Choice, Sketch, tile_sizes
-from edgewright.system.stages import femtojoules, step_cycles
+from edgewright.system.sketches import Choice, NoRoom, Sketch, tile_sizes
+from edgewright.system.stages import femtojoules, total_cycles
 from edgewright.system.tiling import Tiling
 from edgewright.system.ways import OnCores, Surroundings
 
@@ -32,7 +33,7 @@ class Plan:
 
     @property
     def cycles(self) -> float:
-        return float(step_cycles(self.nest.stages, self.nest.tiling.count, self.nest.serial).sum())
+        return total_cycles(self.nest.stages, self.nest.tiling.count, self.nest.serial)
 
     @property
     def picojoules(self) -> float:
@@ -58,8 +59,7 @@ class Planner:
 
     def plan(self, kernel: Kernel, sums: Sums | None) -> Plan:
         on_cores = OnCores(cheaper(kernel, self.around.hardware.repertoire), self.around)
-        ways: list[Way] = [on_cores, *self._on_units(kernel, sums)]
-        ranked = [(way, choices) for way in ways if (choices := self._ranked(way))]
+        ranked = self._ranked([on_cores, *self._on_units(kernel, on_cores.kernel, sums)])
         plans: list[Plan] = []
         for way, choices in sorted(ranked, key=lambda entry: entry[1][0].cycles):
             if self._promising(way, choices[0].cycles, plans):
@@ -67,9 +67,8 @@ class Planner:
             else:
                 self.reasons.lost.setdefault(way.unit, f"about {choices[0].cycles:,.0f} cycles")
         main = self.around.hardware.chip.data_memory.name
-        if not plans and self.around.near != main:
-            in_place = replace(on_cores, around=replace(self.around, near=main))
-            plans = self._built(in_place, [])
+        for near in dict.fromkeys([self.around.near, main]):
+            plans = plans or self._built(replace(on_cores, around=replace(self.around, near=near)), [])
         if not plans:
             raise Refused(self.reasons.lost[CORES])
         by_energy = self.goals.objective == "energy"
@@ -86,42 +85,66 @@ class Planner:
         others = [plan.cycles * _CLOSE for plan in built if self.goals.objective == "cycles"]
         return len(own) < 2 and cycles < min([*(0.8 * earlier for earlier in own), *others], default=math.inf)
 
-    def _on_units(self, kernel: Kernel, sums: Sums | None) -> Iterator[OnUnit]:
+    def _on_units(self, kernel: Kernel, cheap: Kernel, sums: Sums | None) -> Iterator[OnUnit]:
         hardware = self.around.hardware
         if hardware.of_kind("contraction"):
             try:
-                offers = list(Offers(kernel, hardware, self.goals.rounding == "exact", sums, self.reasons))
+                offers = list(Offers(kernel, cheap.value, hardware, self.goals.rounding == "exact", sums, self.reasons))
             except Refused as refusal:
                 self.reasons.general = str(refusal)
                 return
             yield from ways_for(offers, self.around, self.reasons)
 
-    def _choices(self, way: Way, room: Mapping[str, float]) -> list[Choice]:
-        sketch, axes = Sketch(way.around.hardware, self.head_start), way.kernel.axes
-        way.sketch(sketch)
+    def _sketch(self, way: Way) -> Sketch:
+        way.sketch(sketch := Sketch(way.around.hardware, self.head_start))
+        return sketch
+
+    def _choices(self, way: Way, sketch: Sketch, room: Mapping[str, float]) -> list[Choice]:
+        """If tiles in the way's own steps do not fit twice over, they are made smaller, or are not overlapped."""
+        axes = way.kernel.axes
         weights = frozenset[Expr]().union(*(constant.free for constant in stored_constants(way.kernel.value)))
         orders = list(dict.fromkeys([axes, tuple(sorted(axes, key=lambda index: index not in weights))]))
-        for steps, serial in (way.steps, False), (way.steps, True), (way.least_steps, True):
-            options = {index: tile_sizes(index.extent, steps.get(index, 1)) for index in axes}
-            if choices := sketch.ranked(options, orders, room, serial):
-                return choices
-        least = {index: sizes[-1] for index, sizes in options.items()}
-        memory, needed = max(sketch.bytes(least, True).items(), key=lambda entry: entry[1] / max(room[entry[0]], 1))
-        raise NoRoom(memory, needed, room[memory])
+        usual, least = (
+            {a: tile_sizes(a.extent, steps.get(a, 1)) for a in axes} for steps in (way.steps, way.least_steps)
+        )
+        choices = sketch.ranked(usual, orders, room) or sorted(
+            [*sketch.ranked(usual, orders, room, serial=True), *sketch.ranked(least, orders, room)],
+            key=lambda choice: choice.cycles,
+        )
+        if choices := choices or sketch.ranked(least, orders, room, serial=True):
+            return choices
+        raise sketch.shortage(least, True, room)
 
-    def _ranked(self, way: Way) -> list[Choice]:
+    def _ranked(self, ways: Sequence[Way]) -> list[tuple[Way, list[Choice]]]:
+        """Each way's tilings. One that could not catch up with an earlier way is not worth tiling."""
+        sketches: list[tuple[Way, Sketch]] = []
+        ranked: list[tuple[Way, list[Choice]]] = []
+        for way in ways:
+            with self._noting(way):
+                sketches.append((way, self._sketch(way)))
+        for way, sketch in sorted(sketches, key=lambda entry: entry[1].least_cycles):
+            own = [choices[0].cycles for other, choices in ranked if other.unit == way.unit]
+            others = [choices[0].cycles * _CLOSE for _, choices in ranked if self.goals.objective == "cycles"]
+            if sketch.least_cycles > min([*(0.9 * cycles for cycles in own), *others], default=math.inf):
+                self.reasons.lost.setdefault(way.unit, f"about {sketch.least_cycles:,.0f} cycles or more")
+                continue
+            with self._noting(way):
+                ranked.append((way, self._choices(way, sketch, self.room)))
+        return ranked
+
+    @contextmanager
+    def _noting(self, way: Way) -> Iterator[None]:
         try:
-            return self._choices(way, self.room)
+            yield
         except Refused as refusal:
-            self.reasons.lost.setdefault(way.unit, str(refusal))
-            return []
+            self.reasons.lost[way.unit] = str(refusal)
 
     def _built(self, way: Way, choices: list[Choice]) -> list[Plan]:
         """The sketch may misjudge sizes, or miss a rule. Then tiles shrink, or the next best are tried."""
         room, around = dict(self.room), way.around
         for _ in range(_MAX_ATTEMPTS):
-            try:
-                choices = choices or self._choices(way, room)
+            with self._noting(way):
+                choices = choices or self._choices(way, self._sketch(way), room)
                 choice = choices.pop(0)
                 nest = Nest(
                     around.hardware, around.places.copy(), Tiling(choice.sizes, "tile"), choice.serial, around.store
@@ -133,8 +156,5 @@ class Planner:
                         sketched = choice.used.get(memory, room[memory])
                         room[memory], choices = min(room[memory], sketched * self.room[memory] / needed) * 0.97, []
                         raise NoRoom(memory, needed, self.room[memory])
-            except Refused as refusal:
-                self.reasons.lost[way.unit] = str(refusal)
-            else:
                 return [Plan(way, nest)]
         return []

@@ -17,6 +17,7 @@ class Reasons:
 
     general: str | None = None
     _unable: dict[str, Refused] = field(default_factory=dict)
+    _unbound: dict[str, Refused] = field(default_factory=dict)
     _unscaled: dict[str, Refused] = field(default_factory=dict)
     _able: set[str] = field(default_factory=set)
     _scaling: set[str] = field(default_factory=set)
@@ -24,6 +25,10 @@ class Reasons:
 
     def unable(self, role: Role, refusal: Refused) -> None:
         self._unable.setdefault(_command(role), refusal)
+
+    def unbound(self, role: Role, refusal: Refused) -> None:
+        """A variant that came as far as being fitted to the layer's loops has the more telling reason."""
+        self._unbound.setdefault(_command(role), refusal)
 
     def unscaled(self, role: Role, refusal: Refused) -> None:
         """Of a command's tails, the one that comes nearest is worth telling of."""
@@ -38,8 +43,9 @@ class Reasons:
 
     def __iter__(self) -> Iterator[str]:
         yield from [f"any unit: {self.general}"] if self.general else []
-        for command in dict.fromkeys([*self._unable, *self._unscaled]):
-            parts = [self._unable.get(command)] * (command not in self._able)
+        unable = self._unable | self._unbound
+        for command in dict.fromkeys([*unable, *self._unscaled]):
+            parts = [unable.get(command)] * (command not in self._able)
             parts += [self._unscaled.get(command)] * (command not in self._scaling)
             if told := [str(part) for part in parts if part]:
                 yield f"{command}: {'; and '.join(told)}"

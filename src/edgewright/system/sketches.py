@@ -10,13 +10,19 @@ from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import index_of
 from edgewright.ir.traverse import Linear
 from edgewright.matching.equations import free_axes
+from edgewright.matching.refusal import Refused
 from edgewright.system.hardware import Hardware, Hop
-from edgewright.system.stages import Lane, Stage, step_cycles
+from edgewright.system.stages import Lane, Stage, total_cycles
 from edgewright.system.tiling import Sizes
 
 _COPY_SETUP, _CORE_COPY_RATE = 20, 1.5  # cycles; bytes a cycle
 _PATIENCE = 3
-_MAX_TILES = 1 << 17
+
+
+class NoRoom(Refused):
+    def __init__(self, memory: str, needed: float, room: float) -> None:
+        super().__init__(f"its smallest tiles need {needed:,.0f} bytes of {memory}, which has {room:,.0f} free")
+        self.memory, self.excess = memory, needed / max(room, 1)
 
 
 @dataclass(frozen=True)
@@ -55,26 +61,28 @@ class Footprint:
         depth = max((n + 1 for n, index in enumerate(counts) if index in self.axes), default=0)
         return math.prod(list(counts.values())[depth:])
 
-    def shape(self, sizes: Sizes) -> list[int]:
-        spans = (
-            span + sum(step * (sizes.get(a, a.extent) - 1) for a, step in steps) for _, span, steps in self.dimensions
-        )
-        return [min(span, extent or span) for span, (extent, _, _) in zip(spans, self.dimensions)]
+    @cached_property
+    def _known(self) -> dict[tuple[int | None, ...], tuple[float, int, int]]:
+        return {}
+
+    def measure(self, sizes: Sizes) -> tuple[float, int, int]:
+        """A tile's bytes, the rows of contiguous bytes in a plane of it, and its planes."""
+        if (key := tuple(map(sizes.get, self.axes))) not in self._known:
+            counts: list[int] = []
+            elements, whole = 1, True
+            for extent, span, steps in reversed(self.dimensions):
+                size = span + sum(step * (sizes.get(index, index.extent) - 1) for index, step in steps)
+                size = min(size, extent or size)
+                if not whole and size > 1:
+                    counts.append(size)
+                elif counts:
+                    counts[-1] *= size
+                elements, whole = elements * size, (whole or size > 1) and extent in (0, size)
+            self._known[key] = elements * self.element_bytes, math.prod(counts[:1]), math.prod(counts[1:])
+        return self._known[key]
 
     def bytes(self, sizes: Sizes) -> float:
-        return math.prod(self.shape(sizes)) * self.element_bytes
-
-    def runs(self, sizes: Sizes) -> list[int]:
-        """The counts of the loops around its contiguous run, innermost first."""
-        counts: list[int] = []
-        whole = True
-        for size, (extent, _, _) in zip(self.shape(sizes)[::-1], self.dimensions[::-1]):
-            if not whole and size > 1:
-                counts.append(size)
-            elif counts:
-                counts[-1] *= size
-            whole = (whole or size > 1) and extent in (0, size)
-        return counts
+        return self.measure(sizes)[0]
 
 
 @dataclass(frozen=True)
@@ -113,15 +121,15 @@ class Sketch:
             self._copies.append((hop, footprint, at + 1 + number, True, False))
 
     def _copy(self, hop: Hop, footprint: Footprint, sizes: Sizes) -> tuple[Lane | None, float, float]:
-        moved, (rows, *more) = footprint.bytes(sizes), footprint.runs(sizes) or [1]
+        moved, rows, launches = footprint.measure(sizes)
         if hop.role is None:
             return None, _COPY_SETUP + moved / _CORE_COPY_RATE / len(self.hardware.chip.cores), 0
-        launches, width = math.prod(more), min(self.hardware.chip.memory(m).width for m in (hop.source, hop.target))
-        return (
-            hop.role.lane,
-            launches * self.hardware.issue_cycles(hop.role.job),
-            moved / width + launches * (_COPY_SETUP + rows),
-        )
+        return hop.role.lane, launches * hop.issue, moved / hop.width + launches * (_COPY_SETUP + rows)
+
+    @property
+    def least_cycles(self) -> float:
+        """No tiling makes its slowest stage much quicker than it is untiled."""
+        return max(cycles({}) for _, _, cycles in self._workers)
 
     def bytes(self, sizes: Sizes, serial: bool) -> dict[str, float]:
         counts, used = _counts(sizes), dict[str, float]()
@@ -130,25 +138,29 @@ class Sketch:
             used[memory] = used.get(memory, 0) + footprint.bytes(sizes) * copies
         return used
 
+    def shortage(self, options: Mapping[Expr, Sequence[int]], serial: bool, room: Mapping[str, float]) -> NoRoom:
+        """The memory that the smallest tiles fill most."""
+        needs = self.bytes({index: sizes[-1] for index, sizes in options.items()}, serial) or dict.fromkeys(room, 0.0)
+        memory = max(needs, key=lambda name: needs[name] / max(room[name], 1))
+        return NoRoom(memory, needs[memory], room[memory])
+
     def judge(self, sizes: dict[Expr, int], serial: bool, room: Mapping[str, float]) -> Choice:
         counts = _counts(sizes)
         count = math.prod(counts.values())
-        if count > _MAX_TILES:
-            return Choice(sizes, serial, math.inf, math.inf)
-
         used = self.bytes(sizes, serial)
         stages = [
-            Stage(lane, 40 if lane else cycles(sizes), cycles(sizes) if lane else 0, at=at)
+            Stage(lane, _COPY_SETUP, cycles(sizes), at=at) if lane else Stage(None, cycles(sizes), at=at)
             for at, lane, cycles in self._workers
         ]
         spare, hidden = self.head_start
         for hop, footprint, at, last, early in self._copies:
             lane, issue, cycles = self._copy(hop, footprint, sizes)
-            if early and footprint.period(counts) == count and footprint.bytes(sizes) <= spare:
+            period = footprint.period(counts)
+            if early and period == count and footprint.bytes(sizes) <= spare:
                 cycles, hidden = max(cycles - hidden, 0), max(hidden - cycles, 0)
-            stages.append(Stage(lane, issue, cycles, at=at, period=footprint.period(counts), last=last))
+            stages.append(Stage(lane, issue, cycles, at=at, period=period, last=last))
         fill = max((used[memory] / max(room[memory], 1) for memory in used), default=0)
-        return Choice(sizes, serial, float(step_cycles(stages, count, serial).sum()), fill, used)
+        return Choice(sizes, serial, total_cycles(stages, count, serial), fill, used)
 
     def ranked(
         self, options: Mapping[Expr, Sequence[int]], orders: Sequence[Sequence[Expr]], room: Mapping[str, float],
@@ -163,6 +175,8 @@ class Sketch:
         self, options: Mapping[Expr, Sequence[int]], order: Sequence[Expr], room: Mapping[str, float], serial: bool
     ) -> Iterator[Choice]:
         """Shrink one axis at a time: whichever gains most room for its cost, and once it fits, most time."""
+        if self.shortage({index: options[index] for index in order}, serial, room).excess > 1:
+            return
         here = self.judge({index: options[index][0] for index in order}, serial, room)
         best, tries = math.inf, 0
         yield here
@@ -171,7 +185,7 @@ class Sketch:
             near = [self.judge({**here.sizes, index: size}, serial, room) for index, size in smaller if size]
             if here.fill <= 1:
                 best, tries = (here.cycles, 0) if here.cycles < best else (best, tries + 1)
-            if not near or here.cycles == math.inf:
+            if not near:
                 return
             yield from near
             if here.fill > 1 and min(choice.fill for choice in near) > 1:

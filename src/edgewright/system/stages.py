@@ -14,6 +14,7 @@ from edgewright.ir.scalar import ONE, ZERO, Expr, axis, equal, lift
 from edgewright.system.tiling import Tiling
 
 Lane = tuple[str, str]
+_MAX_STEPS = 1 << 14
 _STAGE_CYCLES, _WAIT_CYCLES = 6, 8  # the driver's tests and counters; a poll
 
 
@@ -49,7 +50,15 @@ def step_cycles(stages: Sequence[Stage], count: int, serial: bool) -> Array:
         if stage.lane:
             end = ends.setdefault(stage.lane, np.zeros(steps))
             end[active] = np.maximum(end[active], began) + stage.cycles
-    return np.asarray(np.maximum.reduce([issued, *ends.values()])) + _WAIT_CYCLES * len({unit for unit, _ in ends})
+    return np.asarray(np.maximum.reduce([issued, *ends.values()]) + _WAIT_CYCLES * len({unit for unit, _ in ends}))
+
+
+def total_cycles(stages: Sequence[Stage], count: int, serial: bool) -> float:
+    """A long run is worked out for stages that take their turns evenly."""
+    if count <= _MAX_STEPS:
+        return float(step_cycles(stages, count, serial).sum())
+    even = [replace(s, issue=s.issue / s.period, cycles=s.cycles / s.period, period=1) for s in stages]
+    return total_cycles(even, _MAX_STEPS, serial) * count / _MAX_STEPS
 
 
 def femtojoules(stages: Sequence[Stage], count: int) -> float:

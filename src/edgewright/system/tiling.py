@@ -62,10 +62,12 @@ class Box:
         sides = [_side(at, extent, inner, guard_of(access)) for at, extent in zip(index_of(access), access.attr.shape)]
         return Box(*(tuple(side[part] for side in sides) for part in range(3)))  # type: ignore[arg-type]
 
-    def read_from(self, copy: Tensor, access: Expr) -> Expr:
+    def read_from(self, copy: Tensor, access: Expr, dimensions: Sequence[int]) -> Expr:
+        """The copy has the box's `dimensions`, in that order."""
+        index = [self.local[dimension] for dimension in dimensions]
         if is_padded(access):
-            return copy.get(*self.local, outside=outside_of(access))
-        return read(copy, self.local, guard_of(access), outside_of(access))
+            return copy.get(*index, outside=outside_of(access))
+        return read(copy, index, guard_of(access), outside_of(access))
 
 
 def is_padded(access: Expr) -> bool:

@@ -11,7 +11,7 @@ from edgewright.ir.tensors import index_of, read
 from edgewright.ir.traverse import Linear, live_reads, reads, reductions, rewrite, stored_constants
 from edgewright.matching.places import Places
 from edgewright.matching.refusal import Refused
-from edgewright.system.cores import CoreModel
+from edgewright.system.cores import CoreModel, rereads
 from edgewright.system.hardware import Hardware, Hop
 from edgewright.system.nests import Nest
 from edgewright.system.sketches import Footprint, Sketch
@@ -50,8 +50,7 @@ class Surroundings:
         home, place = self.places.memory(kernel.output), Linear.of(kernel.output.offset(kernel.index))
         steps = [place.stride(index) for index in kernel.axes]
         regular = place.expr.plain and all(steps) and (1 in steps or not steps or self.hardware.is_private(home))
-        reread = any(access.attr.name == kernel.output.name for access in live_reads(kernel.value))
-        return self._seat(home, outwards=True) if regular and not reread else self._visible(home)
+        return self._seat(home, outwards=True) if regular and not rereads(kernel) else self._visible(home)
 
     def _visible(self, memory: str) -> str:
         if self.hardware.is_private(memory):
@@ -88,7 +87,12 @@ class Surroundings:
                 Footprint.of_read(access, kernel.axes), self.route(self.places.memory(access.attr), seats[-1]), at
             )
         tables = [Footprint((), a.attr.nbytes) for a in reads(kernel.value) if a.attr.data and not a.constant]
-        for footprint in (*map(Footprint.of_constant, stored_constants(kernel.value)), *tables):
+        bundles: dict[object, Footprint] = {}
+        for part in (*map(Footprint.of_constant, stored_constants(kernel.value)), *tables):
+            tiled = tuple(index for index in kernel.axes if index in part.axes)
+            each = part.bytes(dict.fromkeys(tiled, 1)) + (bundles[tiled].element_bytes if tiled in bundles else 0)
+            bundles[tiled] = Footprint.over(tiled, each)
+        for footprint in bundles.values():
             sketch.bring(footprint, self.route(self.store, seats[0]), at, constant=True)
         written = Footprint.of_read(read(kernel.output, kernel.index), kernel.axes)
         sketch.send(written, self.route(self._result_seat(kernel), self.places.memory(kernel.output)), at)
@@ -112,10 +116,7 @@ class OnCores:
     @cached_property
     def least_steps(self) -> dict[Expr, int]:
         """A kernel that reads its own result is one tile, as tiles may overlap."""
-        kernel = self.kernel
-        if any(access.attr.name == kernel.output.name for access in live_reads(kernel.value)):
-            return {index: index.extent for index in kernel.axes}
-        return {}
+        return {index: index.extent for index in self.kernel.axes} if rereads(self.kernel) else {}
 
     @property
     def steps(self) -> dict[Expr, int]:

@@ -131,7 +131,8 @@ def require_room(chip: Chip, memory: Memory, needed: int, what: str, more: int =
         raise TargetError(
             f"the model is too big for {chip.name}: {what} take {needed:,} bytes, "
             f"and {memory.name} has {memory.size:,}. "
-            f"Use a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough}."
+            f"Use a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough} "
+            "where the description has that parameter."
         )
 
 
@@ -146,6 +147,8 @@ def build_elf(chip: Chip, name: str, files: Mapping[str, str]) -> Linked:
     """If the cores' stacks outgrow their share of the scratchpad, they go to main memory."""
     flags = [*compiler_flags(chip.core), "-ffreestanding", "-ffunction-sections", "-fdata-sections"]
     flags += ["-fno-unwind-tables", "-fstack-size-section", "-include", "board/hooks.h"]
+    # Given post-increment, Clang would keep a pointer for each access of an unrolled block, and spill them.
+    flags += ["-mllvm", "-lsr-preferred-addressing-mode=none"] * (POST_INCREMENT in chip.core.features)
     with workshop(files) as shop:
         objects = shop.compile([file for file in files if file.endswith(".c")], flags)
         runtime = _needs_runtime([(shop.folder / file).read_bytes() for file in objects])
