@@ -15,6 +15,8 @@ class Goals:
     rounding: Rounding = "exact"
     objective: Objective = "cycles"
     calibration: tuple[Blob, ...] = ()  # for each input, its samples one after another
+    layers: tuple[int | None, int | None] | None = None  # the ends of a slice of the fused layers, to cut out
+    selftest: bool = False
 
     def __post_init__(self) -> None:
         for name, kind in ("rounding", Rounding), ("objective", Objective):

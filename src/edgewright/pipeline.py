@@ -17,6 +17,7 @@ from edgewright.goals import DEFAULT, Goals
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
 from edgewright.mapping.choose import MapToInstructions
+from edgewright.rewrites.cut import cut_out
 from edgewright.rewrites.define import Define
 from edgewright.rewrites.fuse import Fuse
 from edgewright.rewrites.graph import Rewrite
@@ -24,19 +25,21 @@ from edgewright.rewrites.transform import Transform
 from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.plan import Plan
+from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.system.distribute import Distribute
 from edgewright.system.hardware import Hardware
 from edgewright.system.signs import ChooseSigns
+
+_TO_KERNELS: list[ModulePass] = [
+    Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
+    Define(),  # kernels: operators' names end here
+    Fuse(),  # elementwise layers join their producers
+]
 
 
 def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
     hardware = Hardware(chip)
     repertoire, vectors = hardware.repertoire, chip.core.vectors
-    to_kernels: list[ModulePass] = [
-        Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
-        Define(),  # kernels: operators' names end here
-        Fuse(),  # elementwise layers join their producers
-    ]
     on_one_core: list[ModulePass] = [
         Transform(repertoire),  # tables, and rescaling in 32 bits
         MapToInstructions(repertoire),  # an instruction and a staging for each reduction
@@ -56,7 +59,7 @@ def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
         if chip.is_system
         else 8
     )
-    return [*to_kernels, *(on_a_system if chip.is_system else on_one_core), Allocate(alignment)]
+    return [*_TO_KERNELS, *(on_a_system if chip.is_system else on_one_core), Allocate(alignment)]
 
 
 def context() -> Context:
@@ -72,11 +75,21 @@ def compile_module(
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
     known = context()
-    for stage in stages(chip, goals):
+    for stage in _TO_KERNELS:
+        progress(stage.name)
+        stage.apply(known, module)
+    goals = cut_out(module, goals)
+    if goals.selftest:
+        note_float_sums(module)
+    for stage in stages(chip, goals)[len(_TO_KERNELS) :]:
         progress(stage.name)
         stage.apply(known, module)
     progress("emit")
     library = print_library(module, chip, name)
     progress("build")
     notes = unusable_instructions(chip) + Hardware(chip).notes
-    return replace(build(module, library, chip), notes=notes)
+    artifact = replace(build(module, library, chip), notes=notes)
+    if goals.selftest:
+        progress("self-test")
+        return with_selftest(artifact, module, library, chip)
+    return artifact

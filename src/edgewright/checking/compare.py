@@ -6,11 +6,14 @@ from the runtime's, the evaluator, which rounds as the program should, holds the
 
 No bound holds for the drift of a quantised ONNX model: an argmax or a sharp softmax turns one step into any distance.
 An output beyond its allowance is put down to rounding if the layers, which each agree, give the same when chained.
+
+Nor does one hold after a layer that a unit scales with its own arithmetic, and the evaluator cannot round as that
+does. The outputs that follow such a layer are only measured.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -18,17 +21,20 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.checking import onnx_reference, tflite_reference
 from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.rounding import drifting, reproducible
+from edgewright.checking.scaling import following, nodes_of, scaled_by_units
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import MiB
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.tflite import TfliteSource
+from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, u8
 from edgewright.ir.graph import interface, labelled, operations
-from edgewright.ir.interpret import interpret
+from edgewright.ir.interpret import interpret, values_on
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import Shape
+from edgewright.matching.epilogues import MAX_ERROR
 from edgewright.pipeline import compile_module, context
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
@@ -59,6 +65,8 @@ class Report:
     layers: list[Difference]
     outputs: list[Difference]
     evaluated: list[Difference]  # outputs beside the evaluator's, where the runtime's cannot hold them closely
+    scaled: list[str] = field(default_factory=list)  # the program's layers that a unit scales in its own way
+    scaled_untested: list[str] = field(default_factory=list)  # those of them that none does when they are alone
 
     @property
     def first_difference(self) -> Difference | None:
@@ -124,6 +132,20 @@ def _zeros(like: Operand) -> Array:
     return np.zeros(like.shape, like.element.dtype)
 
 
+def _drifted(row: Difference) -> Difference:
+    return row if row.agrees or row.shapes else replace(row, agrees=True, samples_differing=0, samples_drifted=1)
+
+
+def _for_cuts(goals: Goals, source: Source, shapes: Shapes, cuts: Sequence[Cut]) -> Goals:
+    """Each cut is one more input, and so needs calibration too."""
+    if not goals.calibration:
+        return goals
+    module = source.graph(shapes)
+    values = labelled(module)
+    given = values_on(module, goals.calibration, [values[cut.key] for cut in cuts])
+    return replace(goals, calibration=(*goals.calibration, *given))
+
+
 def compare(
     source: Source,
     chip: Chip,
@@ -131,6 +153,7 @@ def compare(
     program: Program,
     samples: Sequence[Sequence[Array]],
     progress: Callable[[str], object] = lambda _: None,
+    goals: Goals = DEFAULT,
 ) -> Report:
     module = source.graph(shapes)
     exact = not isinstance(source, OnnxSource) and not _computes_in_uint8(module)
@@ -138,19 +161,30 @@ def compare(
     drifts = drifting(module, stepped.values())
     tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(interface(module)[1], drifts)]
     may_jump = drifting(module, stepped.values() if isinstance(source, OnnxSource) else (), through_positions=True)
+    on_hardware = goals.rounding == "hardware" and bool(chip.units)
+    scaled = scaled_by_units(program.profile().layers) if on_hardware else []
+    unbounded = following(module, nodes_of(scaled))
     whole, held = module.clone(), []
     if stepped:
         Rewrite().apply(context(), whole)
-        held = [position for position, sure in enumerate(reproducible(whole)) if sure]
+        held = [position for position, sure in enumerate(reproducible(whole)) if sure and not unbounded[position]]
     cuts = isolate(module)
 
     @functools.cache  # not before the runtime has been found to work
-    def each_layer_alone() -> Program:
+    def each_layer_alone() -> tuple[Program, set[str]]:
+        """With the nodes that a unit scales in it."""
         larger = _with_room(chip, cuts)
         built = compile_module(
-            module, larger, "model", progress=lambda stage: progress(f"compiling each layer alone: {stage}")
+            module,
+            larger,
+            "model",
+            _for_cuts(goals, source, shapes, cuts),
+            lambda stage: progress(f"compiling each layer alone: {stage}"),
         )
-        return Program(built, larger)
+        return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())
+
+    def steps(cut: Cut) -> int:
+        return MAX_ERROR if cut.layer in each_layer_alone()[1] else int(cut.key in stepped)
 
     @functools.cache
     def layer_after_layer() -> ModuleOp:
@@ -165,12 +199,13 @@ def compare(
         fits = [tensors[cut.key].shape == cut.operand.shape for cut in cuts]
         judged = cuts if all(fits) else cuts[: fits.index(False) + 1]
         given = [tensors[cut.key] if fit else _zeros(cut.operand) for cut, fit in zip(cuts, fits)]
-        found = each_layer_alone().run(*sample, *given) if cuts else []
-        alone = ((cut.layer, got, tensors[cut.key], int(cut.key in stepped)) for cut, got in zip(judged, found))
+        found = each_layer_alone()[0].run(*sample, *given) if cuts else []
+        alone = ((cut.layer, got, tensors[cut.key], steps(cut)) for cut, got in zip(judged, found))
         layers.append([difference(*row, _LAYER_RELATIVE) for row in alone])
         results = program.run(*sample)
         rows = zip(names, results, wanted, tolerances, strict=True)
         outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
+        outputs[-1] = [_drifted(row) if free else row for row, free in zip(outputs[-1], unbounded)]
         meant = interpret(whole, *sample) if held else []
         evaluated.append([difference(names[n], results[n], meant[n], 0, _OUTPUT_RELATIVE) for n in held])
         far = [n for n, row in enumerate(outputs[-1]) if may_jump[n] and not row.agrees and not row.shapes]
@@ -178,5 +213,7 @@ def compare(
             rounded = interpret(layer_after_layer(), *sample)
             for n in far:
                 if difference(names[n], results[n], rounded[n], *tolerances[n]).agrees:
-                    outputs[-1][n] = replace(outputs[-1][n], agrees=True, samples_differing=0, samples_drifted=1)
-    return Report(runtime, len(samples), _worst(layers), _worst(outputs), _worst(evaluated))
+                    outputs[-1][n] = _drifted(outputs[-1][n])
+    untested = [layer.name for layer in scaled if not cuts or each_layer_alone()[1].isdisjoint(layer.sources)]
+    worst = _worst(layers), _worst(outputs), _worst(evaluated)
+    return Report(runtime, len(samples), *worst, [layer.name for layer in scaled], untested)

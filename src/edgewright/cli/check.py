@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,7 @@ from edgewright.cli.options import (
     Inputs,
     Job,
     Json,
+    Layers,
     Model,
     Objective,
     Rounding,
@@ -18,7 +20,8 @@ from edgewright.cli.options import (
     ShapeList,
     Target,
 )
-from edgewright.cli.terminal import progress
+from edgewright.cli.terminal import progress, wrapped
+from edgewright.errors import InputError
 
 if TYPE_CHECKING:
     from edgewright.checking.compare import Difference, Report
@@ -33,17 +36,31 @@ def check(
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check what a board printed for `compile --selftest` instead.")
+    ] = None,
+    layers: Layers = None,
     as_json: Json = False,
 ) -> None:
     """Compare with the model's own runtime, tensor by tensor. Exits with 1 if they differ."""
+    if log is None and layers is not None:
+        raise InputError("--layers says which part a board's self-test ran: add --log FILE, or leave --layers out")
+    if log is not None and files:
+        raise InputError("a self-test has its inputs built in: leave out -i, or --log")
+    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
+    if log is not None:
+        from edgewright.cli.board_log import check_log
+
+        raise typer.Exit(not check_log(job.for_board(layers, selftest=True), log, as_json))
+
     from edgewright.checking.compare import compare
     from edgewright.cli.data import samples_for
     from edgewright.program import Program
 
-    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
     with progress() as step:
         program = Program(job.build(step), job.chip)
-        report = compare(job.source, job.chip, job.shapes, program, samples_for(program.inputs, files), step)
+        samples = samples_for(program.inputs, files)
+        report = compare(job.source, job.chip, job.shapes, program, samples, step, job.goals)
     if as_json:
         first = report.first_difference
         print(
@@ -67,6 +84,18 @@ def _verdict(row: Difference, samples: int) -> str:
     return f"agrees: {off}"
 
 
+def _on_hardware_rounding(report: Report, against: str) -> str:
+    text = f"Each layer alone agrees with {against}. A unit scales {len(report.scaled):,} of the program's layers"
+    text += " with its own arithmetic."
+    if report.scaled_untested:
+        text += f" Compiled alone, {len(report.scaled_untested):,} of those went another way, so that was not tested."
+    return (
+        f"{text} Such steps add up without a bound, so the outputs that follow them are measured, but not judged. "
+        "To check the whole program, use --rounding exact. To see whether the drift matters, compare the accuracy "
+        "of both on labelled data."
+    )
+
+
 def _print(report: Report) -> None:
     from edgewright.profile import printable
 
@@ -79,7 +108,9 @@ def _print(report: Report) -> None:
         print(f"{name:{width}}  {_verdict(row, report.samples)}")
     first, against = report.first_difference, f"{report.runtime} on {report.samples:,} sample(s)"
     drifted = [row for row in report.outputs if row.samples_drifted]
-    if first is None and drifted:
+    if first is None and report.scaled:
+        print(f"\n{wrapped(_on_hardware_rounding(report, against), 0)}")
+    elif first is None and drifted:
         print(f"\nEach layer alone agrees with {against}, and the program gives what those layers give in turn.")
         for row in drifted:
             where = f"output {printable(row.name)} on {row.samples_drifted:,} of {report.samples:,} sample(s)"

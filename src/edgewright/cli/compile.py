@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli.options import Calibration, Job, Json, Model, Objective, Rounding, Settings, ShapeList, Target
+from edgewright.cli.options import (
+    Calibration,
+    Job,
+    Json,
+    Layers,
+    Model,
+    Objective,
+    Rounding,
+    Settings,
+    ShapeList,
+    Target,
+)
 from edgewright.cli.terminal import progress, tell
 from edgewright.files import save_library
 
@@ -19,10 +30,12 @@ def compile(
     objective: Objective = "cycles",
     calibration: Calibration = None,
     name: Annotated[str, typer.Option(metavar="PREFIX", help="The prefix of the files and functions.")] = "model",
+    layers: Layers = None,
+    selftest: Annotated[bool, typer.Option("--selftest", help="Add a program that checks a real board.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
+    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration).for_board(layers, selftest)
     with progress() as step:
         built = job.build(step, name)
     for note in save_library(folder, built.name, built.files):

@@ -44,6 +44,9 @@ Objective = Annotated[str, typer.Option(metavar="cycles|energy", help="What deci
 Calibration = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Samples on which to centre the hardware's rounding.")
 ]
+Layers = Annotated[
+    str | None, typer.Option(metavar="A:B", help="Only layers A to B-1, counted from 0, as a model of their own.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
@@ -89,6 +92,14 @@ def _shape(name: str, text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
+def _ends(text: str) -> tuple[int | None, int | None]:
+    found = re.fullmatch(r"(-?[0-9]{1,9})?:(-?[0-9]{1,9})?", text.replace(" ", ""))
+    if not found:
+        raise InputError(f"--layers {text} must be a range A:B, as in --layers 2:5, or 2:3 for layer 2 alone")
+    start, stop = (None if end is None else int(end) for end in found.groups())
+    return start, stop
+
+
 @dataclass(frozen=True)
 class Job:
     """A model and the chip that it is for."""
@@ -120,6 +131,10 @@ class Job:
 
             goals = calibrated(goals, self.source, self.shapes, lambda infos: read_samples(calibration, infos, tell))
         return replace(self, goals=goals)
+
+    def for_board(self, layers: str | None, selftest: bool) -> Job:
+        ends = None if layers is None else _ends(layers)
+        return replace(self, goals=replace(self.goals, layers=ends, selftest=selftest))
 
     def build(self, progress: Callable[[str], object], name: str = "model") -> Artifact:
         from edgewright.compiler import build_artifact

@@ -89,6 +89,11 @@ extern "C" {{
 #define {macro}_BEFORE_LAYER(layer) ((void)0)
 #endif
 
+/* And after each, with its result. That is a null pointer if it lies in a memory which the cores cannot see. */
+#ifndef {macro}_AFTER_LAYER
+#define {macro}_AFTER_LAYER(layer, result, bytes) ((void)0)
+#endif
+
 /* Call once, before the first run. */
 void {name}_init(void *state);
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -10,6 +11,7 @@ from edgewright.ir.elements import Array
 from edgewright.ir.evaluate import run
 from edgewright.ir.graph import evaluate_operator, interface, operations
 from edgewright.ir.layers import LayerOp
+from edgewright.ir.tensors import Blob
 
 
 def values_of(module: ModuleOp, *arrays: Array) -> dict[SSAValue, Array]:
@@ -35,3 +37,13 @@ def values_of(module: ModuleOp, *arrays: Array) -> dict[SSAValue, Array]:
 def interpret(module: ModuleOp, *arrays: Array) -> Sequence[Array]:
     values = values_of(module, *arrays)
     return [values[value] for _, value in interface(module)[1]]
+
+
+def values_on(module: ModuleOp, samples: Sequence[Blob], wanted: Sequence[SSAValue]) -> tuple[Blob, ...]:
+    """Samples of some values in the graph, from samples of each input. Without any, there are none."""
+    shapes = [nn.operand_of(value).shape for _, value in interface(module)[0]]
+    rows = []
+    for sample in zip(*(blob.values.reshape(-1, *shape) for blob, shape in zip(samples, shapes))):
+        values = values_of(module, *map(np.asarray, sample))
+        rows.append([np.asarray(values[value], nn.operand_of(value).element.dtype) for value in wanted])
+    return tuple(Blob.of(np.stack(column)) for column in zip(*rows))

@@ -1,0 +1,28 @@
+"""Which layers a unit scales with its own arithmetic, under the rounding `hardware`, and what follows from them."""
+
+from collections.abc import Collection, Iterable
+
+from xdsl.dialects.builtin import ModuleOp
+
+from edgewright.artifact import LayerInfo
+from edgewright.checking.rounding import drifting
+from edgewright.describe.units import CORES
+from edgewright.ir import nn
+from edgewright.ir.graph import operations
+from edgewright.profile import LayerProfile
+
+_SUMS_ONLY = "from its sums"  # in an offer's title: the cores scale, and do so exactly
+
+
+def scaled_by_units(layers: Iterable[LayerInfo | LayerProfile]) -> list[LayerInfo | LayerProfile]:
+    return [layer for layer in layers if layer.unit != CORES and _SUMS_ONLY not in layer.chosen[0]]
+
+
+def nodes_of(layers: Iterable[LayerInfo | LayerProfile]) -> set[str]:
+    return {source for layer in layers for source in layer.sources}
+
+
+def following(module: ModuleOp, nodes: Collection[str]) -> list[bool]:
+    """For each output, whether it depends on one of these nodes."""
+    values = [op.results[0] for op in operations(module) if any(name in nodes for name in nn.sources_of(op))]
+    return drifting(module, values, through_positions=True)
