@@ -17,7 +17,15 @@ def imported(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "target"), [("tflite", "cv32e40p"), ("tflite", "host"), ("float", "host"), ("qdq", "c")]
+    ("kind", "target"),
+    [
+        ("tflite", "cv32e40p"),
+        ("tflite", "host"),
+        ("float", "host"),
+        ("qdq", "c"),
+        ("tflite", "pulp-ne16"),
+        ("qdq", "vta"),
+    ],
 )
 def test_printing_and_parsing_between_stages_changes_nothing(kind, target):
     straight, reparsed = imported(kind), imported(kind)

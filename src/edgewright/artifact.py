@@ -32,6 +32,7 @@ class LayerInfo:
     estimated_cycles: int
     unit: str
     offloaded_macs: int
+    own_rounding: bool
     chosen: Sequence[str]
     refused: Sequence[str]  # the other ways, each with its reason
 

@@ -18,7 +18,7 @@ from edgewright.toolchain import board
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library
 
-_FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "chosen": (), "refused": ()}
+_FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_rounding": False, "chosen": (), "refused": ()}
 _LAYER_CODE = 8192  # bytes; generous
 _MAIN_STACK = 64  # the frame of the board's own main
 

@@ -23,6 +23,7 @@ class LayerProfile:
     cycles: int | None
     energy_uj: float | None
     predicted_cycles: int | None
+    own_rounding: bool  # its unit scales it, and need not match the model
     chosen: list[str]
     refused: list[str]  # the other ways to run it, each with its reason
 
@@ -77,6 +78,7 @@ class Profile:
         columns = (Column(title, justify="right", no_wrap=True, min_width=len(title)) for title in figures)
         units = [row.unit for row in self.layers] if any(row.unit != CORES for row in self.layers) else []
         table = Table(
+            Column("#", justify="right"),
             Column("layer", overflow="fold"),
             *["unit"] * bool(units),
             *columns,
@@ -95,7 +97,7 @@ class Profile:
             if self.cycles and cycles is not None:
                 rate = f"{macs / cycles:.2f}" if macs and cycles else "-"
                 cells += [f"{cycles:,}", f"{cycles / self.cycles:.1%}", rate, f"{energy:.3f}"]
-            table.add_row(Text(name), *cells, end_section=number == len(rows) - 1)
+            table.add_row(str(number) * (number < len(rows)), Text(name), *cells, end_section=number == len(rows) - 1)
         return table
 
     def _summary(self) -> list[str]:

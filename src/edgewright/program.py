@@ -84,6 +84,7 @@ class Program:
                     a.macs,
                     *b,
                     a.estimated_cycles if costs else None,
+                    a.own_rounding,
                     list(a.chosen),
                     list(a.refused),
                 )

@@ -253,6 +253,7 @@ class _Draft:
         layer.body = _with_tensors(code, lambda tensor: self.constants.get(tensor.name, (tensor,))[0])
         layer.record(
             unit=main.way.unit,
+            own_rounding=self.goals.rounding == "hardware" and any(plan.way.scales for plan, _ in self.plans),
             offloaded_macs=round(layer.fact("macs", 0) * offloaded / max(sum(terms for _, terms in work), 1)),
             estimated_cycles=round(sum(plan.cycles * repeats for plan, repeats in self.plans)),
             chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes],

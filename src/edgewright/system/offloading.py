@@ -49,6 +49,10 @@ class OnUnit:
         return self.offer.path.main.job.unit
 
     @property
+    def scales(self) -> bool:
+        return self.offer.scaled
+
+    @property
     def title(self) -> str:
         return f"{self.offer.title}; input {self.form}"
 

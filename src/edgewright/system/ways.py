@@ -107,7 +107,7 @@ class Surroundings:
 class OnCores:
     kernel: Kernel
     around: Surroundings
-    unit = CORES
+    unit, scales = CORES, False
 
     @property
     def title(self) -> str:
