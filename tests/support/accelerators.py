@@ -108,7 +108,7 @@ def shared_window():
         products = window.view(i16, w, (k, n))[term, column] * window.view(i16, x, (k,))[term]
         window.view(i32, y, (n,))[column] += Sum(term, products)
 
-    return cv32e40p.chip().with_units(mac, memories=[window])
+    return rv32imc.chip().with_units(mac, memories=[window])
 
 
 def behind_a_scratchpad():
@@ -137,4 +137,41 @@ def behind_a_scratchpad():
     return cluster.with_units(unit, memories=[operands, sums])
 
 
-ACCELERATORS = [weight_stationary, output_stationary, convolver, shared_window, behind_a_scratchpad]
+def turning():
+    """Its loads transpose and reverse, its sums saturate and start from a bias, and its drain scales as TFLite does."""
+    ram = Memory("ram", 512 * KiB, width=16, host=0x2000_0000)
+    left, top, sums = Memory("left", 4 * KiB, width=8), Memory("top", 4 * KiB, width=8), Memory("sums", 256, width=512)
+    unit, tile = Unit("turn", Mmio(0x4000_0000, latched=True, depth=8)), sums.view(i32, 0, (8, 8))
+
+    @unit.command()
+    def load_inputs(a: ram.addr(), pitch: u16, to: left.addr(align=8), depth: u(10)):
+        m, k = axis(8), axis(depth, lanes=8)
+        left.view(i8, to, (depth, 8))[k, m] = ram.view(i8, a, (8, depth), (pitch, 1))[m, k]
+
+    @unit.command()
+    def load_weights(a: ram.addr(), to: top.addr(align=8), words: u(10)):
+        k, n = axis(words), axis(8, lanes=8)
+        top.view(i8, to, (words, 8))[k, 7 - n] = ram.view(i8, a, (words, 8))[k, n]
+
+    @unit.command()
+    def preset(bias: ram.addr(align=4)):
+        m, n = axis(8, lanes=8), axis(8, lanes=4)
+        tile[m, n] = ram.view(i32, bias, (8,))[n]
+
+    @unit.command()
+    def multiply(a: left.addr(align=8), b: top.addr(align=8), depth: u(10)):
+        k, m, n = axis(depth), axis(8, lanes=8), axis(8, lanes=8)
+        products = left.view(i8, a, (depth, 8))[k, m] * top.view(i8, b, (depth, 8))[k, n]
+        tile[m, n] = sat(i32, tile[m, n] + Sum(k, products))
+
+    @unit.command()
+    def drain(y: ram.addr(), pitch: u16, scale: ram.addr(align=4), bits: ram.addr(), zero: i8):
+        m, n = axis(8), axis(8, lanes=8)
+        high = shift(tile[m, n] * ram.view(i32, scale, (8,))[n], 31, "half_up")
+        scaled = shift(high, ram.view(u8, bits, (8,))[n] & 31, "half_away")
+        ram.view(i8, y, (8, 8), (pitch, 1))[m, n] = sat(i8, scaled + zero)
+
+    return Chip(cores=rv32imc.chip().cores, memories=[ram, left, top, sums], units=[unit])
+
+
+ACCELERATORS = [weight_stationary, output_stationary, convolver, shared_window, behind_a_scratchpad, turning]

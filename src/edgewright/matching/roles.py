@@ -137,7 +137,8 @@ class Role:
     def moves_bytes(self) -> bool:
         """Whether it copies and changes nothing."""
         alike = self.source is not None and self.source.view.element.bits == self.result.view.element.bits
-        return self.kind == "copy" and alike and all(step.operand is None for step in self.tail)
+        whole = (step.op == "wrap" and step.attr.bits >= self.result.view.element.bits for step in self.tail)
+        return self.kind == "copy" and alike and all(whole)
 
 
 def operand_reads(root: Expr) -> list[Expr]:
@@ -181,7 +182,7 @@ def _classified(blank: Role, value: Expr) -> Iterator[Role]:
         copy = replace(blank, kind="copy", source=blank.access(source), tail=_tail(source, value))
         repeats = not source.free >= set(blank.axes)
         yield from [copy] * (not repeats)
-        if copy.keeps_sums and guard_of(source) is ONE and repeats:
+        if value is source and guard_of(source) is ONE and repeats:
             yield replace(blank, kind="preset", tail=(Step("add", None, source, value),))
 
 

@@ -90,7 +90,7 @@ class OnUnit:
 
     @cached_property
     def grains(self) -> dict[Expr, int]:
-        """For each axis that the unit takes only in multiples, that number."""
+        """For each axis that the unit takes only in multiples, that number. Neighbours in memory stay so."""
         role, hardware, found = self.offer.path.main, self.around.hardware, {}
         assert role.source is not None and role.weights is not None
         live = role.result, role.source
@@ -103,9 +103,11 @@ class OnUnit:
             grain = max([grain_of(role.job, index), *(size.lo for size in rows if size.op == "const")])
             signature = tuple(index in access.read.free for access in (*live, role.weights))
             suited = [a for a in (*self._kept, *self._summed) if self._signature(a) == signature and a not in found]
-            if grain > 1 and suited:
+            if suited and any(access.strides.get(index) is ONE for access in live):
                 found[suited[-1]] = grain
-        return found
+            elif suited and grain > 1:
+                found[min(reversed(suited), key=lambda a, grain=grain: -a.extent % grain / a.extent)] = grain  # type: ignore[misc]
+        return {index: grain for index, grain in found.items() if grain > 1}
 
     def _pixels_last(self, inwards: bool) -> bool:
         """The order in which the cores arrange the unit's input, or take its result. Copies may turn it."""

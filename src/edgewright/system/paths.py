@@ -101,5 +101,8 @@ def overwriting(main: Role, hardware: Hardware) -> Role | None:
         reads = [(access.read, access.view) for access in role.accesses]
         return role.lane, role.weight, reads, dict(role.job.extents), dict(role.job.fields)
 
-    plain = (role for role in hardware.of_kind("contraction") if not role.accumulates and role.keeps_sums)
+    # Only the adding variant's tail is checked against the layer's sums, so this one's must lose no more.
+    steps = {(step.op, step.attr, step.operand) for step in main.tail}
+    others = (role for role in hardware.of_kind("contraction") if not role.accumulates)
+    plain = (role for role in others if steps.issuperset((step.op, step.attr, step.operand) for step in role.tail))
     return next((other for other in plain if main.accumulates and meaning(other) == meaning(main)), None)
