@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from baselines import BASELINES
+from baselines import BASELINES, VEGA_PJ_A_MAC
 
 import edgewright as ew
 from edgewright.profile import Profile
@@ -60,7 +60,7 @@ def simulated(paths: Sequence[Path], target: str) -> None:
     programs = [ew.compile(path, target) for path in paths]
     inputs = [sample(path, program) for path, program in zip(paths, programs)]
     profiles: list[Profile] = [program.profile(x) for program, x in zip(programs, inputs)]
-    instructions, flash, arena = zip(*BASELINES.values())
+    instructions, flash, arena, _ = zip(*BASELINES.values())
     heading(f"`{target}`, simulated")
     counts("Instructions", [p.instructions for p in profiles])
     counts("The library's, on RV32IMC", instructions)
@@ -71,12 +71,40 @@ def simulated(paths: Sequence[Path], target: str) -> None:
     ratios("Of TensorFlow Lite Micro's arena", [p.ram_bytes for p in profiles], arena)
     counts("Flash, bytes", [p.flash_bytes for p in profiles])
     ratios("Of the library's flash", [p.flash_bytes for p in profiles], flash)
+    simulator_speed(programs, inputs, profiles)
+
+
+def simulator_speed(programs: Sequence[Program], inputs: Sequence[np.ndarray], profiles: Sequence[Profile]) -> None:
     seconds = [quickest(lambda p=p, x=x: p.run(x), turns=5, repeats=1)[0] for p, x in zip(programs, inputs)]
     counts(
         "Simulator, million instructions a second (measured)",
         [p.instructions / s / 1e6 for p, s in zip(profiles, seconds)],
         ".0f",
     )
+
+
+def system(paths: Sequence[Path], target: str, rounding: str = "exact") -> None:
+    programs = [ew.compile(path, target, rounding=rounding) for path in paths]
+    inputs = [sample(path, program) for path, program in zip(paths, programs)]
+    profiles = [program.profile(x) for program, x in zip(programs, inputs)]
+    cycles, energies = [p.cycles for p in profiles], [p.energy_uj * 1e6 / p.macs for p in profiles]
+    heading(f"`{target}`, {rounding} rounding, simulated")
+    counts("Cycles", cycles)
+    ratios(
+        "Times as fast as `cv32e40p`",
+        [ew.compile(p, "cv32e40p").profile(x).cycles for p, x in zip(paths, inputs)],
+        cycles,
+    )
+    if target == "pulp-ne16":
+        ratios("Of GAP9's published cycles", cycles, [baseline.gap9_cycles for baseline in BASELINES.values()])
+    if target != "pulp":
+        counts("MACs offloaded", [p.offloaded for p in profiles], ".0%")
+    counts("Energy, pJ a MAC (estimated)", energies, ".2f")
+    close = [sum(abs(layer.predicted_cycles / layer.cycles - 1) <= 0.1 for layer in p.layers) for p in profiles]
+    row("Layers predicted within 10%", [f"{n} of {len(p.layers)}" for n, p in zip(close, profiles)])
+    if target == "pulp":
+        ratios("Of Vega's published energy a MAC", energies, [VEGA_PJ_A_MAC] * len(paths))
+        simulator_speed(programs, inputs, profiles)
 
 
 def beside_xnnpack(path: Path) -> list[float]:
@@ -112,7 +140,7 @@ def compile_seconds(path: Path, target: str) -> list[float]:
 
 def compiling(paths: Sequence[Path]) -> None:
     heading("`edgewright compile`, seconds, measured")
-    for target in "host", "c", "rv32imc", "cv32e40p":
+    for target in "host", "c", "rv32imc", "cv32e40p", "pulp", "pulp-ne16", "vta":
         row(f"`{target}`: first / cached", ["{:.1f} / {:.2f}".format(*compile_seconds(path, target)) for path in paths])
 
 
@@ -122,6 +150,8 @@ def main(folder: Path) -> None:
         sys.exit(f"{folder} lacks {', '.join(missing)}: docs/benchmarks.md says where they come from")
     for target in "rv32imc", "cv32e40p":
         simulated(models["int8"], target)
+    for target, rounding in ("pulp", "exact"), ("pulp-ne16", "exact"), ("pulp-ne16", "hardware"), ("vta", "hardware"):
+        system(models["int8"], target, rounding)
     for kind, paths in models.items():
         host(paths, kind)
     compiling(models["int8"])

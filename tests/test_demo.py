@@ -37,7 +37,7 @@ def test_the_demo_is_as_accurate_as_onnx_runtime(tmp_path):
     assert float(accuracy) == pytest.approx(reference_accuracy(demo["MODEL"], images, labels), abs=0.5)
     assert float(accuracy) >= 97
 
-    for chip in "rv32imc", "cv32e40p":
-        assert re.search(rf"^{chip} +[\d,]+ +[\d.]+ ", finished.stdout, re.MULTILINE)
+    for chip in "rv32imc", "cv32e40p", "pulp", "pulp-ne16":
+        assert re.search(rf"^{chip} .* [\d,]+ +[\d.]+x +[\d.]+ +{accuracy}%", finished.stdout, re.MULTILINE)
     assert "simulated" in finished.stdout
     assert (tmp_path / "build" / "digits" / "model.h").is_file()

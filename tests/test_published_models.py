@@ -46,6 +46,9 @@ def test_every_tensor_of_mlperf_tiny_is_exact(name, target):
         ("kws_f32.tflite", "rv32imfc"),
         ("sww_int8.tflite", "cv32e40p"),
         ("micro_speech_int8.tflite", "cv32e40p"),
+        ("kws_int8.tflite", "pulp-ne16"),
+        ("ic_int8.tflite", "pulp"),
+        pytest.param("mobilenet_v2_int8.tflite", "pulp-ne16", marks=pytest.mark.slow),
         *(pytest.param(f"{name}_int8.tflite", "host:avx2", marks=pytest.mark.slow) for name in TINY),
         *(
             pytest.param(file, target, marks=pytest.mark.slow)

@@ -1,4 +1,4 @@
-"""Compile a handwritten-digit classifier for a RISC-V microcontroller, and run it on the simulator.
+"""Compile a handwritten-digit classifier for a core, a cluster and an engine, and run it on their simulators.
 
 The images are scikit-learn's copy of "Optical Recognition of Handwritten Digits" (E. Alpaydin and C. Kaynak,
 UCI Machine Learning Repository, CC BY 4.0). train.py made the model, and never saw the images used here.
@@ -17,7 +17,14 @@ import edgewright as ew
 
 MODEL = Path(__file__).with_name("digits_int8.onnx")
 LIBRARY = Path("build/digits")
-CHIP, BASELINE_CHIP = "cv32e40p", "rv32imc"
+CHIP = "cv32e40p"
+COMPARED = [
+    ("a plain core", "rv32imc", "exact"),
+    ("a core with SIMD", CHIP, "exact"),
+    ("eight such cores", "pulp", "exact"),
+    ("those and an engine", "pulp-ne16", "exact"),
+    ("the engine's own rounding", "pulp-ne16", "hardware"),
+]
 FULL_INK = 16
 SHADES = " .:+#@"
 
@@ -49,8 +56,7 @@ def main() -> None:
     profile = program.profile(quantised[0])
     print(f"\n{profile}\n")
 
-    baseline = ew.compile(MODEL, target=BASELINE_CHIP).profile(quantised[0])
-    console.print(comparison([baseline.to_dict(), profile.to_dict()]))
+    console.print(comparison(quantised, labels))
 
     program.save(LIBRARY)
     print(f"\nThe C library is in {LIBRARY}: start with model.h.")
@@ -71,12 +77,17 @@ def drawing(image: np.ndarray) -> str:
     return "\n".join("".join(SHADES[shade] * 2 for shade in row) for row in shades)
 
 
-def comparison(profiles: list[dict]) -> Table:
-    figures = (Column(title, justify="right") for title in ("cycles", "energy uJ", "speed-up in cycles"))
-    table = Table("simulated chip", *figures, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for profile in profiles:
-        speed_up = profiles[0]["cycles"] / profile["cycles"]
-        table.add_row(profile["target"], f"{profile['cycles']:,}", f"{profile['energy_uj']:.2f}", f"{speed_up:.1f}x")
+def comparison(images: np.ndarray, labels: np.ndarray) -> Table:
+    figures = (Column(title, justify="right") for title in ("cycles", "speed-up", "energy uJ", "accuracy"))
+    table = Table("simulated chip", "", *figures, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    slowest = None
+    for summary, target, rounding in COMPARED:
+        program = ew.compile(MODEL, target=target, rounding=rounding)
+        accuracy = np.mean([program.run(image)[0].argmax() for image in images] == labels)
+        profile = program.profile(images[0])
+        slowest = slowest or profile.cycles
+        costs = f"{profile.cycles:,}", f"{slowest / profile.cycles:.1f}x", f"{profile.energy_uj:.2f}"
+        table.add_row(target, summary, *costs, f"{accuracy:.2%}")
     return table
 
 

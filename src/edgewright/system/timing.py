@@ -16,24 +16,24 @@ from edgewright.ir.traverse import Linear, conjuncts, loads, substitute, walk
 from edgewright.matching.equations import free_axes
 from edgewright.system.stages import Stage
 
-# Instructions for each thing that is counted. What the C compiler adds was fitted to simulated random networks.
+# Instructions for each thing that is counted. What the C compiler adds was read off its code for small networks.
 _INSTRUCTIONS = {
-    "operation": 1.0,
-    "access": 1.0,
-    "choice": 2.0,
-    "result": 1.0,
-    "unaligned_word": 1.0,
-    "mask": 1.0,
-    "masked_access": 1.0,
-    "trip": 1.0,
-    "short_trip": 1.0,
-    "pointer": 1.0,
-    "hardware_loop": 4.0,
-    "spill": 1.0,
-    "soft_float": 60.0,
-    "saved_register": 2.0,
-    "task": 10.0,
-    "fork": 40.0,
+    "operation": 1,
+    "access": 1,
+    "choice": 2,
+    "result": 1,
+    "unaligned_word": 1,
+    "mask": 1,
+    "masked_access": 1,
+    "trip": 1,
+    "short_trip": 1,
+    "pointer": 1,
+    "hardware_loop": 4,
+    "spill": 1,
+    "soft_float": 60,
+    "saved_register": 2,
+    "task": 10,
+    "fork": 65,
 }
 _LOAD_USE_SHARE = 0.3  # of loads inside an expression, those whose value the very next instruction needs
 _COLLISIONS = 0.5  # cycles lost by an access, for each other one that wants its bank in the same cycle
@@ -57,16 +57,7 @@ def task_stage(task: Task, chip: Chip, memories: Mapping[str, Memory]) -> Stage:
         stalls += accesses * rivals * _COLLISIONS
     traffic = sum(3 * accesses * memory.pj for memory, accesses in tally.accesses.items())
     picojoules = instructions * (core.energy.base + core.energy.multiply / 2) + stalls * core.energy.stall + traffic
-    FEAT[id(task.body)] = dict(
-        counts,
-        coll=sum(tally.accesses.values()) ** 2 * (cores - 1) / 16 / (instructions + stalls),
-        body=task.body,
-        pred=instructions + stalls,
-    )  # DBG
     return Stage(None, instructions + stalls, femtojoules=1000 * picojoules * cores, code=(task,))
-
-
-FEAT = {}  # DBG
 
 
 class _Tally:
