@@ -122,7 +122,7 @@ def test_hardware_loops_work_without_post_increment(describe):
         from edgewright.targets.cv32e40p import simd
         def chip():
             core = Core("rv32im", units=[simd], features=[HARDWARE_LOOPS])
-            return Chip(cores=[core], memories=[Memory("ram", 64 * KiB)])
+            return Chip(cores=[core], memories=[Memory("ram", 64 * KiB, host=0x2000_0000)])
         """)
     assert gain(DIGITS, target) > 1.7
 
@@ -180,5 +180,5 @@ def test_unknown_targets_and_parameters_list_the_known():
         ew.target("rv32imx")
     with pytest.raises(ew.EdgewrightError, match="no parameter 'l1'; it has ram, flash, mhz"):
         ew.target("rv32imc", l1=4)
-    with pytest.raises(ew.EdgewrightError, match="ram must have 256 to"):
+    with pytest.raises(ew.EdgewrightError, match="ram must have 1 to"):
         ew.target("rv32imc", ram="lots")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import edgewright as ew
-from support.networks import compiled, convolutions
+from support.networks import compiled, convolutions, exact_profile
 
 DESCRIPTION = """from edgewright.describe import *
 from edgewright.targets import rv32imc
@@ -61,7 +61,16 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, old, new, line, message):
 
 
 def test_the_description_itself_is_sound(tmp_path):
-    assert compiled(NETWORK, load(tmp_path)).profile().offloaded == 1
+    assert exact_profile(NETWORK, load(tmp_path)).offloaded == 1
+
+
+def test_a_mask_on_the_weights_is_opened(tmp_path):
+    (tmp_path / "masked.py").write_text(
+        DESCRIPTION.replace("n: u8 @ 0x18", "valid: u8, n: u8 @ 0x18").replace(
+            "W[column, term]", "W.crop(n, valid).get(column, term, outside=0)"
+        )
+    )
+    assert exact_profile(NETWORK, ew.target(tmp_path / "masked.py")).offloaded == 1
 
 
 @pytest.mark.parametrize(
@@ -69,6 +78,8 @@ def test_the_description_itself_is_sound(tmp_path):
     [
         (", units=[unit]", "", "the unit unit is not on the chip"),
         ("    @unit.command()\n", "", "no command sums products from sums"),
+        ("* W[column, term]", "* ((W[column, term] & 15) - (W[column, term] >> 4))", "cannot use dot"),
+        ("term])\n", "term]) >> where(k > 31, 1, 0)\n", "cannot use dot"),
         ("Sum(term, X[term] * W", "Max(term, X[term] * W", r"cannot use dot \(mine.py:9\)"),
     ],
 )
@@ -83,6 +94,12 @@ def test_what_can_never_be_used_gets_a_note(tmp_path, old, new, note):
     ("old", "new", "reason"),
     [
         ("k: u8 @ (0x18, 8)", "k: u4 @ (0x18, 8)", "cannot take the whole sum"),
+        ("ram.view(i8, w, (n, k))", "ram.view(i8, w, (n, k), (1, 1))", "different constants from one place"),
+        (
+            "        column, term =",
+            "        require(x % 4096 + k <= 4096, 'it keeps to a page')\n        column, term =",
+            "a page",
+        ),
         ("ram.view(i8, w", "ram.view(i4, w", "its weights cannot span -127 to 127"),
         (
             "= sums.view(i32, 0, (256,))[column]\n",

@@ -57,7 +57,7 @@ CYCLES = {
 
 def cost(chip: Chip, source: str) -> Counters:
     """Without the four plain instructions around the source: the three before it, and the ebreak."""
-    around = Counters(4, 4, round(4000 * (chip.core.energy.base + chip.core.energy.alu)))
+    around = Counters(4, 4, 0, round(4000 * (chip.core.energy.base + chip.core.energy.alu)))
     return simulate(chip, f"{POINT_AT_RAM}\n{source}").counters - around
 
 
@@ -95,7 +95,8 @@ MADE_UP = Chip(
     ],
 )
 def test_costs_follow_the_description(source: str, instructions: int, cycles: int, picojoules: float) -> None:
-    assert cost(MADE_UP, source) == Counters(instructions, cycles, round(1000 * (instructions * 2 + picojoules)))
+    femtojoules = round(1000 * (instructions * 2 + picojoules))
+    assert cost(MADE_UP, source) == Counters(instructions, cycles, cycles - instructions, femtojoules)
 
 
 def test_described_instructions_cost_their_own_energy_or_their_class() -> None:

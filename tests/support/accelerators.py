@@ -137,7 +137,7 @@ def behind_a_scratchpad():
     return cluster.with_units(unit, memories=[operands, sums])
 
 
-def turning():
+def turning(accumulator=i32):
     """Its loads transpose and reverse, its sums saturate and start from a bias, and its drain scales as TFLite does."""
     ram = Memory("ram", 512 * KiB, width=16, host=0x2000_0000)
     left, top, sums = Memory("left", 4 * KiB, width=8), Memory("top", 4 * KiB, width=8), Memory("sums", 256, width=512)
@@ -162,7 +162,7 @@ def turning():
     def multiply(a: left.addr(align=8), b: top.addr(align=8), depth: u(10)):
         k, m, n = axis(depth), axis(8, lanes=8), axis(8, lanes=8)
         products = left.view(i8, a, (depth, 8))[k, m] * top.view(i8, b, (depth, 8))[k, n]
-        tile[m, n] = sat(i32, tile[m, n] + Sum(k, products))
+        tile[m, n] = sat(accumulator, tile[m, n] + Sum(k, products))
 
     @unit.command()
     def drain(y: ram.addr(), pitch: u16, scale: ram.addr(align=4), bits: ram.addr(), zero: i8):

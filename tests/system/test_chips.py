@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import edgewright as ew
+from edgewright.describe import i
 from edgewright.frontends import onnx
 from edgewright.ir.interpret import interpret
 from edgewright.pipeline import compile_module, context
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
 from support import onnx_models, tflite_models
-from support.accelerators import ACCELERATORS
+from support.accelerators import ACCELERATORS, turning
 from support.compiled import assert_same
 from support.networks import compiled, convolutions, exact_profile, reference
 
@@ -31,6 +32,11 @@ CHIPS = [
 @pytest.mark.parametrize("chip", ACCELERATORS)
 def test_an_unusual_accelerator_takes_a_network_exactly(chip):
     assert exact_profile(RAGGED, chip()).offloaded > 0.8
+
+
+def test_an_accumulator_that_could_saturate_midway_is_not_used():
+    (row,) = exact_profile(convolutions((1, 8, 8, 64), (16, 1, 1)), turning(i(19))).layers
+    assert row.unit == "core" and "partial sums" in " ".join(row.refused)
 
 
 @pytest.mark.parametrize("l1", [8192, 131072])

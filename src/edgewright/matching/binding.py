@@ -12,7 +12,7 @@ from edgewright.ir.scalar import ONE, ZERO, Expr, axis, const, equal, lift, maxi
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.ir.traverse import Linear, substitute, total
 from edgewright.matching.assignments import Assignment, Loop, assignments, merged
-from edgewright.matching.contents import Cells, scatter, weight_cells
+from edgewright.matching.contents import Cells, collide, scatter, weight_cells
 from edgewright.matching.equations import Equations, free_axes, quotient, tightened
 from edgewright.matching.places import Constant, Places, Resolve
 from edgewright.matching.refusal import Refused
@@ -138,9 +138,9 @@ class _Binder:
             self._fit_view(access)
         for line, (access, read) in enumerate(live):
             self._place_live(access, read.attr, line)
-        for columns in _sharing_an_address(list(self.cells)):
+        for columns in self._sharing_an_address(list(self.cells)):
             self._place_constants(columns)
-        for columns in _sharing_an_address([role.access(entry) for entry in self.entries]):
+        for columns in self._sharing_an_address([role.access(entry) for entry in self.entries]):
             self._place_table(columns)
         fields = equations.finish()
         for condition, reason in self.checks:
@@ -242,11 +242,20 @@ class _Binder:
     def _follows(self, loop: Loop, columns: Sequence[Access]) -> bool:
         return any(following for access, following in zip(self.cells, loop.follows) if access in columns)
 
+    def _unmasked(self, access: Access) -> None:
+        """A constant is all there, so a read of it that can pad must not."""
+        if guard_of(access.read) is not ONE:
+            for first, position, bound in zip(access.first, access.index, access.view.bounds):
+                self.equations.prefer(first, ZERO)
+                self.equations.prefer(bound, self._last(position) + 1)
+            self.checks.append((substitute(guard_of(access.read), self.real), "it would pad the layer's constants"))
+
     def _dense(self, access: Access, unit: int) -> Expr:
         """Where each point reads a constant, once the strides that are still free have been made tight."""
         equations = self.equations
         for position, extent in zip(access.index, access.view.shape):
             equations.prefer(extent, self._last(position) + 1)
+        self._unmasked(access)
         free = [a for a in reversed(self.role.axes) if a in access.strides and equations.is_open(access.strides[a])]
         for done, index in enumerate(free):
             span = -(-(self._relative(access, free[done:]).hi + 1) // unit) * unit
@@ -260,7 +269,9 @@ class _Binder:
     def _place_constants(self, columns: Sequence[Access]) -> None:
         first = columns[0]
         element, unit = first.view.element, first.lookup.scale if first.lookup else 1
-        cells = [self._dense(column, unit) + _cells_between(first, column) for column in columns]
+        cells = [self._dense(column, unit) + self._cells_between(first, column) for column in columns]
+        if collide(cells):
+            raise Refused(f"it would read different constants from one place in {first.memory}")
         span, rows, launches = -(-(max(cell.hi for cell in cells) + 1) // unit) * unit, ZERO, ZERO
         for entry in (entry for entry, loop in reversed(self.tabled.items()) if self._follows(loop, columns)):
             rows, span = rows + entry * span, span * entry.extent
@@ -299,7 +310,8 @@ class _Binder:
         first = columns[0]
         element, parts = first.view.element, []
         for column in columns:
-            place = self._relative(column) + _cells_between(first, column)
+            self._unmasked(column)
+            place = self._relative(column) + self._cells_between(first, column)
             parts += [(place, access, value) for access, value in self.entries[column.read]]
         size = element.bytes_for(max(place.hi for place, _, _ in parts) + 1)
         outer = tuple(a for a in free_axes(*(value for _, _, value in parts)) if a not in self.tabled)
@@ -320,19 +332,19 @@ class _Binder:
         self.constants.append(Constant(name, first.memory, size, outer, make, holds_addresses=True))
         self._point(first, self.constants[-1].tensor, ZERO, ZERO)
 
+    def _cells_between(self, first: Access, other: Access) -> Expr:
+        return quotient(Linear.of(self.equations.value(other.start - first.start)).expr * 8, first.view.element.bits)
 
-def _cells_between(first: Access, other: Access) -> Expr:
-    return quotient(Linear.of(other.start - first.start).expr * 8, first.view.element.bits)
-
-
-def _sharing_an_address(accesses: Sequence[Access]) -> list[list[Access]]:
-    """Uses of one view that lie a fixed distance apart, such as the columns of a table; the lowest first."""
-    groups: list[list[Access]] = []
-    for access in accesses:
-        alike = (g for g in groups if g[0].view == access.view and not g[0].lookup and not access.lookup)
-        group = next((g for g in alike if _cells_between(g[0], access).op == "const"), None)
-        groups.append([access]) if group is None else group.append(access)
-    return [sorted(group, key=lambda access: _cells_between(group[0], access).lo) for group in groups]
+    def _sharing_an_address(self, accesses: Sequence[Access]) -> list[list[Access]]:
+        """Uses of one view that lie a fixed distance apart, such as the columns of a table; the lowest first."""
+        groups: list[list[Access]] = []
+        for access in accesses:
+            alike = (g for g in groups if g[0].view == access.view and not g[0].lookup and not access.lookup)
+            if group := next((g for g in alike if self._cells_between(g[0], access).op == "const"), None):
+                group.append(access)
+            else:
+                groups.append([access])
+        return [sorted(group, key=lambda access: self._cells_between(group[0], access).lo) for group in groups]
 
 
 def _flat(axes: Sequence[Expr]) -> Expr:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgewright.analysis.ranges import points
 from edgewright.errors import TargetError
 from edgewright.ir.elements import Array, Element, to_bytes
 from edgewright.ir.evaluate import evaluate
@@ -17,6 +18,7 @@ from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role, fields_in
 
 _MAX_PLANES = 16
+_MAX_COUNTED = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,14 @@ def _lowest_bit(digits: Expr, cell: Expr, plane: Expr) -> Expr:
     if sorted(values.tolist()) != [(cell.hi + 1) ** n for n in range(plane.extent)]:
         raise Refused("its weights' digits are not worth successive powers")
     return Tensor.holding("bit", np.log2(values).astype(int))[plane]
+
+
+def collide(places: Sequence[Expr]) -> bool:
+    """Whether two points of them give one cell. Large ones are judged by their count alone, and again when filled."""
+    count = sum(points(list(place.free)) for place in places)
+    if count > _MAX_COUNTED and len(places) == 1:
+        return count > places[0].hi + 1
+    return len(np.unique(np.concatenate([evaluate(place, free_axes(place)).ravel() for place in places]))) < count
 
 
 def scatter(parts: Sequence[tuple[Expr, Expr]], element: Element, size: int, outer: Sequence[Expr]) -> Array:

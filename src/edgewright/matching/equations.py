@@ -1,6 +1,6 @@
 """Solving for a job's fields. Propagation proposes the values; every equation and rule is then checked in numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -45,9 +45,9 @@ def _substituted(expr: Expr, values: tuple[tuple[Expr, Expr], ...]) -> Expr:
 
 
 class Equations:
-    """A field's value may depend on the driver's loops, and on addresses. `probes` gives two that each might have."""
+    """A field's value may depend on the driver's loops, and on addresses. `probes` gives three that each might have."""
 
-    def __init__(self, job: Job, probes: Callable[[Expr], tuple[int, int]] = lambda _: (0, 0)) -> None:
+    def __init__(self, job: Job, probes: Callable[[Expr], Sequence[int]] = lambda _: (0, 0, 0)) -> None:
         self.job, self.probes = job, probes
         self.known: dict[Expr, Expr] = {}
         self._open: list[tuple[Expr, Expr]] = []
@@ -118,7 +118,7 @@ class Equations:
 
     def insist(self, condition: Expr, reason: str) -> None:
         condition = self.value(condition)
-        for side in (0, 1) if condition is not ONE else ():
+        for side in range(3) if condition is not ONE else ():
             probed = rewrite(condition, lambda e, side=side: const(self.probes(e)[side]) if e.op == "address" else None)  # type: ignore[misc]
             if not evaluate(probed, free_axes(probed)).all():
                 raise Refused(reason)

@@ -59,9 +59,9 @@ class Places:
         """In its memory."""
         return self.address(tensor) - self.chip.addresses[self.memory(tensor)]
 
-    def probes(self, address: Expr) -> tuple[int, int]:
-        """The least aligned address that a tensor may get, and the highest."""
+    def probes(self, address: Expr) -> tuple[int, int, int]:
+        """Awkward addresses that a tensor may get: the least aligned, the highest, and one across a boundary."""
         tensor, base, last = address.attr
         alignment = self.homes[tensor.name][1]
         room = max(last + 1 - base - tensor.nbytes, 0) // alignment * alignment
-        return base + min(alignment, room), base + room
+        return base + min(alignment, room), base + room, base + max((1 << room.bit_length() >> 1) - alignment, 0)

@@ -164,7 +164,11 @@ def roles_of(job: Job) -> list[Role]:
         except Refused as reason:
             refusals.append(reason)
     if not found:
-        raise refusals[0] if refusals else Refused("it adds nothing that a layer could use")
+        raise (
+            refusals[0]
+            if refusals
+            else Refused("a factor is an element of a view, plus or minus fields; these are not")
+        )
     return found
 
 
@@ -198,7 +202,8 @@ def _contractions(blank: Role, value: Expr, fold: Expr) -> Iterator[Role]:
         raise Refused("a command that adds to its result may only wrap or saturate the sum")
     for pixel, weight in term.args, term.args[::-1]:
         (source,) = operand_reads(pixel)
-        if Linear.of(pixel).terms.get(source) == 1:
+        stored = [term for term in Linear.of(weight).terms if reads(term)]
+        if Linear.of(pixel).part(lambda term: bool(reads(term))).terms == {source: 1} and len(stored) == 1:
             yield replace(
                 blank,
                 kind="contraction",
@@ -218,6 +223,7 @@ def _tail(start: Expr, value: Expr) -> tuple[Step, ...]:
     value = rewrite(value, lambda expr: within(expr, (0, 31)) if expr in amounts else None)
     steps = steps_from(start, value, lambda operand: start not in walk(operand))
     settable = all(step.operand is None or step.operand.op == "const" or step.slot is not None for step in steps)
+    settable &= amounts <= {step.slot for step in steps if step.op == "shift"}
     if (steps[-1].result if steps else start) is not value or not settable or any(s.op == "sub" for s in steps):
         raise Refused(
             "the compiler follows a result through +, *, shift, minimum, maximum, wrap and sat, "

@@ -26,7 +26,8 @@ class _Lines(list[str]):
         return bare(ExpressionPrinter(self.prelude, (spelled,), self.append, numbers=self.numbers).text(spelled))
 
 
-def _handler(operation: Operation, prelude: Prelude) -> str:
+def _handler(operation: Operation, size: int, prelude: Prelude) -> str:
+    """There is one for each size, so that the next instruction's place need not wait for a load."""
     lines = _Lines(prelude)
     if operation.extra_cycles is not None:
         lines.append(f"cycles += {lines.value(operation.extra_cycles)};")
@@ -46,7 +47,7 @@ def _handler(operation: Operation, prelude: Prelude) -> str:
             if operation.condition is None
             else f"BRANCH({lines.value(operation.condition)}, {target});"
         )
-    return f"do_{operation.name}: {{ OPERANDS; {' '.join(lines)} NEXT; }}"
+    return f"do_{operation.name}_{size}: {{ OPERANDS({size}); {' '.join(lines)} NEXT; }}"
 
 
 def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
@@ -79,15 +80,20 @@ def _settings(chip: Chip) -> Iterator[str]:
     yield f"#define HAS_MISALIGNED_ACCESS {int(MISALIGNED_ACCESS in core.features)}"
 
 
+def _kind(row: Row) -> tuple[str, int]:
+    """Its operation, and its size in halfwords."""
+    return row.operation.name, 2 if row.encoding.bits & 3 == 3 else 1
+
+
 def interpreter_sources(chip: Chip) -> dict[str, str]:
     core = chip.core
     rows, prelude = instruction_table(core), Prelude(core)
-    operations = {row.operation.name: row.operation for row in rows}
-    numbers = {name: number for number, name in enumerate(operations)}
+    operations = {_kind(row): row.operation for row in rows}
+    numbers = {kind: number for number, kind in enumerate(operations)}
     generated = {
-        "decoder.h": "\n".join(_decoder(row, numbers[row.operation.name], core, prelude) for row in rows),
-        "handlers.h": "\n".join(_handler(operation, prelude) for operation in operations.values()),
-        "labels.h": ", ".join(f"&&do_{name}" for name in operations),
+        "decoder.h": "\n".join(_decoder(row, numbers[_kind(row)], core, prelude) for row in rows),
+        "handlers.h": "\n".join(_handler(operation, size, prelude) for (_, size), operation in operations.items()),
+        "labels.h": ", ".join(f"&&do_{name}_{size}" for name, size in operations),
         "jobs.h": jobs_source(chip, prelude),
         "core.h": "\n".join([prelude.text(), *_settings(chip)]),
     }

@@ -113,15 +113,16 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     instructions++, cycles += op->cycles, energy += op->femtojoules; \
     goto *handlers[op->slot]; \
   } while (0)
-#define OPERANDS \
+#define OPERANDS(halfwords) \
+  enum { SIZE = halfwords }; \
   __attribute__((unused)) const int32_t rs1 = x[op->rs1], rs2 = x[op->rs2], rs3 = x[op->rs3], imm = op->imm, \
-                                        pc = op->pc, next_pc = op->pc + 2 * op->size
+                                        pc = op->pc, next_pc = op->pc + 2 * SIZE
 #define NEXT do { \
-    op += op->size; \
-    if (HAS_HARDWARE_LOOPS && UNLIKELY(op == ends[0] || op == ends[1])) goto loop_end; \
+    op += SIZE; \
+    if (HAS_HARDWARE_LOOPS && SIZE == 2 && UNLIKELY(op == ends[0] || op == ends[1])) goto loop_end; \
     RUN(handler); \
   } while (0)
-#define HALT() do { op += op->size; STOP(HALTED); } while (0)
+#define HALT() do { op += SIZE; STOP(HALTED); } while (0)
 
 #define JUMP(address) do { \
     const uint32_t to = (address); \

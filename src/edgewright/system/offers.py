@@ -139,8 +139,6 @@ class Offers:
         least, most = self._bounds(lift)
         given = var("given", Kind(int(least.min()), int(most.max())))
         try:
-            if not given.fits(path.element):
-                raise Refused("")
             path = self._set(path, Epilogue.of((), self.channels, least, most, ZERO), lift)
         except Refused:
             raise Refused(f"it cannot hand over the layer's sums, which span {given.lo:,} to {given.hi:,}") from None
@@ -180,7 +178,22 @@ class Offers:
             value = constant_at("factor", column.reshape([index.extent for index in self.channels]), *self.channels)
             if slots[role].setdefault(step.slot, value) is not value:
                 raise Refused("it uses one operand for two steps of its scaling")
-        return replace(path, slots=slots)
+        self._require_idle_clamps(path := replace(path, slots=slots), wanted)
+        return path
+
+    def _require_idle_clamps(self, path: Path, wanted: Epilogue) -> None:
+        """A command that adds clamps each partial sum, in whichever order the terms come."""
+        starts = [ZERO, *path.slots[path.preset].values()] if path.preset else [ZERO]
+        least, most = (
+            int(wanted.least.min()) + min(s.lo for s in starts),
+            int(wanted.most.max()) + max(s.hi for s in starts),
+        )
+        one_sided = self.products.access.attr.limits is not None  # then a part may exceed the whole
+        for step in path.main.tail if path.main.accumulates else ():
+            if step.operand is not None and (
+                one_sided or (most > step.operand.lo if step.op == "min" else least < step.operand.lo)
+            ):
+                raise Refused(f"it clamps at {step.operand.lo:,}, and partial sums span {least:,} to {most:,}")
 
     def _centre(self, epilogue: Epilogue, lift: int) -> Array:
         """Each channel's mean sum over the calibration samples, leaving out sums that are clamped."""

@@ -1,0 +1,238 @@
+"""One layer's plans and buffers, until they are written as its driver."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from xdsl.ir import SSAValue
+
+from edgewright.analysis.ranges import points
+from edgewright.describe.units import CORES
+from edgewright.errors import TargetError
+from edgewright.goals import Goals
+from edgewright.ir import nn
+from edgewright.ir.elements import u8
+from edgewright.ir.kernel import Kernel, Statement, Steps, kernels
+from edgewright.ir.layers import LayerOp, root_of
+from edgewright.ir.loops import Code, Launch, Task, map_code, nested
+from edgewright.ir.scalar import Expr, reduce_axes
+from edgewright.ir.tensors import Tensor, address_of
+from edgewright.ir.traverse import reads, reductions, rewrite
+from edgewright.matching.places import Places
+from edgewright.matching.refusal import Refused
+from edgewright.system.calibration import Calibration
+from edgewright.system.hardware import Hardware
+from edgewright.system.homes import Homes
+from edgewright.system.plans import Plan, Planner
+from edgewright.system.stages import drive, step_cycles
+from edgewright.system.ways import Surroundings
+
+_MAX_SCRATCH = 4096  # bytes for each core
+_NEXT = "next_"
+
+
+@dataclass(eq=False)
+class Draft:
+    """A layer whose driver is not yet written, as the next layer may still add a transfer to it."""
+
+    layer: LayerOp
+    time: int
+    hardware: Hardware
+    goals: Goals
+    homes: Homes
+    sizes: dict[str, int]
+    calibration: Calibration | None
+    before: "Draft | None"
+    store: str = ""
+    plans: list[tuple[Plan, int]] = field(default_factory=list)  # each with the number of times it runs
+    placed: dict[str, tuple[str, int, int]] = field(default_factory=dict)  # memory, offset and size, by name
+    constants: dict[str, tuple[Tensor, str]] = field(default_factory=dict)
+    refused: list[str] = field(default_factory=list)
+
+    def locate(self, callers: set[SSAValue]) -> None:
+        hardware, chip, layer = self.hardware, self.hardware.chip, self.layer
+        self.places: Places = hardware.places()
+        self.floors = {memory: self.homes.floor(memory, self.time) for memory in self.sizes}
+        for name, value in [*((nn.input_name(n), v) for n, v in enumerate(layer.inputs)), (nn.RESULT, layer.result)]:
+            memory = self.homes.placed.get(root_of(value), (chip.data_memory.name,))[0]
+            own = nn.operand_of(value).element.bytes_for(1)
+            self.places.homes[name] = memory, own if root_of(value) in callers else hardware.buffer_alignment(memory)
+        if layer.result in self.homes.placed:
+            memory, buffer = self.homes.placed[layer.result]
+            self.placed[nn.RESULT] = memory, buffer.offset, buffer.size
+        near = chip.near_memory.name
+        for tensor in (kernel.output for kernel in kernels(layer.body) if kernel.output.name not in self.places.homes):
+            small = near != chip.data_memory.name and tensor.nbytes <= (self.sizes[near] - self.floors[near]) // 8
+            memory = near if small else chip.data_memory.name
+            self.places.homes[tensor.name] = memory, hardware.buffer_alignment(memory)
+            if small:
+                self.floors[near] = self._put(tensor.name, near, self.floors[near], tensor.nbytes)
+
+    def _put(self, name: str, memory: str, floor: int, size: int) -> int:
+        alignment = self.hardware.buffer_alignment(memory)
+        self.placed[name] = memory, floor, size
+        return floor + -(-size // alignment) * alignment
+
+    def plan(self, left_for_constants: float) -> None:
+        """Constants go to external memory once the main one is full."""
+        chip, external = self.hardware.chip, self.hardware.external
+        weights = {a.attr for kernel in kernels(self.layer.body) for a in reads(kernel.value) if a.attr.data}
+        stores = [chip.code_memory.name] + [external] * (external is not None and not chip.code_memory.readonly)
+        stores = stores[-1:] if sum(tensor.nbytes for tensor in weights) > left_for_constants else stores
+        known, placed = dict(self.places.homes), dict(self.placed)
+        for store in stores:
+            assert store is not None
+            self.store, self.plans, self.places.homes, self.placed, self.constants = (
+                store,
+                [],
+                dict(known),
+                dict(placed),
+                {},
+            )
+            try:
+                self._plan(self.layer.body, 1)
+            except Refused as refusal:
+                name = next(iter(nn.sources_of(self.layer)), "a layer")
+                raise TargetError(
+                    f"{chip.name} cannot run {name!r}: {refusal}. Use a chip with more memory, as with --set."
+                ) from None
+            if self.constant_bytes <= left_for_constants:
+                return
+
+    def _plan(self, body: Sequence[Statement], repeats: int) -> None:
+        for statement in body:
+            if isinstance(statement, Steps):
+                self._plan(statement.body, repeats * statement.axis.extent)
+            else:
+                self.plans.append((self._plan_kernel(statement, repeats), repeats))
+
+    def _plan_kernel(self, kernel: Kernel, repeats: int) -> Plan:
+        chip, near = self.hardware.chip, self.hardware.chip.near_memory.name
+        room = {memory: size - self.floors[memory] for memory, size in self.sizes.items()}
+        scratch = min(_MAX_SCRATCH, room[near] // 4 // len(chip.cores))
+        head_start = self.before.spare(near) if self.before and not self.plans and repeats == 1 else (0, 0)
+        planner = Planner(
+            Surroundings(self.hardware, self.places, near, self.store, scratch), self.goals, room, head_start
+        )
+        sums = functools.partial(self.calibration.over, kernel) if self.calibration and repeats == 1 else None
+        plan = planner.plan(kernel, sums)
+        self.refused += planner.reasons
+        nest, floors = plan.nest, dict(self.floors)
+        self.places.homes |= nest.places.homes
+        for name in sorted(nest.shared, key=lambda name: nest.early is not None and name == nest.early[1]):
+            if (memory := nest.places.homes[name][0]) != chip.data_memory.name:
+                floors[memory] = self._put(name, memory, floors[memory], nest.shared[name])
+        for constant in nest.constants:
+            self.constants[constant.name] = (
+                Tensor.holding(constant.name, constant.make((), nest.resolve), u8),
+                constant.memory,
+            )
+        return plan
+
+    @property
+    def constant_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor, _ in self.constants.values())
+
+    def top(self, memory: str) -> int:
+        private = (plan.nest.private.get(memory, 0) for plan, _ in self.plans)
+        return max(
+            [self.floors[memory], *private, *(at + size for home, at, size in self.placed.values() if home == memory)]
+        )
+
+    def spare(self, memory: str) -> tuple[float, float]:
+        """The bytes that this layer leaves free, and the cycles in which it could fetch something."""
+        nest, repeats = self.plans[-1][0].nest, self.plans[-1][1]
+        gap = max(size for _, size in self._gaps([self], memory, None))
+        return (gap, float(step_cycles(nest.stages, nest.tiling.count, nest.serial).max())) if repeats == 1 else (0, 0)
+
+    def _gaps(self, drafts: Sequence["Draft"], memory: str, without: str | None) -> list[tuple[int, int]]:
+        """The start and the size of each run of bytes that none of the layers uses."""
+        alignment = self.hardware.buffer_alignment(memory)
+        taken = [(0, draft.floors[memory]) for draft in drafts] + [(self.sizes[memory], 0)]
+        for draft in drafts:
+            taken += [
+                (at, n)
+                for name, (home, at, n) in draft.placed.items()
+                if home == memory and (draft, name) != (self, without)
+            ]
+        end, gaps = 0, []
+        for start, size in sorted(taken):
+            gaps.append((end, start - end))
+            end = max(end, -(-(start + size) // alignment) * alignment)
+        return gaps
+
+    def fetch_early(self) -> None:
+        """Hand the transfer of this layer's first constants to the layer before, if both leave room for them."""
+        (plan, repeats), before = self.plans[0], self.before
+        if before is None or plan.nest.early is None or repeats > 1 or before.plans[-1][1] > 1:
+            return
+        position, name = plan.nest.early
+        stage = plan.nest.stages[position]
+        if (
+            name not in self.placed
+            or stage.lane is None
+            or any(job.finishes for job in self.hardware.chip.unit(stage.lane[0]).jobs)
+        ):
+            return
+        memory, _, size = self.placed[name]
+        offset = next((start for start, room in self._gaps([before, self], memory, name) if room >= size), None)
+        if offset is None:
+            return
+        self.placed[name] = before.placed[_NEXT + name] = memory, offset, size
+        before.constants |= {
+            _NEXT + own: (replace(t, name=_NEXT + own), home) for own, (t, home) in self.constants.items()
+        }
+        del plan.nest.stages[position]
+        host = before.plans[-1][0].nest
+        busiest = max(host.stages, key=lambda other: other.issue + other.cycles)
+        code = _with_tensors(stage.code, lambda tensor: replace(tensor, name=_NEXT + tensor.name))
+        host.stages.append(
+            replace(stage, code=code, at=busiest.at, period=host.tiling.count, last=False, awaited=False)
+        )
+
+    def _code(self, body: Sequence[Statement], plans: Iterator[tuple[Plan, int]]) -> list[Code]:
+        code: list[Code] = []
+        for statement in body:
+            if isinstance(statement, Steps):
+                code += nested([statement.axis], self._code(statement.body, plans))
+            else:
+                nest = next(plans)[0].nest
+                code += drive(nest.stages, nest.tiling, nest.serial, self.hardware.chip)
+        return code
+
+    def write(self) -> None:
+        layer, chip = self.layer, self.hardware.chip
+        work = [(plan, repeats * _terms(plan.way.kernel)) for plan, repeats in self.plans]
+        main = max(work, key=lambda entry: entry[1])[0]
+        by_hand = {job.unit for job in chip.jobs if job.function}
+        offloaded = sum(terms for plan, terms in work if plan.way.unit not in (CORES, *by_hand))
+        code = self._code(layer.body, iter(self.plans))
+        layer.body = _with_tensors(code, lambda tensor: self.constants.get(tensor.name, (tensor,))[0])
+        layer.record(
+            unit=main.way.unit,
+            own_rounding=self.goals.rounding == "hardware" and any(plan.way.scales for plan, _ in self.plans),
+            offloaded_macs=round(layer.fact("macs", 0) * offloaded / max(sum(terms for _, terms in work), 1)),
+            estimated_cycles=round(sum(plan.cycles * repeats for plan, repeats in self.plans)),
+            chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes],
+            refused=list(dict.fromkeys(self.refused)),
+            placed=[(name, memory, offset) for name, (memory, offset, _) in self.placed.items()],
+            stored=[(name, memory) for name, (_, memory) in self.constants.items() if memory != chip.code_memory.name],
+        )
+
+
+def _terms(kernel: Kernel) -> int:
+    return sum(kernel.points * points(reduce_axes(found)) for found in reductions(kernel.value))
+
+
+def _with_tensors(body: Sequence[Code], change: Callable[[Tensor], Tensor]) -> tuple[Code, ...]:
+    def moved(expr: Expr) -> Expr | None:
+        return address_of(change(expr.attr[0]), *expr.attr[1:]) if expr.op == "address" else None
+
+    def changed(statement: Code) -> Code:
+        if isinstance(statement, Launch):
+            return replace(statement, fields=tuple(rewrite(value, moved) for value in statement.fields))
+        if isinstance(statement, Task):
+            return replace(statement, pointers=tuple(replace(p, buffer=change(p.buffer)) for p in statement.pointers))
+        return statement
+
+    return map_code(body, changed)
