@@ -2,7 +2,6 @@
 
 import io
 import textwrap
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -55,23 +54,20 @@ class Profile:
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
     def __rich__(self) -> Group:
-        left = [row for row in self.layers if self.units and row.unit == CORES and row.macs and row.refused]
-        reasons = ["", "Left on the cores:", *self._decisions(left, "  ")] if left else []
-        return Group(self._table(), *map(Text, [*self._summary(), *reasons]))
+        return Group(self._table(), *map(Text, [*self._summary(), *self._left_on_the_cores()]))
 
     def why(self) -> str:
         """Each layer's choices, and the reason against each other way."""
-        return "\n".join(self._decisions(self.layers, "", chosen=True))
+        told = ((row.name, [*row.chosen, *(f"not {reason}" for reason in row.refused)]) for row in self.layers)
+        return "\n".join(line for name, lines in told if lines for line in (printable(name), *map(_indented, lines)))
 
-    @staticmethod
-    def _decisions(rows: list[LayerProfile], indent: str, chosen: bool = False) -> Iterator[str]:
-        for row in rows:
-            lines = [*row.chosen * chosen, *(f"not {reason}" if chosen else reason for reason in row.refused)]
-            yield from [indent + printable(row.name)] * bool(lines)
-            yield from (
-                textwrap.fill(line, 100, initial_indent=indent + "  ", subsequent_indent=indent + "    ")
-                for line in lines
-            )
+    def _left_on_the_cores(self) -> list[str]:
+        layers: dict[str, list[str]] = {}
+        for number, row in enumerate(self.layers):
+            for reason in row.refused if self.units and row.unit == CORES and row.macs else ():
+                layers.setdefault(reason, []).append(str(number))
+        lines = [_indented(f"# {', '.join(numbers)}: {reason}") for reason, numbers in layers.items()]
+        return ["", "Left on the cores:", *lines] if lines else []
 
     def _table(self) -> Table:
         figures = ["MACs", *(["cycles", "share", "MAC/cycle", "energy uJ"] if self.cycles else [])]
@@ -113,6 +109,10 @@ class Profile:
             costs = ", ".join(f"{name} ({source})" for name, source in self.units.items())
             lines.append(f"{self.offloaded:.1%} of MACs offloaded. Units' costs: {costs}")
         return lines
+
+
+def _indented(line: str) -> str:
+    return textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    ")
 
 
 def printable(name: str, length: int = 70) -> str:

@@ -35,7 +35,7 @@ def test_an_unusual_accelerator_takes_a_network_exactly(chip):
 
 
 def test_an_accumulator_that_could_saturate_midway_is_not_used():
-    (row,) = exact_profile(convolutions((1, 8, 8, 64), (16, 1, 1)), turning(i(19))).layers
+    (row,) = exact_profile(convolutions((1, 8, 8, 64), (16, 1, 1)), turning(i(20))).layers
     assert row.unit == "core" and "partial sums" in " ".join(row.refused)
 
 

@@ -4,7 +4,7 @@ Sizes and the clock are GAP9's. The registers of both DMA engines are our own. d
 """
 
 from edgewright.describe import Barrier, Chip, KiB, Memory, MiB, Mmio, Unit, axis, cost, u8, u16, u32
-from edgewright.targets import cv32e40p
+from edgewright.targets.cv32e40p import chip as single_core
 
 
 def mover(name: str, base: int, inner: Memory, outer: Memory, setup: int) -> Unit:
@@ -28,7 +28,7 @@ def chip(cores: int = 8, l1: int = 128 * KiB, l2: int = 1536 * KiB, l3: int = 32
     main = Memory("l2", l2, width=8, latency=10, pj=0.7, host=0x1C00_0000)
     external = Memory("l3", l3, width=1, pj=20.0)
     movers = [mover("dma", 0x1020_1800, near, main, setup=12), mover("udma", 0x1A10_2000, main, external, setup=100)]
-    core = cv32e40p.chip().cores[0]
+    core = single_core().cores[0]
     return Chip(
         cores=[core] * cores,
         memories=[near, main, external],

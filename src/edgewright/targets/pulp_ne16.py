@@ -4,10 +4,12 @@ The array's shape, the weights' bit planes, the requantisation and the cycles ar
 the job registers is our own, and energies are assumed. A linear layer is the 1×1 mode on one pixel.
 """
 
+from functools import wraps
+
 from edgewright.describe import (
     Chip, Hwpe, Memory, OneOf, Sum, Unit, axis, ceildiv, cost, i8, i16, i32, require, sat, u, u8, u16, wrap,
 )  # fmt: skip
-from edgewright.targets import pulp
+from edgewright.targets.pulp import chip as plain_cluster
 
 SIDE, IN_LANES, OUT_LANES, FIFO = 3, 16, 32, 6  # 3×3 pixels, 16 input and 32 output channels at a time
 
@@ -57,6 +59,7 @@ def engine(l1: Memory) -> Unit:
     return ne16
 
 
+@wraps(plain_cluster)  # it has the same parameters
 def chip(**parameters: int) -> Chip:
-    cluster = pulp.chip(**parameters)
+    cluster = plain_cluster(**parameters)
     return cluster.with_units(engine(cluster.memory("l1")))

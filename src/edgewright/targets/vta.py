@@ -10,7 +10,7 @@ from edgewright.describe import (
     Chip, Const, KiB, Memory, MiB, OneOf, Queue, Sum, Unit, axis, cost, i8, i16, i32, maximum, minimum, u, u4, u16, u32,
     where, wrap,
 )  # fmt: skip
-from edgewright.targets import cv32e40p
+from edgewright.targets.cv32e40p import chip as single_core
 
 DRAM, BLOCK = 0x2000_0000, 16
 uop = Memory("uop", 32 * KiB, width=8, pj=0.3).view(u32, 0, (8192,))
@@ -91,4 +91,4 @@ def unit(dram: Memory) -> Unit:
 def chip(dram: int = 16 * MiB, mhz: float = 100) -> Chip:
     main = Memory("dram", dram, width=8, pj=4.0, host=DRAM)
     buffers = [view.memory for view in (uop, wgt, inp, acc)]
-    return Chip(cores=cv32e40p.chip().cores, memories=[main, *buffers], units=[unit(main)], mhz=mhz, leakage_uw=2000)
+    return Chip(cores=single_core().cores, memories=[main, *buffers], units=[unit(main)], mhz=mhz, leakage_uw=2000)
