@@ -119,7 +119,7 @@ def test_free_dimensions_are_bound_or_named():
 def test_a_model_too_big_for_the_chip_names_a_size_that_works(memory, size):
     with pytest.raises(ew.EdgewrightError, match=rf"too big for rv32imc.*--set {memory}=\d+") as refusal:
         ew.compile(DIGITS, ew.target("rv32imc", **{memory: size}))
-    suggested = int(str(refusal.value).rpartition("=")[2].rstrip("."))
+    suggested = int(str(refusal.value).rpartition("=")[2].split()[0])
     assert ew.compile(DIGITS, ew.target("rv32imc", **{memory: suggested})).profile().memories[memory] <= suggested
 
 

@@ -7,6 +7,7 @@ import edgewright as ew
 from support.compiled import SHARED, assert_fused_tensors_match_tflite, chip, shared
 
 TINY = ["kws", "ic", "vww", "ad"]
+TARGETS = ["rv32imc", "cv32e40p", "host", "c"]
 
 
 def recorded(path):
@@ -30,8 +31,14 @@ def replay(path, target):
             assert np.abs(found.astype(float) - want).max() <= allowed
 
 
-@pytest.mark.parametrize("target", ["host", "c", "rv32imc", "cv32e40p"])
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, target, marks=[pytest.mark.slow] * (target != quick))
+        for name, quick in zip(TINY, TARGETS)
+        for target in TARGETS
+    ],
+)
 def test_every_tensor_of_mlperf_tiny_is_exact(name, target):
     path = shared(f"models/{name}_int8.tflite")
     assert_fused_tensors_match_tflite(path.read_bytes(), recorded(path)[1][0], target)
@@ -41,7 +48,7 @@ def test_every_tensor_of_mlperf_tiny_is_exact(name, target):
 @pytest.mark.parametrize(
     ("file", "target"),
     [
-        *((f"{name}_f32.tflite", "host") for name in TINY),
+        *(pytest.param(f"{name}_f32.tflite", "host", marks=[pytest.mark.slow] * (name != "kws")) for name in TINY),
         ("dnsmos_p808.onnx", "host"),
         ("kws_f32.tflite", "rv32imfc"),
         ("sww_int8.tflite", "cv32e40p"),
@@ -66,7 +73,7 @@ def test_other_published_models_agree(file, target):
     replay(shared(f"models/{file}"), target)
 
 
-@pytest.mark.parametrize("target", ["host", "cv32e40p"])
+@pytest.mark.parametrize("target", [pytest.param("host", marks=pytest.mark.slow), "cv32e40p"])
 def test_models_that_other_compilers_get_wrong(target):
     shared("cases")
     paths = [path for path in sorted((SHARED / "cases").iterdir()) if path.suffix in (".onnx", ".tflite")]

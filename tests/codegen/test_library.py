@@ -63,7 +63,7 @@ def run_with_gcc(program, folder, inputs, flags):
 
 
 @pytest.mark.parametrize(("target", "standard"), [("c", ["-std=c99", "-pedantic"]), ("host", [])])
-@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 3)) for n in range(24)])
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 2)) for n in range(24)])
 def test_random_graphs_are_clean_under_the_sanitizers(tmp_path, seed, target, standard):
     path = tmp_path / "model"
     if seed % 3:
@@ -181,7 +181,7 @@ def test_the_header_states_scales_and_enough_stack(tmp_path):
     macros = dict(re.findall(r"#define MODEL_(\w+) \(?([-\w.]+)", (tmp_path / "model.h").read_text()))
     (x,), prefix = program.inputs, program.inputs[0].name.upper()
     assert np.float32(macros[f"{prefix}_SCALE"][:-1]) == x.scale and int(macros[f"{prefix}_ZERO_POINT"]) == x.zero_point
-    measured = program.profile().ram_bytes - int(macros["ARENA_BYTES"]) - 64 - 10
+    measured = program.profile().ram_bytes - program._artifact.static_bytes
     assert 64 < measured <= int(macros["STACK_BYTES"]) < measured + 256
 
 

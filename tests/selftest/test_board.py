@@ -39,7 +39,7 @@ def with_gcc(folder, artifact, *flags):
     return subprocess.run([folder / "a.out"], capture_output=True)
 
 
-@pytest.mark.parametrize("target", ["rv32imc", "pulp-ne16", "vta"])
+@pytest.mark.parametrize("target", ["rv32imc", "pulp-ne16", pytest.param("vta", marks=pytest.mark.slow)])
 def test_the_output_has_one_checksum_on_every_chip_and_cycles_are_the_layers_own(target):
     artifact = built(target)
     (run,), (native,) = read_runs(artifact.files[EXPECTED]), read_runs(built("c").files[EXPECTED])
@@ -134,6 +134,7 @@ def test_a_log_that_cannot_be_judged_says_why(tmp_path, damage, message):
         judged(tmp_path, damage(artifact.files[EXPECTED]), artifact)
 
 
+@pytest.mark.slow
 def test_a_part_under_another_name_is_checked_with_the_same_layers(tmp_path):
     cli("compile", DIGITS, "-t", "rv32imc", "-o", tmp_path, "--selftest", "--layers", "-2:", "--name", "tail")
     check = "check", DIGITS, "-t", "rv32imc", "--log", tmp_path / EXPECTED

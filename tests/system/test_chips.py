@@ -164,13 +164,13 @@ def sweep(quick, slow):
     return [pytest.param(seed, CHIPS[seed % len(CHIPS)], marks=mark, id=str(seed)) for seed, mark in enumerate(marks)]
 
 
-@pytest.mark.parametrize(("seed", "chip"), sweep(11, 154))
+@pytest.mark.parametrize(("seed", "chip"), sweep(6, 159))
 def test_random_int8_graphs_are_exact(seed, chip):
     exact_profile(tflite_models.random_graph(2000 + seed), chip())
 
 
 @pytest.mark.parametrize("kind", ["float", "qlinear"])
-@pytest.mark.parametrize(("seed", "chip"), sweep(2, 31))
+@pytest.mark.parametrize(("seed", "chip"), sweep(1, 32))
 def test_random_onnx_graphs_equal_the_evaluator(seed, chip, kind):
     model, chip = onnx_models.random_graph(200 + seed, kind), chip()
     module, inputs = onnx.from_proto(model).graph({}), onnx_models.random_inputs(model, seed)

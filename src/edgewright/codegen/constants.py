@@ -6,10 +6,11 @@ import numpy as np
 
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.core import Core
-from edgewright.ir.elements import i64
+from edgewright.ir.elements import i64, u8
 from edgewright.ir.tensors import Tensor
 
 _LONGEST_LIST = 1 << 16  # compilers take some hundreds of bytes of memory for each number in a list
+_LONGEST_BYTES = 1 << 10  # blocks of mixed constants, whose bytes mean nothing to a reader
 _BYTES_A_LINE = 32
 _ESCAPES = {code: f"\\{code:03o}" for code in range(256) if not 32 <= code < 127 or chr(code) in '"\\?'}
 
@@ -24,7 +25,8 @@ class Constant:
     @property
     def _as_string(self) -> bool:
         """Portable C can assume neither a byte order nor long strings."""
-        return self.tensor.size > _LONGEST_LIST and self.core.isa != "c99"
+        longest = _LONGEST_BYTES if self.tensor.element == u8 else _LONGEST_LIST
+        return self.tensor.size > longest and self.core.isa != "c99"
 
     @property
     def reference(self) -> str:

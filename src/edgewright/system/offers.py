@@ -193,7 +193,7 @@ class Offers:
             if step.operand is not None and (
                 one_sided or (most > step.operand.lo if step.op == "min" else least < step.operand.lo)
             ):
-                raise Refused(f"it clamps at {step.operand.lo:,}, and partial sums span {least:,} to {most:,}")
+                raise Refused(f"it clamps at {step.operand.lo:,}, and partial sums span {least:,} to {most:,}", 0)
 
     def _centre(self, epilogue: Epilogue, lift: int) -> Array:
         """Each channel's mean sum over the calibration samples, leaving out sums that are clamped."""
