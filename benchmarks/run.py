@@ -75,7 +75,7 @@ def simulated(paths: Sequence[Path], target: str) -> None:
 
 
 def simulator_speed(programs: Sequence[Program], inputs: Sequence[np.ndarray], profiles: Sequence[Profile]) -> None:
-    seconds = [quickest(lambda p=p, x=x: p.run(x), turns=5, repeats=1)[0] for p, x in zip(programs, inputs)]
+    seconds = [quickest(lambda p=p, x=x: p.run(x), turns=20, repeats=1)[0] for p, x in zip(programs, inputs)]
     counts(
         "Simulator, million instructions a second (measured)",
         [p.instructions / s / 1e6 for p, s in zip(profiles, seconds)],

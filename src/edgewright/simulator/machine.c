@@ -109,9 +109,12 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     STOP(reason); \
   } while (0)
 #define FAULT(reason, address) do { m->fault_address = (address); STOP_BEFORE(reason); } while (0)
+/* The numbered asm keeps each handler's own jump, which the host predicts far better than a shared one. */
 #define RUN(slot) do { \
+    const void *label = handlers[op->slot]; \
     instructions++, cycles += op->cycles, energy += op->femtojoules; \
-    goto *handlers[op->slot]; \
+    __asm__ volatile("" : "+r"(label) : "i"(__COUNTER__)); \
+    goto *label; \
   } while (0)
 #define OPERANDS(halfwords) \
   enum { SIZE = halfwords }; \
@@ -119,7 +122,7 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
                                         pc = op->pc, next_pc = op->pc + 2 * SIZE
 #define NEXT do { \
     op += SIZE; \
-    if (HAS_HARDWARE_LOOPS && SIZE == 2 && UNLIKELY(op == ends[0] || op == ends[1])) goto loop_end; \
+    if (HAS_HARDWARE_LOOPS && SIZE == 2 && (UNLIKELY(op == ends[0]) || UNLIKELY(op == ends[1]))) goto loop_end; \
     RUN(handler); \
   } while (0)
 #define HALT() do { op += SIZE; STOP(HALTED); } while (0)
