@@ -8,7 +8,13 @@ from edgewright.targets import host
 
 @pytest.mark.parametrize(
     ("flags", "level"),
-    [("sse2 fma avx2", "avx2"), ("fma avx2 avx_vnni", "avxvnni"), ("sse2", "portable"), (None, "portable")],
+    [
+        ("fma avx2 avx512f avx512bw avx512dq avx512vl", "avx512bw"),
+        ("sse2 fma avx2", "avx2"),
+        ("fma avx2 avx_vnni", "avxvnni"),
+        ("sse2", "portable"),
+        (None, "portable"),
+    ],
 )
 def test_vectors_are_found_without_numpys_private_module(monkeypatch, tmp_path, flags, level):
     if flags:

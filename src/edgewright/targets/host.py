@@ -8,6 +8,7 @@ from edgewright.describe import Chip, Core, Intrinsic, Reg, Sum, Unit, Vectors, 
 LEVELS = {
     "avx512": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")),
     "avxvnni": Vectors(256, 16, ("avx2", "fma", "avxvnni")),
+    "avx512bw": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl")),
     "avx2": Vectors(256, 16, ("avx2", "fma")),
     "portable": Vectors(128, 32 if platform.machine().lower() in ("arm64", "aarch64") else 16),
 }
@@ -40,7 +41,7 @@ def x86(bits: int, level: str) -> Unit:
         lane, k = axis(n), axis(2)
         rd[lane] = wrap(i32, Sum(k, a[lane, k] * b[lane, k]))
 
-    if level != "avx2":
+    if level in ("avx512", "avxvnni"):
 
         @unit.command(name=f"vpdpbusd.{bits}", function=f"_mm{bits}_dpbusd{'_avx' * (level == 'avxvnni')}_epi32")
         def quads(rd: Reg(i32, n), a: Reg(u8, n, 4), b: Reg(i8, n, 4)) -> None:
