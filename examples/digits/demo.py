@@ -23,7 +23,7 @@ COMPARED = [
     ("a core with SIMD", CHIP, "exact"),
     ("eight such cores", "pulp", "exact"),
     ("those and an engine", "pulp-ne16", "exact"),
-    ("the engine's own rounding", "pulp-ne16", "hardware"),
+    ("with its rounding", "pulp-ne16", "hardware"),
 ]
 FULL_INK = 16
 SHADES = " .:+#@"
