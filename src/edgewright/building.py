@@ -17,10 +17,10 @@ from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library
+from edgewright.toolchain.stacks import MAIN_STACK
 
 _FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_rounding": False, "chosen": (), "refused": ()}
 _LAYER_CODE = 8192  # bytes; generous
-_MAIN_STACK = 64  # the frame of the board's own main
 
 
 def tensor_info(name: str, operand: Operand) -> TensorInfo:
@@ -37,8 +37,8 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
     for layer, sources in ordered:
         macs, name = layer.fact("macs", 0), sources[0]
         name = name if macs or shares[name] == 1 else f"{name} ({layer.fact('operator', 'part')})"
-        facts = (layer.fact(key, default) for key, default in _FACTS.items())
-        infos.append(LayerInfo(name, sources, macs, *facts))
+        facts = {key: layer.fact(key, default) for key, default in _FACTS.items()}
+        infos.append(LayerInfo(name, sources, macs, **facts))
     return tuple(infos)
 
 
@@ -63,7 +63,7 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
         if "board_stacks" not in image.symbols:
             top = max(section.address + section.size for section in parts[data.name].sections)
             board.require_room(
-                chip, data, top - chip.addresses[data.name] + stack + _MAIN_STACK, "its tensors and stack"
+                chip, data, top - chip.addresses[data.name] + stack + MAIN_STACK, "its tensors and stack"
             )
         files |= {header: library.header(stack), "board/link.ld": linked.script}
     else:

@@ -37,29 +37,25 @@ _TO_KERNELS: list[ModulePass] = [
 ]
 
 
-def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
-    hardware = Hardware(chip)
-    repertoire, vectors = hardware.repertoire, chip.core.vectors
-    on_one_core: list[ModulePass] = [
+def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
+    chip, repertoire = hardware.chip, hardware.repertoire
+    if chip.is_system:
+        return [
+            ChooseSigns(hardware),  # tensors get the signedness that the units take
+            Distribute(hardware, goals),  # units, tiles and transfers; the cores' parts take the four stages below
+            Allocate(max(8, hardware.buffer_alignment(chip.data_memory.name))),
+        ]
+    return [
         Transform(repertoire),  # tables, and rescaling in 32 bits
         MapToInstructions(repertoire),  # an instruction and a staging for each reduction
         Plan(repertoire),  # loop order, vectors, register blocks
         Lower(repertoire),  # loops, with constants packed
+        Allocate(chip.core.vectors.bits // 8 if chip.core.vectors else 8),  # offsets in the arena
     ]
-    on_a_system: list[ModulePass] = [
-        ChooseSigns(hardware),  # tensors get the signedness that the units take
-        Distribute(
-            hardware, goals
-        ),  # units, memories, tiles and transfers; the cores' parts take the four stages above
-    ]
-    alignment = (
-        vectors.bits // 8
-        if vectors
-        else max(8, hardware.buffer_alignment(chip.data_memory.name))
-        if chip.is_system
-        else 8
-    )
-    return [*_TO_KERNELS, *(on_a_system if chip.is_system else on_one_core), Allocate(alignment)]
+
+
+def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
+    return [*_TO_KERNELS, *_from_kernels(Hardware(chip), goals)]
 
 
 def context() -> Context:
@@ -74,20 +70,20 @@ def compile_module(
     module: ModuleOp, chip: Chip, name: str, goals: Goals = DEFAULT, progress: Callable[[str], object] = lambda _: None
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
-    known = context()
+    known, hardware = context(), Hardware(chip)
     for stage in _TO_KERNELS:
         progress(stage.name)
         stage.apply(known, module)
     goals = cut_out(module, goals)
     if goals.selftest:
         note_float_sums(module)
-    for stage in stages(chip, goals)[len(_TO_KERNELS) :]:
+    for stage in _from_kernels(hardware, goals):
         progress(stage.name)
         stage.apply(known, module)
     progress("emit")
     library = print_library(module, chip, name)
     progress("build")
-    notes = [*chip._notes, *unusable_instructions(chip), *Hardware(chip).notes]
+    notes = [*chip._notes, *unusable_instructions(chip), *hardware.notes]
     artifact = replace(build(module, library, chip), notes=notes)
     if goals.selftest:
         progress("self-test")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from edgewright.ir.elements import u8
 from edgewright.ir.scalar import Expr, Value, axis, lift
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import reads
@@ -67,6 +68,19 @@ def assign(axes: Sequence[Expr], output: Tensor, index: Sequence[Value], value: 
 
 def grid(shape: Sequence[int], prefix: str = "i") -> tuple[Expr, ...]:
     return tuple(axis(f"{prefix}{dimension}", extent) for dimension, extent in enumerate(shape))
+
+
+def flat_index(axes: Sequence[Expr]) -> Expr:
+    """The number of a point of `axes`, the last moving fastest."""
+    return Tensor("", tuple(index.extent for index in axes), u8).offset(axes)
+
+
+def unflattened(number: Expr, axes: Sequence[Expr]) -> dict[Expr, Expr]:
+    """Each axis's value at the point that has this number."""
+    values = {}
+    for index in reversed(axes):
+        values[index], number = number % index.extent, number // index.extent
+    return values
 
 
 def compute(output: Tensor, value: Callable[..., Value]) -> Kernel:

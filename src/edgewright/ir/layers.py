@@ -21,7 +21,7 @@ from xdsl.traits import Pure
 
 from edgewright.ir import nn, text
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import main_function, operations
+from edgewright.ir.graph import interface, main_function, operations
 from edgewright.ir.loops import buffers
 
 
@@ -95,6 +95,11 @@ def root_of(value: SSAValue) -> SSAValue:
     while isinstance(value.owner, ViewOp):
         value = value.owner.source
     return value
+
+
+def callers_of(module: ModuleOp) -> set[SSAValue]:
+    """The values whose buffers belong to the caller."""
+    return {root_of(value) for side in interface(module) for _, value in side}
 
 
 def placed_in(layer: LayerOp) -> dict[str, tuple[str, int]]:

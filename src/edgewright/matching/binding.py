@@ -1,12 +1,13 @@
 """One piece of work as launches of one job: axes assigned, fields solved, and constants and tables laid out."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from edgewright.analysis.ranges import points
 from edgewright.errors import TargetError
 from edgewright.ir.elements import Array
 from edgewright.ir.evaluate import evaluate
+from edgewright.ir.kernel import flat_index, unflattened
 from edgewright.ir.loops import Launch
 from edgewright.ir.scalar import ONE, ZERO, Expr, axis, const, equal, lift, maximum, minimum
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
@@ -48,7 +49,7 @@ class Bound:
 
     @property
     def launches(self) -> int:
-        return math.prod(index.extent for index in self.loops)
+        return points(self.loops)
 
 
 def bind(role: Role, piece: Piece, places: Places) -> Bound:
@@ -68,7 +69,7 @@ def bind(role: Role, piece: Piece, places: Places) -> Bound:
         for a in piece.axes
         if a.extent > 1
     ]
-    variants = [merged(loops), loops] if merged(loops) != loops else [loops]
+    variants = [joined, loops] if (joined := merged(loops)) != loops else [loops]
     found = [assignment for variant in variants for assignment in assignments(role, variant, list(cells))]
     if found and not role.accumulates:
         found = [assignment for assignment in found if all(loop.strides[0] for loop in assignment.driven)]
@@ -105,7 +106,7 @@ class _Binder:
         self.driven = {axis(f"launch{n}", loop.extent): loop for n, loop in enumerate(assignment.driven)}
         self.real = {a: lift(axis(f"job_{a.name}", self._extent(a))) for a in role.axes}
         if role.table_axis is not None:
-            self.real[role.table_axis] = _flat(list(self.tabled))
+            self.real[role.table_axis] = flat_index(list(self.tabled))
         self.real |= {index: lift(plane) for wanted in cells.values() for index, plane in wanted.planes.items()}
         self.entries: dict[Expr, list[tuple[Access, Expr]]] = {}  # for each table, the values that its rows hold
         self.checks: list[tuple[Expr, str]] = []
@@ -113,7 +114,7 @@ class _Binder:
 
     def _extent(self, index: Expr) -> int:
         if index is self.role.table_axis:
-            return math.prod(entry.extent for entry in self.tabled)
+            return points(list(self.tabled))
         return self.bound_loops[index].extent if index in self.bound_loops else 1
 
     def bound(self) -> Bound:
@@ -151,7 +152,7 @@ class _Binder:
                 for position in access.index
             ):
                 raise Refused("its own addresses do not advance in even steps")
-        count = math.prod(index.extent for index in self.driven)
+        count = points(list(self.driven))
         lanes = {
             loop.axes[0]: role.job.lanes[a] for a, loop in self.bound_loops.items() if len(loop.axes) == loop.unit == 1
         }
@@ -300,11 +301,7 @@ class _Binder:
         ]
         for index, loop in runs:
             counts[loop.axes] = counts.get(loop.axes, ZERO) + index * loop.unit
-        found = {}
-        for axes, count in counts.items():
-            for index in reversed(axes):
-                found[index], count = count % index.extent, count // index.extent
-        return found
+        return {index: at for axes, count in counts.items() for index, at in unflattened(count, axes).items()}
 
     def _place_table(self, columns: Sequence[Access]) -> None:
         first = columns[0]
@@ -345,10 +342,3 @@ class _Binder:
             else:
                 groups.append([access])
         return [sorted(group, key=lambda access: self._cells_between(group[0], access).lo) for group in groups]
-
-
-def _flat(axes: Sequence[Expr]) -> Expr:
-    position = ZERO
-    for index in axes:
-        position = position * index.extent + index
-    return position

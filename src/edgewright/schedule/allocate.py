@@ -10,8 +10,8 @@ from xdsl.passes import ModulePass
 
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import interface, main_function
-from edgewright.ir.layers import LayerOp, layers, placed_in, root_of, scratch_of
+from edgewright.ir.graph import main_function
+from edgewright.ir.layers import LayerOp, callers_of, layers, placed_in, root_of, scratch_of
 
 
 @dataclass(eq=False)
@@ -24,15 +24,21 @@ class Buffer:
     offset: int = 0
 
 
+def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
+    """In each layer, up to the last in which any of them is live."""
+    load = [0] * (max((buffer.last for buffer in buffers), default=0) + 1)
+    for buffer in buffers:
+        for time in range(buffer.first, buffer.last + 1):
+            load[time] += buffer.size
+    return load
+
+
 def place(buffers: Sequence[Buffer], alignment: int) -> int:
     """Give offsets so that no two buffers that are live together overlap, and return the bytes needed.
 
     No one order is best, so the better of two is kept: largest first, and most crowded layer first.
     """
-    load = [0] * (max((buffer.last for buffer in buffers), default=0) + 1)
-    for buffer in buffers:
-        for time in range(buffer.first, buffer.last + 1):
-            load[time] += buffer.size
+    load = live_bytes(buffers)
     orders = (
         sorted(buffers, key=lambda buffer: -buffer.size),
         sorted(buffers, key=lambda buffer: (-max(load[buffer.first : buffer.last + 1]), -buffer.size)),
@@ -64,7 +70,7 @@ class Allocate(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         ordered = list(layers(op))
-        callers = {root_of(value) for side in interface(op) for _, value in side}
+        callers = callers_of(op)
         last_use = {root_of(value): time for time, layer in enumerate(ordered) for value in layer.inputs}
         held: dict[SSAValue, Buffer] = {}
         scratch: list[dict[str, Buffer]] = []

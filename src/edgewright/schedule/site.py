@@ -7,8 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.analysis.instructions import Repertoire
 from edgewright.describe.core import MISALIGNED_ACCESS, Core
 from edgewright.ir import nn
-from edgewright.ir.graph import interface
-from edgewright.ir.layers import LayerOp, layers, root_of
+from edgewright.ir.layers import LayerOp, callers_of, layers, root_of
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
 
@@ -38,7 +37,7 @@ class Site:
 
 
 def sites(module: ModuleOp, repertoire: Repertoire) -> list[tuple[LayerOp, Site]]:
-    callers = {root_of(value) for side in interface(module) for _, value in side}
+    callers = callers_of(module)
 
     def site(layer: LayerOp) -> Site:
         named = {nn.RESULT: layer.result, **{nn.input_name(n): value for n, value in enumerate(layer.inputs)}}

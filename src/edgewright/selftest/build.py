@@ -20,10 +20,10 @@ from edgewright.simulator.machine import Machine
 from edgewright.toolchain import board
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library, load_library
+from edgewright.toolchain.stacks import MAIN_STACK
 
 # A self-test that takes longer than this allows has run away.
 _RUNAWAY_FACTOR, _CYCLES_A_BYTE, _CYCLES_A_LAYER = 200, 1000, 10_000_000
-_MAIN_STACK = 64
 _NATIVE = """\
 #define SELFTEST_IN_RAM
 #define SELFTEST_UNTIMED
@@ -58,7 +58,7 @@ def _simulated(chip: Chip, linked: board.Linked, allowed_cycles: int, size: int)
     if "board_stacks" not in image.symbols:
         start = chip.addresses[data.name]
         top = max(section.address + section.size for section in image.within(start, data.size).sections)
-        board.require_room(chip, data, top - start + linked.stack_bytes + _MAIN_STACK, "its tensors and self-test")
+        board.require_room(chip, data, top - start + linked.stack_bytes + MAIN_STACK, "its tensors and self-test")
     machine = Machine(chip, image)
     machine.break_at(image.symbols["selftest_done"])
     machine.run(allowed_cycles, "the self-test")

@@ -8,8 +8,8 @@ from xdsl.passes import ModulePass
 
 from edgewright.goals import Goals
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import interface, main_function
-from edgewright.ir.layers import layers, root_of
+from edgewright.ir.graph import main_function
+from edgewright.ir.layers import callers_of, layers
 from edgewright.system.calibration import Calibration
 from edgewright.system.drafts import Draft
 from edgewright.system.hardware import Hardware
@@ -31,7 +31,7 @@ class Distribute(ModulePass):
         homes = choose_homes(op, self.hardware, sizes[chip.near_memory.name])
         sizes[chip.data_memory.name] = homes.for_tiles
         calibration = Calibration(op, self.goals.calibration) if self.goals.calibration else None
-        callers = {root_of(value) for side in interface(op) for _, value in side}
+        callers = callers_of(op)
         drafts: list[Draft] = []
         left = homes.for_constants
         for time, layer in enumerate(layers(op)):

@@ -135,7 +135,7 @@ class _Engine:
             return self._beside(starter, Piece(self.kept, sums, slots=zeros | self._slots(starter)), at)
         if not self.hardware.is_private(memory):
             return nest.on_cores(assign(self.kept, sums.attr, index_of(sums), ZERO), memory, at)
-        hop, size = nest.route(self.hardware.door(memory), memory)[-1], sums.attr.nbytes
+        hop, size = self.hardware.require_route(self.hardware.door(memory), memory)[-1], sums.attr.nbytes
         name = self.places.new("zeros", hop.source)
         nest.want([Constant(name, hop.source, size, (), lambda axes, _: np.zeros(size, np.uint8))], at)
         return nest.copy(hop, sums, read(replace(sums.attr, name=name), index_of(sums)), self.kept, at)

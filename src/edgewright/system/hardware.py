@@ -112,6 +112,11 @@ class Hardware:
                 return paths[target]
         return None
 
+    def require_route(self, source: str, target: str) -> list[Hop]:
+        if (route := self.route(source, target)) is None:
+            raise Refused(f"no command copies from {source} towards {target}")
+        return route
+
     def door(self, memory: str, outwards: bool = False) -> str:
         """The memory, seen by the cores, through which a job's operand in `memory` comes and goes."""
         if not self.is_private(memory):

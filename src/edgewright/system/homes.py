@@ -6,9 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from edgewright.ir import nn
-from edgewright.ir.graph import interface
-from edgewright.ir.layers import layers, root_of
-from edgewright.schedule.allocate import Buffer, place
+from edgewright.ir.layers import callers_of, layers, root_of
+from edgewright.schedule.allocate import Buffer, live_bytes, place
 from edgewright.system.hardware import Hardware
 
 _CODE_FOR_A_LAYER, _CODE_BESIDES = 5 << 10, 16 << 10  # bytes of main memory that are set aside
@@ -27,19 +26,10 @@ class Homes:
         return max((buffer.offset + buffer.size for buffer in live), default=0)
 
 
-def _peak(buffers: list[Buffer], length: int) -> tuple[int, int]:
-    """The most bytes that are live together, and when."""
-    load = [0] * length
-    for buffer in buffers:
-        for time in range(buffer.first, buffer.last + 1):
-            load[time] += buffer.size
-    return max(zip(load, range(length)))
-
-
 def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     chip, ordered = hardware.chip, list(layers(module))
     data, near = chip.data_memory, chip.near_memory
-    callers = {root_of(value) for side in interface(module) for _, value in side}
+    callers = callers_of(module)
     last_use = {root_of(value): time for time, layer in enumerate(ordered) for value in layer.inputs}
     alignment = max(map(hardware.buffer_alignment, (near.name, data.name, hardware.external or data.name)))
     buffers = {
@@ -71,7 +61,7 @@ def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     inside = {value: buffer for value, buffer in buffers.items() if value not in placed}
     outside: dict[SSAValue, Buffer] = {}
     while inside and (arena := place(list(inside.values()), alignment)) > room:
-        _, time = _peak(list(inside.values()), len(ordered))
+        _, time = max((size, time) for time, size in enumerate(live_bytes(list(inside.values()))))
         largest = max((v for v, b in inside.items() if b.first <= time <= b.last), key=lambda value: inside[value].size)
         outside[largest] = inside.pop(largest)
     place(list(outside.values()), alignment)

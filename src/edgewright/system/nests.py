@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Array, u8
-from edgewright.ir.kernel import Kernel, assign, grid
+from edgewright.ir.kernel import Kernel, assign, flat_index, grid
 from edgewright.ir.loops import Code, Launch, Pointer, Task, map_code, nested
 from edgewright.ir.scalar import ZERO, Expr, axis
 from edgewright.ir.tensors import Tensor, index_of, read
@@ -23,7 +23,7 @@ from edgewright.system.cores import core_work
 from edgewright.system.hardware import Hardware, Hop
 from edgewright.system.sketches import NoRoom, slots
 from edgewright.system.stages import Stage
-from edgewright.system.tiling import Box, Tiling, flat_index
+from edgewright.system.tiling import Box, Tiling
 
 Order = Callable[[Expr], bool]  # of a position: whether its dimension goes last
 
@@ -54,7 +54,7 @@ class Nest:
         self._wanted: list[tuple[Constant, int]] = []
         self._shuffled: set[str] = set()  # constants, stored so that copies which reorder them leave them in order
         self._aliases: dict[str, tuple[Tensor, Expr]] = {}
-        self._offsets: dict[str, Expr] = {}  # in private memories
+        self._offsets: dict[str, Expr] = {}  # of the current copy: in a shared buffer, or in a private memory
 
     @property
     def needs(self) -> Counter[str]:
@@ -92,11 +92,6 @@ class Nest:
         self.notes += work.notes
         return work.stage
 
-    def route(self, source: str, target: str) -> list[Hop]:
-        if (route := self.hardware.route(source, target)) is None:
-            raise Refused(f"no command copies from {source} towards {target}")
-        return route
-
     def bring(
         self, access: Expr, inner: Collection[Expr], memory: str, at: int, held: int = 0, order: Order | None = None
     ) -> Expr:
@@ -104,7 +99,7 @@ class Nest:
 
         A job that transposes puts the dimensions in `order`.
         """
-        route = self.route(self.places.memory(access.attr), memory)
+        route = self.hardware.require_route(self.places.memory(access.attr), memory)
         if not route:
             return access
         box = Box.of(access, inner)
@@ -124,7 +119,7 @@ class Nest:
         self, result: Expr, axes: Sequence[Expr], memory: str, at: int, held: int = 0, order: Order | None = None
     ) -> Expr:
         """What step `at`, and `held` steps before it, write in place of `result`: an element of a tile in `memory`."""
-        route, free = self.route(memory, self.places.memory(result.attr)), result.free
+        route, free = self.hardware.require_route(memory, self.places.memory(result.attr)), result.free
         for step, hop in reversed(list(enumerate(route, at + 1))):
             like, index = dense_like(result, axes, order if hop.transposes else None)
             source = read(self.buffer("out_tile", like, hop.source, free, 1 + held * (hop is route[0])), index)
@@ -170,7 +165,7 @@ class Nest:
         alignment = max(self.places.alignments[home], self.places.alignments[memory])
         own, outer = ((*outer, *own), ()) if self.store else (own, outer)
         starts = np.cumsum([0, *(-(-constant.size // alignment) * alignment for constant, _ in members)]).tolist()
-        shuffles = [hop.shuffle for hop in self.route(home, memory) if hop.shuffle]
+        shuffles = [hop.shuffle for hop in self.hardware.require_route(home, memory) if hop.shuffle]
         whole = math.lcm(alignment, *(shuffle.bytes for shuffle in shuffles))
         size, first, last = (
             -(-starts.pop() // whole) * whole,

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from edgewright.analysis.ranges import points
-from edgewright.ir.kernel import Kernel, assign
+from edgewright.ir.kernel import Kernel, assign, flat_index, unflattened
 from edgewright.ir.scalar import ONE, ZERO, Expr, axis, minimum, where
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, substitute, total
@@ -23,7 +23,7 @@ from edgewright.system.offers import Offer
 from edgewright.system.pieces import GOOD_ENOUGH, engine_work, least_beats
 from edgewright.system.reasons import Reasons
 from edgewright.system.sketches import Footprint, Sketch
-from edgewright.system.tiling import Sizes, Tiling, flat_index
+from edgewright.system.tiling import Sizes, Tiling
 from edgewright.system.ways import Surroundings
 
 Form = Literal["as it is", "padded by the cores", "gathered by the cores"]
@@ -63,13 +63,10 @@ class OnUnit:
 
     @cached_property
     def _weight(self) -> Expr:
-        products, digits = self.offer.products, {}
+        products = self.offer.products
         if self._summed == products.axes:
             return products.weight
-        count = self._summed[0]
-        for index in reversed(products.axes):
-            digits[index], count = count % index.extent, count // index.extent
-        return substitute(products.weight, digits)
+        return substitute(products.weight, unflattened(self._summed[0], products.axes))
 
     @cached_property
     def _kept(self) -> tuple[Expr, ...]:
@@ -115,7 +112,7 @@ class OnUnit:
         access = path.main.source if inwards else path.main.result
         assert access is not None
         ends = (self._doors()[0], access.memory) if inwards else (path.roles[-1].result.memory, self._doors()[1])
-        copies = [*(hop.role for hop in self.around.route(*ends)), None if inwards else path.store]
+        copies = [*(hop.role for hop in self.around.hardware.require_route(*ends)), None if inwards else path.store]
         return pixels_last(path.main, access) != sum(transposes(copy) for copy in copies if copy) % 2
 
     def _doors(self) -> tuple[str, str]:
@@ -253,11 +250,16 @@ class OnUnit:
         for memory in dict.fromkeys(constant.memory for constant in work.constants):
             size = sum(constant.size for constant in work.constants if constant.memory == memory)
             sketch.bring(
-                Footprint.over(weighted, size / points(weighted)), around.route(around.store, memory), _SUM, True
+                Footprint.over(weighted, size / points(weighted)),
+                around.hardware.require_route(around.store, memory),
+                _SUM,
+                True,
             )
         if self.form == "as it is":
             sketch.bring(
-                Footprint.of_read(access, axes), around.route(around.places.memory(access.attr), inwards), _SUM
+                Footprint.of_read(access, axes),
+                around.hardware.require_route(around.places.memory(access.attr), inwards),
+                _SUM,
             )
         else:
             around.sketch_fetch(sketch, access, axes, _ARRANGE)
@@ -277,7 +279,9 @@ class OnUnit:
         else:
             written = read(self.kernel.output, self.kernel.index)
             sketch.send(
-                Footprint.of_read(written, axes), around.route(outwards, around.places.memory(written.attr)), _SUM
+                Footprint.of_read(written, axes),
+                around.hardware.require_route(outwards, around.places.memory(written.attr)),
+                _SUM,
             )
 
 

@@ -11,9 +11,8 @@ from xdsl.rewriter import Rewriter
 from edgewright.ir import nn
 from edgewright.ir.attributes import type_of
 from edgewright.ir.elements import Element
-from edgewright.ir.graph import interface
 from edgewright.ir.kernel import Kernel, kernels, map_kernels
-from edgewright.ir.layers import LayerOp, ViewOp, layers, root_of
+from edgewright.ir.layers import LayerOp, ViewOp, callers_of, layers, root_of
 from edgewright.ir.scalar import Expr, apply
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import reductions, rewrite
@@ -30,7 +29,7 @@ class ChooseSigns(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         taken = {role.source.view.element for role in self.hardware.of_kind("contraction") if role.source}
-        callers = {root_of(value) for side in interface(op) for _, value in side}
+        callers = callers_of(op)
         summed = {root_of(value) for layer in layers(op) for value in _summed_inputs(layer)}
         for layer in layers(op):
             own = nn.operand_of(layer.result).element

@@ -14,13 +14,6 @@ from edgewright.matching.equations import tightened
 Sizes = Mapping[Expr, int]
 
 
-def flat_index(axes: Sequence[Expr]) -> Expr:
-    position = ZERO
-    for index in axes:
-        position = position * index.extent + index
-    return position
-
-
 class Tiling:
     """`sizes` lists the axes from the outermost loop inwards."""
 

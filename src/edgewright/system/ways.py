@@ -12,7 +12,7 @@ from edgewright.ir.traverse import Linear, live_reads, reads, reductions, rewrit
 from edgewright.matching.places import Places
 from edgewright.matching.refusal import Refused
 from edgewright.system.cores import CoreModel, rereads
-from edgewright.system.hardware import Hardware, Hop
+from edgewright.system.hardware import Hardware
 from edgewright.system.nests import Nest
 from edgewright.system.sketches import Footprint, Sketch
 
@@ -29,11 +29,6 @@ class Surroundings:
     near: str
     store: str
     scratch: int
-
-    def route(self, source: str, target: str) -> list[Hop]:
-        if (route := self.hardware.route(source, target)) is None:
-            raise Refused(f"no command copies from {source} towards {target}")
-        return route
 
     def _seat(self, home: str, outwards: bool = False) -> str:
         """Where the cores use something: near them, if a unit will carry it or they cannot see its home."""
@@ -62,7 +57,7 @@ class Surroundings:
 
     def sketch_fetch(self, sketch: Sketch, access: Expr, axes: Sequence[Expr], at: int) -> None:
         home = self.places.memory(access.attr)
-        sketch.bring(Footprint.of_read(access, axes), self.route(home, self._seat(home)), at)
+        sketch.bring(Footprint.of_read(access, axes), self.hardware.require_route(home, self._seat(home)), at)
 
     def run(self, nest: Nest, kernel: Kernel, at: int, given: Mapping[Expr, Expr] = {}) -> None:
         """Add the stages by which the cores do a kernel. `given` has tiles that earlier stages left for it."""
@@ -84,7 +79,9 @@ class Surroundings:
         for access in live_reads(kernel.value, *kernel.index):
             seats.append(self._read_seat(kernel, access))
             sketch.bring(
-                Footprint.of_read(access, kernel.axes), self.route(self.places.memory(access.attr), seats[-1]), at
+                Footprint.of_read(access, kernel.axes),
+                self.hardware.require_route(self.places.memory(access.attr), seats[-1]),
+                at,
             )
         tables = [Footprint((), a.attr.nbytes) for a in reads(kernel.value) if a.attr.data and not a.constant]
         bundles: dict[object, Footprint] = {}
@@ -93,9 +90,11 @@ class Surroundings:
             each = part.bytes(dict.fromkeys(tiled, 1)) + (bundles[tiled].element_bytes if tiled in bundles else 0)
             bundles[tiled] = Footprint.over(tiled, each)
         for footprint in bundles.values():
-            sketch.bring(footprint, self.route(self.store, seats[0]), at, constant=True)
+            sketch.bring(footprint, self.hardware.require_route(self.store, seats[0]), at, constant=True)
         written = Footprint.of_read(read(kernel.output, kernel.index), kernel.axes)
-        sketch.send(written, self.route(self._result_seat(kernel), self.places.memory(kernel.output)), at)
+        sketch.send(
+            written, self.hardware.require_route(self._result_seat(kernel), self.places.memory(kernel.output)), at
+        )
         model, chip = CoreModel(kernel, self.hardware), self.hardware.chip
         if model.stages_input:
             sketch.hold(Footprint((), self.scratch * len(chip.cores)), self.near, 0)

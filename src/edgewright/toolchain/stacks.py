@@ -8,7 +8,7 @@ from edgewright.describe.chip import Chip
 from edgewright.describe.memory import Memory
 
 _RUNTIME_STACK = 128  # for the soft-float and division routines, which report no frame size
-_MAIN_STACK = 64  # the frame of the board's own main
+MAIN_STACK = 64  # the frame of the board's own main
 _DRIVER_STACK = 384
 SHARED_BYTES = 16  # by which core 0 hands a task to the others
 
@@ -73,4 +73,4 @@ def stack_bytes(elf: bytes, name: str, has_runtime: bool) -> tuple[int, int]:
 
 
 def needed_stacks(chip: Chip, run: int, task: int) -> Stacks:
-    return Stacks(chip.data_memory, -(-(run + _MAIN_STACK) // 16) * 16, -(-task // 16) * 16)
+    return Stacks(chip.data_memory, -(-(run + MAIN_STACK) // 16) * 16, -(-task // 16) * 16)
