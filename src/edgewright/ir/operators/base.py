@@ -142,3 +142,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 def replaced(items: Sequence[Value], position: int, item: Value) -> tuple[Value, ...]:
     return (*items[:position], item, *items[position + 1 :])
+
+
+def folded(shape: Shape, axes: Sequence[int]) -> Shape:
+    return tuple(1 if dimension in axes else extent for dimension, extent in enumerate(shape))

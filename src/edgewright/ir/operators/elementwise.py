@@ -4,16 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from edgewright.ir import fixedpoint, floatmath
+from edgewright.ir import floatmath
 from edgewright.ir.elements import i32
 from edgewright.ir.kernel import Statement, compute
 from edgewright.ir.operators import quantised
 from edgewright.ir.operators.base import Operand, Operator, Shape, broadcast_shape, require, require_alike
-from edgewright.ir.primitives import Rounding
 from edgewright.ir.scalar import Expr, clamp, equal, maximum, minimum, to_float, to_integer, where, wrap
-from edgewright.ir.tensors import constant_at
 
 Function = Callable[..., Expr]
 
@@ -66,12 +62,11 @@ class Map(Operator):
         return [compute(out.tensor, lambda *index: self._value(out, inputs, [x.broadcast(index) for x in inputs]))]
 
     def _value(self, out: Operand, inputs: tuple[Operand, ...], values: list[Expr]) -> Expr:
-        table = _ON_FLOATS if out.element.real else _ON_INTEGERS if out.quant is None else quantised.FUNCTIONS
+        if out.quant is not None:
+            return quantised.mapped(self.function, out, list(map(quantised.Stored, inputs, values)), self.parameters)
+        table = _ON_FLOATS if out.element.real else _ON_INTEGERS
         require(self.function in table, f"{self.function} is not supported on {out.element}")
         function = table[self.function]
-        if out.quant is not None:
-            require(all(x.element.bits == 8 for x in (out, *inputs)), f"quantised {self.function} needs 8-bit tensors")
-            return function(out, *map(quantised.Stored, inputs, values), *self.parameters)
         value = function(*values, *self.parameters)
         return value if value.real else wrap(out.element, value)
 
@@ -100,63 +95,6 @@ class Clamp(Pointwise):
                 if limit is not None:
                     result = bound(result, limit if element.real else int(min(max(limit, element.lo), element.hi)))
             return result
-
-        return [compute(out.tensor, value)]
-
-
-def _scale_and_zero(x: Operand, index: tuple[Expr, ...]) -> tuple[Expr, Expr]:
-    require(x.quant is not None and not x.element.real, f"{x} is not quantised")
-    assert x.quant is not None
-    channel = 0 if x.quant.axis is None else index[x.quant.axis]
-    scale = constant_at("scale", np.array(x.quant.scales, np.float32), channel)
-    return scale, constant_at("zero_point", np.array(x.quant.zero_points), channel)
-
-
-@dataclass(frozen=True)
-class Quantize(Pointwise):
-    name = "quantize"
-    rounding: Rounding
-
-    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        (x,), element = inputs, out.element
-        require(x.element.real and element.bits <= 16, f"{x} cannot be quantised to {out}")
-
-        def value(*index: Expr) -> Expr:
-            scale, zero = _scale_and_zero(out, index)
-            steps = to_integer(x[index] / scale, self.rounding, element.lo - zero.hi, element.hi - zero.lo)
-            return clamp(steps + zero, element.lo, element.hi)
-
-        return [compute(out.tensor, value)]
-
-
-@dataclass(frozen=True)
-class Dequantize(Pointwise):
-    name = "dequantize"
-
-    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        (x,) = inputs
-        require(out.element.real, f"{x} cannot be dequantised to {out}")
-
-        def value(*index: Expr) -> Expr:
-            scale, zero = _scale_and_zero(x, index)
-            return to_float(x[index] - zero) * scale
-
-        return [compute(out.tensor, value)]
-
-
-@dataclass(frozen=True)
-class Requantize(Pointwise):
-    """The same real values at the result's scale."""
-
-    name = "requantize"
-
-    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        (x,) = inputs
-        factor = x.scale / out.scale
-
-        def value(*index: Expr) -> Expr:
-            centred = x[index] - x.zero_point
-            return out.stored(centred if factor == 1 else fixedpoint.rescale(centred, factor))
 
         return [compute(out.tensor, value)]
 

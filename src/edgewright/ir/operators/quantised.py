@@ -4,7 +4,7 @@ Factors are worked out in float64 and tables in float32, as in the pinned releas
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -145,7 +145,7 @@ def _hard_swish(out: Operand, x: Stored) -> Expr:
     return out.stored(shift(product, -output_exponent, "half_away"))
 
 
-FUNCTIONS: dict[str, Callable[..., Expr]] = {
+_FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "add": lambda out, a, b: _sum(out, a, b, 1),
     "sub": lambda out, a, b: _sum(out, a, b, -1),
     "mul": lambda out, a, b: out.stored(rescale(a.centred * b.centred, a.scale * b.scale / out.scale)),
@@ -166,3 +166,10 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "gelu": _tabulated(_gelu),
     "gelu_tanh": _tabulated(_gelu_tanh),
 }
+
+
+def mapped(function: str, out: Operand, inputs: Sequence[Stored], parameters: Sequence[float]) -> Expr:
+    require(function in _FUNCTIONS, f"{function} is not supported on {out.element}")
+    narrow = all(x.element.bits == 8 for x in (out, *(stored.operand for stored in inputs)))
+    require(narrow, f"quantised {function} needs 8-bit tensors")
+    return _FUNCTIONS[function](out, *inputs, *parameters)
