@@ -3,13 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from edgewright.errors import EdgewrightError
+from edgewright.errors import EdgewrightError, NeedsConstant
 
 if TYPE_CHECKING:
     from edgewright.catalogue import target
     from edgewright.compiler import compile
 
-__all__ = ["EdgewrightError", "compile", "target"]
+__all__ = ["EdgewrightError", "NeedsConstant", "compile", "target"]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {"compile": "edgewright.compiler", "target": "edgewright.catalogue"}

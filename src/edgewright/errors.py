@@ -13,6 +13,22 @@ class Unsupported(ModelError):
     """One operator cannot be honoured. Importers gather these, and report them together."""
 
 
+class IllShaped(Unsupported):
+    """An operator's operands have shapes that do not go together. In a branch, this becomes a fault at run time."""
+
+
+class NeedsConstant(ModelError):
+    """`inputs` decide a shape, an axis or a count, and so must be fixed at compile time."""
+
+    def __init__(self, message: str, inputs: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.inputs = inputs
+
+
+class RunFault(EdgewrightError):
+    """The generated code returned one of its named faults."""
+
+
 class InputError(EdgewrightError):
     """Data or an option does not fit the model."""
 

@@ -27,8 +27,8 @@ def test_the_first_wrong_layer_is_named_and_later_ones_are_not_blamed(tmp_path, 
     model.add("MUL", [summed, constant([100], "int8", 0.015)], scaled)
     model.add("ADD", [scaled, scaled], y)
     (tmp_path / "m.tflite").write_bytes(model.to_bytes())
-    right = quantised.FUNCTIONS["mul"]
-    monkeypatch.setitem(quantised.FUNCTIONS, "mul", lambda *operands: right(*operands) & -2)
+    right = quantised._FUNCTIONS["mul"]
+    monkeypatch.setitem(quantised._FUNCTIONS, "mul", lambda *operands: right(*operands) & -2)
     result = CliRunner().invoke(app, ["check", str(tmp_path / "m.tflite")])
     assert result.exit_code == 1
     verdicts = [line.split()[:2] for line in result.stdout.splitlines()[:3]]

@@ -13,10 +13,10 @@ from edgewright.ir.operators import (
     Conv,
     ConvTranspose,
     Dequantize,
-    Lstm,
     Map,
     MatMul,
     Pool,
+    Recurrent,
     Reduce,
     Softmax,
 )
@@ -41,7 +41,7 @@ def _sums_floats(value: SSAValue) -> bool:
         case Pool(kind=kind) | Reduce(kind=kind):
             adds = kind not in ("max", "min")
         case operator:
-            adds = isinstance(operator, Conv | ConvTranspose | MatMul | Softmax | Lstm)
+            adds = isinstance(operator, Conv | ConvTranspose | MatMul | Softmax | Recurrent)
     return adds and nn.operand_of(value).element.real
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from edgewright.codegen.prelude import Prelude
-from edgewright.ir.elements import Element, f32, i32, i64, u32
+from edgewright.ir.elements import Element, f32, i32, i64, u32, u64
 from edgewright.ir.scalar import ONE, Expr, lanes_used
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.ir.traverse import Linear, walk
@@ -20,7 +20,6 @@ _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "divide": "/", "mod": 
           "and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "=="}  # fmt: skip
 _MAX_INLINE = 100  # characters; a longer operand gets a line of its own
 _COMPARISONS = ("lt", "le", "eq")
-_u64 = Element(64, signed=False)
 
 
 def held_as(expr: Expr) -> Element:
@@ -158,7 +157,7 @@ class ExpressionPrinter:
         work = max(map(held_as, (a, b, expr) if op not in _COMPARISONS else (a, b)), key=lambda e: e.bits)
         # Past 64 bits arithmetic wraps, as a `wrap` above it intends; and C shifts left only without a sign.
         if op == "shl" or (op in ("add", "sub", "mul") and not expr.real and not expr.fits(i64)):
-            work = _u64 if work == i64 else u32
+            work = u64 if work == i64 else u32
         if op in ("min", "max") and lanes > 1:
             x, y = (self.given(operand, work, lanes, self.named(operand)) for operand in (a, b))
             text = self._select(work, lanes, f"{y} < {x}" if op == "min" else f"{x} < {y}", y, x)

@@ -2,16 +2,20 @@
 
 from typing import Any, Self
 
-from xdsl.dialects.builtin import Float32Type, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.dialects.builtin import Float16Type, Float32Type, Float64Type, IntegerType, NoneAttr, Signedness, TensorType
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from edgewright.ir import text
-from edgewright.ir.elements import Element, f32
+from edgewright.ir.elements import Element, boolean, f16, f32, f64
 from edgewright.ir.operators import Operand, Quant
 from edgewright.ir.tensors import Blob
+
+_OTHER_TYPES: dict[Element, Attribute] = {
+    f32: Float32Type(), f16: Float16Type(), f64: Float64Type(), boolean: IntegerType(1),
+}  # fmt: skip
 
 
 @irdl_attr_definition
@@ -60,13 +64,15 @@ def type_of(operand: Operand) -> TensorType[Any]:
     element, quant = operand.element, operand.quant
     signedness = Signedness.SIGNED if element.signed else Signedness.UNSIGNED
     encoding = NoneAttr() if quant is None else Plain((quant.scales, quant.zero_points, quant.axis))
-    return TensorType(Float32Type() if element.real else IntegerType(element.bits, signedness), operand.shape, encoding)
+    return TensorType(_OTHER_TYPES.get(element) or IntegerType(element.bits, signedness), operand.shape, encoding)
 
 
 def operand_from(type: Attribute, data: Blob | None = None) -> Operand:
     assert isinstance(type, TensorType)
-    stored, element = type.element_type, f32
-    if isinstance(stored, IntegerType):
+    stored = type.element_type
+    if isinstance(stored, IntegerType) and stored.bitwidth > 1:
         element = Element(stored.bitwidth, stored.signedness.data == Signedness.SIGNED)
+    else:
+        element = next(element for element, other in _OTHER_TYPES.items() if other.name == stored.name)
     quant = Quant(*type.encoding.data) if isinstance(type.encoding, Plain) else None
     return Operand(type.get_shape(), element, quant, data)

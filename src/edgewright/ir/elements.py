@@ -14,10 +14,22 @@ class Element:
     bits: int
     signed: bool = True
     real: bool = False
+    truth: bool = False  # any value but zero is true
 
     @property
     def name(self) -> str:
-        return f"{'f' if self.real else 'i' if self.signed else 'u'}{self.bits}"
+        return "bool" if self.truth else f"{'f' if self.real else 'i' if self.signed else 'u'}{self.bits}"
+
+    @property
+    def stored(self) -> "Element":
+        """The type in which kernels see it: those that have no arithmetic of their own are integers of their bits."""
+        return _STORED.get(self, self)
+
+    def to_stored(self, values: Array) -> Array:
+        return values if self.stored == self else np.asarray(values, self.dtype).view(self.stored.dtype)
+
+    def from_stored(self, values: Array) -> Array:
+        return values if self.stored == self else values.view(self.dtype)
 
     @property
     def lo(self) -> int:
@@ -44,7 +56,7 @@ class Element:
 
     @staticmethod
     def named(name: str) -> "Element":
-        return Element(int(name[1:]), signed=name[0] != "u", real=name[0] == "f")
+        return Element(int(name[1:]), signed=name[0] in "if", real=name[0] == "f", truth=name[0] == "b")
 
     @staticmethod
     def of(dtype: DTypeLike) -> "Element":
@@ -53,8 +65,10 @@ class Element:
 
 
 i4, i8, i16, i32, i64 = (Element(bits) for bits in (4, 8, 16, 32, 64))
-u4, u8, u16, u32 = (Element(bits, signed=False) for bits in (4, 8, 16, 32))
-f32 = Element(32, real=True)
+u4, u8, u16, u32, u64 = (Element(bits, signed=False) for bits in (4, 8, 16, 32, 64))
+f16, f32, f64 = (Element(bits, real=True) for bits in (16, 32, 64))
+boolean = Element(8, signed=False, truth=True)
+_STORED = {boolean: u8, u64: i64, f16: u16, f64: i64}
 
 
 def narrowest(lo: int, hi: int) -> Element:

@@ -12,6 +12,7 @@ from edgewright.ir import nn
 from edgewright.ir.attributes import Plain, Weights, type_of
 from edgewright.ir.elements import Array, Element, f32
 from edgewright.ir.evaluate import run
+from edgewright.ir.kernel import Statement
 from edgewright.ir.operators import (
     Dequantize,
     Operand,
@@ -50,9 +51,15 @@ def evaluate_operator(
             return inputs[0].values.reshape(result.shape)
         case Transpose(order) if not live:
             return inputs[0].values.transpose(order)
-    memory = {nn.input_name(position): values for position, values in enumerate(live)}
-    run(nn.definition(operator, result, inputs), memory)
-    return memory[nn.RESULT].reshape(result.shape)
+    return evaluate_layer(nn.definition(operator, result, inputs), result, [x for x in inputs if x.data is None], live)
+
+
+def evaluate_layer(
+    body: Sequence[Statement], result: Operand, inputs: Sequence[Operand], values: Sequence[Array]
+) -> Array:
+    memory = {nn.input_name(n): x.element.to_stored(array) for n, (x, array) in enumerate(zip(inputs, values))}
+    run(body, memory)
+    return result.element.from_stored(memory[nn.RESULT].reshape(result.shape))
 
 
 class Builder:
@@ -66,7 +73,7 @@ class Builder:
         element = element or Element.of(values.dtype)
         operand = Operand(values.shape, element, quant)
         require_valid(operand)
-        weights = Weights(Blob.of(np.asarray(values, element.dtype)))
+        weights = Weights(Blob.of(element.to_stored(np.asarray(values, element.dtype))))
         op = nn.ConstantOp.create(result_types=[type_of(operand)], properties={"value": weights})
         self._insert(op)
         return op.result

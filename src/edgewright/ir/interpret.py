@@ -8,8 +8,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.ir import nn
 from edgewright.ir.elements import Array
-from edgewright.ir.evaluate import run
-from edgewright.ir.graph import evaluate_operator, interface, operations
+from edgewright.ir.graph import evaluate_layer, evaluate_operator, interface, operations
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.tensors import Blob
 
@@ -25,9 +24,7 @@ def values_of(module: ModuleOp, *arrays: Array) -> dict[SSAValue, Array]:
         elif isinstance(op, nn.OperatorOp):
             found = evaluate_operator(op.operator, result, operands, live)
         elif isinstance(op, LayerOp):
-            memory = {nn.input_name(position): array for position, array in enumerate(live)}
-            run(op.body, memory)
-            found = memory[nn.RESULT]
+            found = evaluate_layer(op.body, result, operands, live)
         else:
             found = live[0]
         values[op.results[0]] = found.reshape(result.shape)

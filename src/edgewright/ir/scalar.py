@@ -265,6 +265,8 @@ def _simplify(op: str, args: tuple[Expr, ...], attr: Any) -> Expr | None:
             return a
         case "mod" if a.lo >= 0 and a.hi < b.lo:
             return a
+        case "lt" if a is ZERO and (b.lo, b.hi) == (0, 1):
+            return b
         case "wrap" if a.fits(attr):
             return a
         case "within" if attr[0] <= a.lo and a.hi <= attr[1]:

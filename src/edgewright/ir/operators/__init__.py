@@ -5,18 +5,21 @@ import pkgutil
 
 from edgewright.ir.operators.base import Operand, Operator, Quant
 from edgewright.ir.operators.contractions import Conv, ConvTranspose, MatMul
-from edgewright.ir.operators.elementwise import Cast, Clamp, Map
-from edgewright.ir.operators.movement import Concat, Gather, Pad, Reshape, Slice, Transpose
-from edgewright.ir.operators.recurrent import Lstm
-from edgewright.ir.operators.reductions import ArgExtreme, Reduce
+from edgewright.ir.operators.elementwise import Cast, Clamp, Map, Reinterpret
+from edgewright.ir.operators.indexing import Gather, Scatter, Take
+from edgewright.ir.operators.movement import Concat, Pad, Reshape, Slice, Transpose
+from edgewright.ir.operators.recurrent import Recurrent
+from edgewright.ir.operators.reductions import ArgExtreme, Cumulative, Reduce
+from edgewright.ir.operators.resampling import Resample
 from edgewright.ir.operators.scales import Dequantize, Quantize, Requantize
 from edgewright.ir.operators.softmax import Softmax
+from edgewright.ir.operators.sorting import ArgSort
 from edgewright.ir.operators.windows import Pool
 
 __all__ = [
-    "OPERATORS", "ArgExtreme", "Cast", "Clamp", "Concat", "Conv", "ConvTranspose", "Dequantize", "Gather", "Lstm",
-    "Map", "MatMul", "Operand", "Operator", "Pad", "Pool", "Quant", "Quantize", "Reduce", "Requantize", "Reshape",
-    "Slice", "Softmax", "Transpose",
+    "OPERATORS", "ArgExtreme", "ArgSort", "Cast", "Clamp", "Concat", "Conv", "ConvTranspose", "Cumulative",
+    "Dequantize", "Gather", "Map", "MatMul", "Operand", "Operator", "Pad", "Pool", "Quant", "Quantize", "Recurrent",
+    "Reduce", "Reinterpret", "Requantize", "Resample", "Reshape", "Scatter", "Slice", "Softmax", "Take", "Transpose",
 ]  # fmt: skip
 
 # Every named operator in any of this package's modules.

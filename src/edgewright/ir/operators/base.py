@@ -10,8 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgewright.errors import Unsupported
-from edgewright.ir.elements import Array, Element
+from edgewright.errors import IllShaped, Unsupported
+from edgewright.ir.elements import Array, Element, i64, u64
 from edgewright.ir.kernel import Statement
 from edgewright.ir.scalar import Expr, Value, sat
 from edgewright.ir.tensors import Blob, Tensor, constant_at
@@ -46,7 +46,7 @@ class Operand:
 
     @property
     def tensor(self) -> Tensor:
-        return Tensor(self.name, self.shape, self.element, self.data)
+        return Tensor(self.name, self.shape, self.element.stored, self.data)
 
     @property
     def rank(self) -> int:
@@ -58,7 +58,7 @@ class Operand:
 
     @property
     def values(self) -> Array:
-        return self.tensor.values
+        return self.element.from_stored(self.tensor.values)
 
     @property
     def scale(self) -> float:
@@ -121,6 +121,16 @@ def require(condition: bool, problem: str) -> None:
         raise Unsupported(problem)
 
 
+def require_shape(condition: bool, problem: str) -> None:
+    if not condition:
+        raise IllShaped(problem)
+
+
+def comparable(element: Element, value: Expr) -> Expr:
+    """Kernels see a uint64 as signed. This turns it into a value that compares rightly, and back."""
+    return value ^ i64.lo if element == u64 else value
+
+
 def require_alike(*operands: Operand) -> None:
     """For operators that pass stored values through unchanged."""
     first = operands[0]
@@ -137,7 +147,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise Unsupported(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
+        raise IllShaped(f"the shapes {' and '.join(map(str, shapes))} do not broadcast") from None
 
 
 def replaced(items: Sequence[Value], position: int, item: Value) -> tuple[Value, ...]:

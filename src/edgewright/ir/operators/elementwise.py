@@ -1,52 +1,18 @@
 """Operators that work on each element alone: arithmetic, activations and conversions."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from edgewright.ir import floatmath
-from edgewright.ir.elements import i32
+from edgewright.ir import formats
+from edgewright.ir.elements import Element, boolean, f32, i32, i64, u64
 from edgewright.ir.kernel import Statement, compute
-from edgewright.ir.operators import quantised
+from edgewright.ir.operators import functions, quantised
 from edgewright.ir.operators.base import Operand, Operator, Shape, broadcast_shape, require, require_alike
-from edgewright.ir.scalar import Expr, clamp, equal, maximum, minimum, to_float, to_integer, where, wrap
-
-Function = Callable[..., Expr]
-
-_ON_INTEGERS: dict[str, Function] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "max": maximum,
-    "min": minimum,
-    "neg": lambda x: -x,
-    "abs": abs,
-}
-# Operands come first, then the operator's parameters.
-_ON_FLOATS: dict[str, Function] = _ON_INTEGERS | {
-    "max": lambda a, b: where(equal(b, b), maximum(a, b), b),  # a NaN in either operand passes through
-    "min": lambda a, b: where(equal(b, b), minimum(a, b), b),
-    "div": lambda a, b: a / b,
-    "sqrt": floatmath.sqrt,
-    "exp": floatmath.exp,
-    "log": floatmath.log,
-    "erf": floatmath.erf,
-    "tanh": floatmath.tanh,
-    "sigmoid": floatmath.sigmoid,
-    "softplus": floatmath.softplus,
-    "prelu": lambda x, slope: where(x < 0.0, x * slope, x),
-    "leaky_relu": lambda x, slope: where(x < 0.0, x * slope, x),
-    "elu": lambda x, alpha: where(x < 0.0, floatmath.expm1(x) * alpha, x),
-    "hard_sigmoid": lambda x, slope, offset: clamp(x * slope + offset, 0.0, 1.0),
-    "hard_swish": lambda x: x * clamp(x + 3.0, 0.0, 6.0) / 6.0,
-    "gelu": lambda x: x * 0.5 * (1.0 + floatmath.erf(x * math.sqrt(0.5))),
-    "gelu_tanh": lambda x: x * floatmath.sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
-}
+from edgewright.ir.scalar import Expr, apply, equal, maximum, minimum, to_float, to_integer, where, wrap
 
 
 @dataclass(frozen=True)
 class Map(Operator):
-    """A named function of operands that are broadcast together. Plain integers wrap."""
+    """A named function of operands that are broadcast together. `where` takes a condition first."""
 
     name = "map"
     function: str
@@ -56,19 +22,20 @@ class Map(Operator):
         return broadcast_shape(*(x.shape for x in inputs))
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        for x in inputs:
-            alike = (x.element.real, x.quant is None) == (out.element.real, out.quant is None)
+        data, tests = inputs[self.function == "where" :], self.function in functions.PREDICATES
+        model = data[0] if tests else out
+        require(not tests or out.element == boolean, f"{self.function} cannot give {out}")
+        for x in data:
+            alike = (x.element.real, x.quant is None) == (model.element.real, model.quant is None)
             require(alike, f"{self.function} of {x} cannot give {out}")
+        if self.function == "where":
+            require_alike(out, *data)
         return [compute(out.tensor, lambda *index: self._value(out, inputs, [x.broadcast(index) for x in inputs]))]
 
     def _value(self, out: Operand, inputs: tuple[Operand, ...], values: list[Expr]) -> Expr:
-        if out.quant is not None:
+        if inputs[-1].quant is not None and self.function != "where":
             return quantised.mapped(self.function, out, list(map(quantised.Stored, inputs, values)), self.parameters)
-        table = _ON_FLOATS if out.element.real else _ON_INTEGERS
-        require(self.function in table, f"{self.function} is not supported on {out.element}")
-        function = table[self.function]
-        value = function(*values, *self.parameters)
-        return value if value.real else wrap(out.element, value)
+        return functions.mapped(self.function, inputs[-1].element, out.element, values, self.parameters)
 
 
 @dataclass(frozen=True)
@@ -88,6 +55,7 @@ class Clamp(Pointwise):
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
         (x,), element = inputs, out.element
         require_alike(x, out)
+        require(element.stored == element, f"{x} cannot be clamped")
 
         def value(*index: Expr) -> Expr:
             result = x[index]
@@ -101,19 +69,44 @@ class Clamp(Pointwise):
 
 @dataclass(frozen=True)
 class Cast(Pointwise):
-    """Stored values in another type. Integers wrap; floats are cut toward zero."""
+    """Stored values in another type. Integers wrap; floats are cut toward zero, and pass through float32."""
 
     name = "cast"
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        (x,), element = inputs, out.element
+        (x,) = inputs
+        return [compute(out.tensor, lambda *index: _converted(x[index], x.element, out.element))]
+
+
+def _converted(value: Expr, old: Element, new: Element) -> Expr:
+    if old.real and old != f32:
+        return _converted(formats.decoded(value, old), f32, new)
+    if boolean in (old, new):
+        value = value > 0 if old == boolean else 1 - equal(value, 0)
+    if new.real:
+        if old == u64:  # halved, with the last bit kept for the rounding
+            value = where(value < 0, to_float(value >> 1 & i64.hi | value & 1) * 2.0, to_float(value))
+        value = value if value.real else to_float(value)
+        return value if new == f32 else formats.encoded(value, new)
+    if value.real:
+        value = where(value < 2.0**63, value, value - 2.0**64) if new == u64 else value
+        limit = 1 << (31 if i32.holds(new.lo, new.hi) else 63)
+        value = to_integer(value, "zero", -limit, limit - (limit >> 24))  # the last float32 below the power of two
+    return wrap(new.stored, value)
+
+
+@dataclass(frozen=True)
+class Reinterpret(Pointwise):
+    """The same bits, as another type of the same width."""
+
+    name = "reinterpret"
+
+    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
+        (x,), element = inputs, out.tensor.element
+        require(x.element.bits == element.bits, f"{x} and {out} differ in width")
 
         def value(*index: Expr) -> Expr:
-            if element.real:
-                return x[index] if x.element.real else to_float(x[index])
-            limit = 1 << (31 if i32.holds(element.lo, element.hi) else 63)
-            # The upper limit is the last float32 below the power of two.
-            whole = to_integer(x[index], "zero", -limit, limit - (limit >> 24)) if x.element.real else x[index]
-            return wrap(element, whole)
+            bits = apply("bits", x[index]) if x.element == f32 else x[index]
+            return apply("from_bits", wrap(i32, bits)) if element.real else wrap(element, bits)
 
         return [compute(out.tensor, value)]

@@ -87,7 +87,7 @@ class Pad(Operator):
         (x,) = inputs
         require_alike(x, out)
         fill = float(self.value) if x.element.real else int(self.value)
-        require(x.element.real or x.element.lo <= fill <= x.element.hi, f"{fill} cannot pad {x}")
+        require(x.element.real or x.tensor.element.holds(int(fill), int(fill)), f"{fill} cannot pad {x}")
         require(self.mode == "constant" or min(map(min, self.pads)) >= 0, f"{self.mode} padding cannot be negative")
 
         def value(*index: Expr) -> Expr:
@@ -132,28 +132,3 @@ class Slice(Operator):
         require_alike(x, out)
         geometry = list(zip(self.starts, self.steps))
         return [compute(out.tensor, lambda *index: x[tuple(i * step + at for i, (at, step) in zip(index, geometry))])]
-
-
-@dataclass(frozen=True)
-class Gather(Operator):
-    """Operands: data and positions along its `axis`. Negative ones count from the end; stray ones are clamped."""
-
-    name = "gather"
-    axis: int
-
-    def shape(self, *inputs: Operand) -> Shape:
-        x, positions = inputs
-        require_axis(self.axis, x)
-        require(not positions.element.real, f"positions must be integers, not {positions}")
-        return (*x.shape[: self.axis], *positions.shape, *x.shape[self.axis + 1 :])
-
-    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
-        x, positions = inputs
-        require_alike(x, out)
-        extent, end = x.shape[self.axis], self.axis + positions.rank
-
-        def value(*index: Expr) -> Expr:
-            wanted = clamp(positions[index[self.axis : end]], -extent, extent - 1)
-            return x[*index[: self.axis], wanted % extent, *index[end:]]
-
-        return [compute(out.tensor, value)]

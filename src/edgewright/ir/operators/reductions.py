@@ -1,21 +1,23 @@
-"""Operators that fold whole axes: sums and extremes."""
+"""Operators that fold whole axes: sums, products and extremes, in all or running."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from edgewright.ir import fixedpoint
-from edgewright.ir.kernel import Statement, compute
+from edgewright.ir.kernel import Statement, Steps, assign, compute, grid
+from edgewright.ir.operators import functions
 from edgewright.ir.operators.base import (
     Operand,
     Operator,
     Shape,
+    comparable,
     folded,
     replaced,
     require,
     require_alike,
     require_axis,
 )
-from edgewright.ir.scalar import Expr, axis, reduce, wrap
+from edgewright.ir.scalar import Expr, Value, axis, reduce, wrap
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Reduce(Operator):
     """The folded axes stay, with size one."""
 
     name = "reduce"
-    kind: Literal["sum", "mean", "max", "min"]
+    kind: Literal["sum", "mean", "max", "min", "product"]
     axes: tuple[int, ...]
 
     def shape(self, *inputs: Operand) -> Shape:
@@ -34,12 +36,14 @@ class Reduce(Operator):
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
         (x,) = inputs
         inner = {dimension: axis(f"r{dimension}", x.shape[dimension]) for dimension in sorted(self.axes)}
+        if self.kind == "product":
+            return _product(out, x, inner)
 
         def value(*index: Expr) -> Expr:
             term = x[tuple(inner.get(dimension, position) for dimension, position in enumerate(index))]
             if self.kind == "max" or self.kind == "min":
                 require_alike(x, out)
-                return reduce(self.kind, list(inner.values()), term)
+                return comparable(x.element, reduce(self.kind, list(inner.values()), comparable(x.element, term)))
             return self._scaled(out, x, reduce("sum", list(inner.values()), term))
 
         return [compute(out.tensor, value)]
@@ -49,12 +53,24 @@ class Reduce(Operator):
         if x.quant is None:
             require_alike(x, out)
             require(summed.real or self.kind == "sum", "a mean of integers needs their scale")
-            return wrap(out.element, summed) if not summed.real else summed / (count if self.kind == "mean" else 1)
+            return summed / (count if self.kind == "mean" else 1) if summed.real else wrap(out.element.stored, summed)
         mantissa, exponent = map(int, fixedpoint.split_multiplier(x.scale / out.scale))
         if self.kind == "mean":
             extra = min(count.bit_length() - 1, 32, 31 + exponent)
             mantissa, exponent = (mantissa << extra) // count, exponent - extra
         return out.stored(fixedpoint.scale_by(summed - x.zero_point * count, mantissa, exponent))
+
+
+def _product(out: Operand, x: Operand, inner: dict[int, Expr]) -> list[Statement]:
+    require(x.quant is None, "quantised values cannot be multiplied along an axis")
+    axes = grid(out.shape)
+    term = x[tuple(inner.get(dimension, index) for dimension, index in enumerate(axes))]
+    step: Statement = assign(
+        axes, out.tensor, axes, functions.mapped("mul", x.element, out.element, [out[axes], term], ())
+    )
+    for index in reversed(inner.values()):
+        step = Steps(index, (step,))
+    return [compute(out.tensor, lambda *_: 1), step]
 
 
 @dataclass(frozen=True)
@@ -75,4 +91,38 @@ class ArgExtreme(Operator):
         step = axis("r", x.shape[self.axis])
         require(out.element.holds(0, step.hi), f"a position cannot be stored in {out}")
         at = step.hi - step if self.last else step
-        return [compute(out.tensor, lambda *index: reduce(self.kind, [step], x[replaced(index, self.axis, at)], at))]
+
+        def value(*index: Expr) -> Expr:
+            return reduce(self.kind, [step], comparable(x.element, x[replaced(index, self.axis, at)]), at)
+
+        return [compute(out.tensor, value)]
+
+
+@dataclass(frozen=True)
+class Cumulative(Operator):
+    """Each element, combined by a function of `nn.map` with all before it along `axis`, or `backward`, all after it."""
+
+    name = "cumulative"
+    function: str
+    axis: int
+    backward: bool = False
+
+    def shape(self, *inputs: Operand) -> Shape:
+        require_axis(self.axis, inputs[0])
+        return inputs[0].shape
+
+    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
+        (x,) = inputs
+        require_alike(x, out)
+        require(x.quant is None or self.function in ("max", "min"), "quantised values cannot be accumulated")
+        length, axes = x.shape[self.axis], grid(folded(x.shape, (self.axis,)))
+
+        def at(count: Value) -> tuple[Value, ...]:
+            return replaced(axes, self.axis, length - 1 - count if self.backward else count)
+
+        first = assign(axes, out.tensor, at(0), x[at(0)])
+        if length == 1:
+            return [first]
+        step = axis("t", length - 1)
+        value = functions.mapped(self.function, x.element, x.element, [out[at(step)], x[at(step + 1)]], ())
+        return [first, Steps(step, (assign(axes, out.tensor, at(step + 1), value),))]

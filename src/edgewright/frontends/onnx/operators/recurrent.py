@@ -1,85 +1,105 @@
 """Recurrent layers."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgewright.frontends.onnx.node import Node, Tensor, converts, shape_of
 from edgewright.frontends.onnx.operators.movement import joined, sliced
-from edgewright.ir.operators import Lstm, MatMul, Pad
-from edgewright.ir.operators.base import require
+from edgewright.ir.operators import Recurrent
+from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.operators.recurrent import USUAL_ACTIVATIONS, Activation, Cell
 
+_CELLS: dict[str, Cell] = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn"}
 _BACKWARD = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+# The function of `nn.map`, and the defaults of its alpha and beta.
+_ACTIVATIONS: dict[str, Activation] = {
+    "affine": ("affine", (1.0, 0.0)),
+    "elu": ("elu", (1.0,)),
+    "hardsigmoid": ("hard_sigmoid", (0.2, 0.5)),
+    "leakyrelu": ("leaky_relu", (0.01,)),
+    "scaledtanh": ("scaled_tanh", (1.0, 1.0)),
+    "thresholdedrelu": ("thresholded_relu", (1.0,)),
+    **{name: (name, ()) for name in ("relu", "sigmoid", "softplus", "softsign", "tanh")},
+}
 
 
-@converts("LSTM")
-def lstm(node: Node) -> list[Tensor]:
-    x, batch_first = node.floats(0), node.flag("layout")
-    require(len(shape_of(x)) == 3, f"its input is {shape_of(x)}, and must have three dimensions")
+@converts(*_CELLS)
+def recurrence(node: Node) -> list[Tensor]:
+    x, batch_first, cell = node.floats(0), node.flag("layout"), _CELLS[node.proto.op_type]
+    require_shape(len(shape_of(x)) == 3, f"its input is {shape_of(x)}, and must have three dimensions")
     x = node.transpose(x, (1, 0, 2)) if batch_first else x
     length, batch, _ = shape_of(x)
     directions = _BACKWARD[node.choice("direction", *_BACKWARD)]
-    _require_plain(node, len(directions), length)
-    sequences, hiddens, cells = [], [], []
-    for direction, backward in enumerate(directions):
-        order = {0: range(length)[:: -1 if backward else 1]}
-        steps, weights = sliced(node, x, order), _weights(node, direction, len(directions))
-        hidden = node.apply(Lstm(), steps, *weights)
-        units = shape_of(hidden)[2]
-        require(node.integer("hidden_size", units) == units, f"hidden_size is not {units}, as its weights are")
-        sequences.append(node.reshape(sliced(node, hidden, order), (length, 1, batch, units)))
-        hiddens.append(sliced(node, hidden, {0: range(length - 1, length)}))
-        if any(node.proto.output[2:]):
-            cells.append(_last_cell(node, steps, hidden, *weights))
-    sequence, finals = joined(node, sequences, 1), [joined(node, parts, 0) for parts in (hiddens, cells) if parts]
+    operator = Recurrent(
+        cell,
+        (),
+        clip=node.real("clip") if node.has_attribute("clip") else None,
+        reset_after=cell == "gru" and node.flag("linear_before_reset"),
+        coupled=cell == "lstm" and node.flag("input_forget"),
+        peepholes=cell == "lstm" and node.has(7),
+        lengths=node.has(4) and not _is_all(node.folded(4), length),
+    )
+    results = []
+    for number, (backward, activations) in enumerate(zip(directions, _activations(node, cell, len(directions)))):
+        own = replace(operator, backward=backward, activations=activations)
+        results.append(node.apply(own, x, *_operands(node, own, number, len(directions), batch, batch_first)))
+    rows, _, units = shape_of(results[0])
+    require(node.integer("hidden_size", units) == units, f"hidden_size is not {units}, as its weights are")
+    steps = [node.reshape(sliced(node, found, {0: range(length)}), (length, 1, batch, units)) for found in results]
+    sequence = joined(node, steps, 1)
+    finals = [
+        joined(node, [sliced(node, found, {0: range(row, row + 1)}) for found in results], 0)
+        for row in range(length, rows)
+    ]
     if batch_first:
         return [node.transpose(sequence, (2, 0, 1, 3)), *(node.transpose(final, (1, 0, 2)) for final in finals)]
     return [sequence, *finals]
 
 
-def _last_cell(node: Node, x: Tensor, hidden: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> Tensor:
-    """`nn.lstm` gives only the hidden states, but they determine the gates, and cell = keep * cell + added."""
-    length, _, units = shape_of(hidden)
-    previous = node.apply(Pad(((1, -1), (0, 0), (0, 0))), hidden)
-    from_input = node.apply(MatMul(), x, node.transpose(w, (1, 0)), bias)
-    gates = node.map("add", from_input, node.apply(MatMul(), previous, node.transpose(r, (1, 0))))
-    entry, keep, fresh = (sliced(node, gates, {2: range(gate * units, (gate + 1) * units)}) for gate in (0, 2, 3))
-    keep, added = node.map("sigmoid", keep), node.map("mul", node.map("sigmoid", entry), node.map("tanh", fresh))
-    while length > 1:  # two steps in a row have the same form as one
-        if length % 2:
-            keep, added = (node.apply(Pad(((1, 0), (0, 0), (0, 0))), part) for part in (keep, added))
-            length += 1
-        first, second = {0: range(0, length, 2)}, {0: range(1, length, 2)}
-        kept_later = sliced(node, keep, second)
-        added = node.map("add", node.map("mul", sliced(node, added, first), kept_later), sliced(node, added, second))
-        keep, length = node.map("mul", sliced(node, keep, first), kept_later), length // 2
-    return added
+def _is_all(tensor: Tensor, value: int) -> bool:
+    return isinstance(tensor, np.ndarray) and bool(np.all(tensor == value))
 
 
-def _require_plain(node: Node, directions: int, length: int) -> None:
-    node.only("input_forget", 0)
-    activations = [name.lower() for name in node.texts("activations")]
-    usual = activations in ([], ["sigmoid", "tanh", "tanh"] * directions)
-    require(usual, f"the activations {', '.join(activations)} are not supported")
-    node.ignore("activation_alpha", "activation_beta")  # the usual activations take none
-    if node.has(4):
-        require(bool(np.all(node.constant(4) == length)), f"sequence_lens must all be {length}, the input's length")
-    for position, name in (5, "initial_h"), (6, "initial_c"), (7, "the peephole weights"):
-        if node.has(position):
-            values = node.folded(position)
-            require(isinstance(values, np.ndarray) and not values.any(), f"{name} must be absent or a constant zero")
+def _activations(node: Node, cell: Cell, directions: int) -> list[tuple[Activation, ...]]:
+    """For each direction. The listed alphas and betas go, in order, to the functions that take them."""
+    names, usual = [name.lower() for name in node.texts("activations")], USUAL_ACTIVATIONS[cell]
+    given = [
+        iter(node.reals(name) if node.has_attribute(name) else ()) for name in ("activation_alpha", "activation_beta")
+    ]
+    if not names:
+        return [usual] * directions
+    require(len(names) in (len(usual) * directions, len(usual) * 2), f"it needs {len(usual) * directions} activations")
+    found = []
+    for name in names:
+        require(name in _ACTIVATIONS, f"the activation {name} is not supported")
+        function, defaults = _ACTIVATIONS[name]
+        found.append((function, tuple(next(values, default) for values, default in zip(given, defaults))))
+    return [tuple(found[number * len(usual) :][: len(usual)]) for number in range(directions)]
 
 
-def _weights(node: Node, direction: int, directions: int) -> list[Tensor]:
-    def part(position: int, rank: int) -> Tensor:
+def _operands(node: Node, operator: Recurrent, number: int, count: int, batch: int, batch_first: bool) -> list[Tensor]:
+    def part(position: int, rank: int, axis: int = 0) -> Tensor:
         node.floats(position)
         stacked = node.folded(position)
         shape = shape_of(stacked)
-        require(len(shape) == rank and shape[0] == directions, f"{shape} does not suit {directions} direction(s)")
-        return node.reshape(sliced(node, stacked, {0: range(direction, direction + 1)}), shape[1:])
+        require_shape(len(shape) == rank and shape[axis] == count, f"{shape} does not suit {count} direction(s)")
+        own = sliced(node, stacked, {axis: range(number, number + 1)})
+        return node.reshape(own, (*shape[:axis], *shape[axis + 1 :]))
+
+    def first(position: int) -> Tensor:
+        shape = (1, batch, units)
+        return node.reshape(part(position, 3, batch_first), shape) if node.has(position) else np.zeros(shape, "f4")
 
     w, r = part(1, 3), part(2, 3)
-    gates = shape_of(w)[0]
-    if not node.has(3):
-        return [w, r, np.zeros(gates, np.float32)]
-    both = part(3, 2)
-    require(shape_of(both) == (2 * gates,), f"a bias of {shape_of(both)} does not suit {gates} gates")
-    return [w, r, node.map("add", *(sliced(node, both, {0: range(start, start + gates)}) for start in (0, gates)))]
+    rows, units = shape_of(r)
+    bias = node.reshape(part(3, 2), (2, rows)) if node.has(3) else np.zeros((2, rows), np.float32)
+    state = joined(node, [first(position) for position in (5, 6)[: 1 + (operator.cell == "lstm")]], 0)
+    return [
+        w,
+        r,
+        bias,
+        state,
+        *([part(7, 2)] if operator.peepholes else []),
+        *([node.input(4)] if operator.lengths else []),
+    ]
