@@ -129,12 +129,12 @@ def test_cast(source, result):
 
 
 @pytest.mark.parametrize("operator", ["ADD", "SUB", "MUL", "PRELU", "RELU", "RELU6", "HARD_SWISH", "LOGISTIC", "TANH"])
-def test_uint8_function_is_within_a_step_of_litert(operator):
+def test_uint8_function_is_exact_against_litert(operator):
     rng = np.random.default_rng(4)
     x = quantised(rng, [256], (8, 12), "uint8")
     operands = [x, quantised(rng, [256], (1, 3), "uint8")] if operator in ("ADD", "SUB", "MUL", "PRELU") else [x]
     fixed = {"LOGISTIC": Tensor([256], "uint8", 1 / 256), "TANH": Tensor([256], "uint8", 1 / 128, 128)}
-    assert_agrees(single(operator, operands, fixed.get(operator) or near(rng, x)), LITERT, steps=1)
+    assert_agrees(single(operator, operands, fixed.get(operator) or near(rng, x)), LITERT)
 
 
 @pytest.mark.parametrize(

@@ -122,10 +122,10 @@ def test_narrow_weights_of_a_float_layer_become_floats(storage):
         ("FULLY_CONNECTED", [9, 4], [36, 9], {}),
     ],
 )
-def test_uint8_layer_is_within_a_step_of_litert(operator, weights, result, options):
+def test_uint8_layer_is_exact_against_litert(operator, weights, result, options):
     stored = parameters(weights, "uint8", 3 if operator == "DEPTHWISE_CONV_2D" else 0, per_channel=False)
     content = single(operator, [flow([1, 6, 6, 4], "uint8"), *stored], flow(result, "uint8"), **options)
-    assert_agrees(content, LITERT, steps=1)
+    assert_agrees(content, LITERT)
 
 
 @pytest.mark.parametrize(("type", "runtime"), [("int8", MICRO), ("float32", MICRO), ("uint8", LITERT)])
@@ -167,10 +167,10 @@ def test_int8_softmax(scale, classes, beta):
     assert_agrees(single("SOFTMAX", [x], result, beta=beta))
 
 
-def test_uint8_softmax_and_mean_are_within_a_step_of_litert():
+def test_uint8_softmax_and_mean_are_exact_against_litert():
     x = flow([20, 9], "uint8")
-    assert_agrees(single("SOFTMAX", [x], Tensor([20, 9], "uint8", 1 / 256), beta=1.0), LITERT, steps=1)
-    assert_agrees(single("MEAN", [x, constant([1])], flow([20], "uint8", 0.01)), LITERT, steps=1)
+    assert_agrees(single("SOFTMAX", [x], Tensor([20, 9], "uint8", 1 / 256), beta=1.0), LITERT)
+    assert_agrees(single("MEAN", [x, constant([1])], flow([20], "uint8", 0.01)), LITERT)
 
 
 @pytest.mark.parametrize(("operator", "options"), [("SOFTMAX", {"beta": 2.5}), ("LOG_SOFTMAX", {})])

@@ -31,10 +31,10 @@ def refusal(content):
 
 
 REFUSALS = {
-    "CUMSUM ('cumsum_0'): this operator is not supported": single("CUMSUM", [Tensor([2])], Tensor([2])),
+    "SKIP_GRAM ('skip_gram_0'): this operator is not supported": single("SKIP_GRAM", [Tensor([2])], Tensor([2])),
     "the custom operator 'Mystery' is not supported": single("Mystery", [Tensor([2])], Tensor([2])),
-    "input ('t0'): bool tensors are not supported": single("CAST", [Tensor([2], "bool")], Tensor([2])),
-    "CONV_2D ('conv_2d_0'): it takes float32, int8 or uint8, not int16": conv(x=Tensor(IMAGE, "int16", 0.1)),
+    "input ('t0'): string tensors are not supported": single("CAST", [Tensor([2], "string")], Tensor([2])),
+    "CONV_2D ('conv_2d_0'): it takes float32, int8, uint8 or int16, not int32": conv(x=Tensor(IMAGE, "int32")),
     "the fused activation TANH is not supported": conv(fused_activation_function=4),
     "its stride is 0x1, and must be positive": conv(stride_h=0),
     "padding 7 is neither SAME nor VALID": conv(padding=7),
@@ -56,7 +56,7 @@ REFUSALS = {
     "a position lies outside 2 element(s)": single("GATHER", [Tensor([2]), constant([2])], Tensor([1])),
     "are quantised differently": single("CONCATENATION", [int8([2]), int8([2], 0.2)], int8([4])),
     "must have scale 1/256 and zero point -128": single("SOFTMAX", [int8([4])], int8([4]), beta=1.0),
-    "it takes float32, not int8": single("LOG_SOFTMAX", [int8([4])], int8([4])),
+    "must have scale 1/16 and zero point 127": single("LOG_SOFTMAX", [int8([4])], int8([4])),
     "empty tensors are not supported": single("SLICE", [Tensor([4]), constant([1]), constant([0])], Tensor([0])),
     "it would enlarge a constant": single("PAD", [constant([1]), constant([[0, 2**27]])], Tensor([2**27 + 1], "int32")),
     "tensor 't1' holds 3 bytes, but its shape is [2, 1, 1, 2]": conv(Tensor([2, 1, 1, 2], "int8", 0.1, data=b"abc")),
@@ -71,19 +71,19 @@ def test_refusal_names_the_file_and_the_reason(reason):
 
 def test_all_refused_nodes_are_listed_and_no_others():
     model, x = Model(), Tensor([2, 3])
-    y = model.add("FLOOR", [x], Tensor([2, 3]))
+    y = model.add("CALL", [x], Tensor([2, 3]))
     y = model.add("RELU", [y], Tensor([2, 3]))
-    y = model.add("FLOOR", [y], Tensor([2, 3]))
+    y = model.add("CALL", [y], Tensor([2, 3]))
     y = model.add("ADD", [y, x], Tensor([2, 3]), fused_activation_function=5)
-    count = model.add("REDUCE_PROD", [constant([2, 3]), constant([0])], Tensor([], "int32"))
+    count = model.add("HASHTABLE_SIZE", [constant([2])], Tensor([], "int32"))
     shape = model.add("PACK", [count], Tensor([1], "int32"), values_count=1)
     y = model.add("RESHAPE", [y, shape], Tensor([6]))
-    model.add("SIN", [y], Tensor([6]))
+    model.add("DELEGATE", [y], Tensor([6]))
     assert refusal(model.to_bytes()).splitlines()[1:-1] == [
-        "  FLOOR ('floor_0', 'floor_2'): this operator is not supported",
+        "  CALL ('call_0', 'call_2'): this operator is not supported",
         "  ADD ('add_3'): the fused activation SIGN_BIT is not supported",
-        "  REDUCE_PROD ('reduce_prod_4'): this operator is not supported",
-        "  SIN ('sin_7'): this operator is not supported",
+        "  HASHTABLE_SIZE ('hashtable_size_4'): this operator is not supported",
+        "  DELEGATE ('delegate_7'): this operator is not supported",
     ]
 
 

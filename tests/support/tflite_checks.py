@@ -33,16 +33,14 @@ def single(operator: str, inputs: Sequence[Tensor | None], *outputs: Tensor, **o
     return model.to_bytes()
 
 
-def assert_same(found: Array, wanted: Array, what: object = "", steps: int = 0) -> None:
-    """Integers must be within `steps`, and floats within 1e-5 of the largest magnitude."""
+def assert_same(found: Array, wanted: Array, what: object = "") -> None:
+    """Integers must be equal, and floats within 1e-5 of the largest magnitude."""
     assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), what
-    allowed = 1e-5 * np.abs(wanted).max() if wanted.dtype.kind == "f" else steps
+    allowed = 1e-5 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0
     np.testing.assert_allclose(found.astype(float), wanted.astype(float), 0, allowed, False, str(what))
 
 
-def assert_agrees(
-    content: bytes, runtime: Runtime = MICRO, inputs: Sequence[Array] | None = None, steps: int = 0
-) -> dict[str, Array]:
+def assert_agrees(content: bytes, runtime: Runtime = MICRO, inputs: Sequence[Array] | None = None) -> dict[str, Array]:
     """Compare the outputs and every labelled tensor, and give the latter."""
     pytest.importorskip(runtime)
     inputs = random_inputs(content, 0) if inputs is None else inputs
@@ -50,7 +48,7 @@ def assert_agrees(
     values, labels = values_of(module, *inputs), labelled(module)
     outputs, tensors = (run_micro if runtime == MICRO else run_litert)(content, inputs, list(labels))
     for key, value in labels.items():
-        assert_same(values[value], tensors[key], nn.sources_of(value.owner), steps)
+        assert_same(values[value], tensors[key], nn.sources_of(value.owner))
     for (name, value), wanted in zip(interface(module)[1], outputs, strict=True):
-        assert_same(values[value], wanted, name, steps)
+        assert_same(values[value], wanted, name)
     return tensors

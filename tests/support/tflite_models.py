@@ -18,7 +18,10 @@ NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
 _OPTION_TABLES = {
     "CONV_2D": "Conv2D", "DEPTHWISE_CONV_2D": "DepthwiseConv2D", "AVERAGE_POOL_2D": "Pool2D", "MAX_POOL_2D": "Pool2D",
     "BATCH_MATMUL": "BatchMatMul", "MEAN": "Reducer", "SUM": "Reducer",
-    "REDUCE_MAX": "Reducer", "REDUCE_MIN": "Reducer",
+    "REDUCE_MAX": "Reducer", "REDUCE_MIN": "Reducer", "REDUCE_PROD": "Reducer", "REDUCE_ALL": "Reducer",
+    "REDUCE_ANY": "Reducer", "L2_POOL_2D": "Pool2D", "CONV_3D": "Conv3D", "CONV_3D_TRANSPOSE": "Conv3D", "SVDF": "SVDF",
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM", "LSTM": "LSTM", "RNN": "RNN",
+    "BIDIRECTIONAL_SEQUENCE_LSTM": "BidirectionalSequenceLSTM", "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }  # fmt: skip
 
 
@@ -166,13 +169,13 @@ def _noise(rng: np.random.Generator, shape: Sequence[int]) -> Array:
 
 
 def random_inputs(content: bytes, seed: int) -> list[Array]:
-    """Seeded inputs for any model: 8-bit ones span their range, and floats span -2 to 2."""
+    """Seeded inputs for any model: 8-bit and 16-bit ones span their range, and floats span -2 to 2."""
     rng, graph, arrays = np.random.default_rng(seed), tflite.Model.GetRootAs(content).Subgraphs(0), []
     names = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
     for tensor in map(graph.Tensors, graph.InputsAsNumpy()):
         dtype, noise = np.dtype(names[tensor.Type()]), _noise(rng, list(map(tensor.Shape, range(tensor.ShapeLength()))))
         stored = noise * 2 if dtype.kind == "f" else np.rint((noise + 1) * 127.5) - 128 * (dtype.kind == "i")
-        arrays.append(np.asarray(stored, dtype))
+        arrays.append(np.asarray({"bool": noise > 0, "int16": noise * 32767}.get(dtype.name, stored), dtype))
     return arrays
 
 

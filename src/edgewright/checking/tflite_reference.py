@@ -79,6 +79,10 @@ def _unpack(schema: Any, content: bytes) -> Any:
     return model
 
 
+def _nodes(model: Any) -> list[tuple[Any, Any]]:
+    return [(graph, node) for graph in model.subgraphs for node in graph.operators or ()]
+
+
 def _code(model: Any, node: Any) -> int:
     code = model.operatorCodes[node.opcodeIndex]
     return int(max(code.builtinCode, code.deprecatedBuiltinCode))
@@ -105,12 +109,15 @@ def _pack(model: Any) -> bytes:
     return bytes(builder.Output())
 
 
-def _invoke_litert(content: bytes, inputs: Sequence[Array]) -> Any:
+def _invoke_litert(schema: Any, model: Any, inputs: Sequence[Array]) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+    # The reference kernel of this operator leaves the last channel out of each window; the usual one does not.
+    faulty = any(_code(model, node) == schema.BuiltinOperator.LOCAL_RESPONSE_NORMALIZATION for _, node in _nodes(model))
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if faulty else OpResolverType.BUILTIN_REF
     interpreter = Interpreter(
-        model_content=content,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        model_content=_pack(model),
+        experimental_op_resolver_type=kernels,
         experimental_preserve_all_tensors=True,
     )
     indices = [details["index"] for details in interpreter.get_input_details()]
@@ -127,7 +134,7 @@ def run_litert(content: bytes, inputs: Sequence[Array], keys: Sequence[str]) -> 
     """Run LiteRT's reference kernels in this process."""
     from ai_edge_litert import schema_py_generated as schema
 
-    interpreter = _invoke_litert(_pack(_unpack(schema, content)), inputs)
+    interpreter = _invoke_litert(schema, _unpack(schema, content), inputs)
     outputs = [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
     return outputs, {key: interpreter.get_tensor(int(key)) for key in keys}
 
@@ -144,7 +151,7 @@ def run_micro(content: bytes, inputs: Sequence[Array], keys: Sequence[str]) -> t
             raise RuntimeError("it would ignore a slice's ellipsis and new axes")
     if any(_shape(graph.tensors[index]) != values.shape for index, values in zip(graph.inputs, inputs, strict=True)):
         # It takes every shape from the file, so LiteRT works out the new ones.
-        for details in _invoke_litert(_pack(model), inputs).get_tensor_details():
+        for details in _invoke_litert(schema, model, inputs).get_tensor_details():
             if details["index"] < len(graph.tensors):
                 graph.tensors[details["index"]].shape = details["shape"]
     _pad_before_batching(schema, model)

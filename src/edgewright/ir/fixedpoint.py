@@ -8,9 +8,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgewright.ir.elements import Array, i32
-from edgewright.ir.scalar import Expr, Value, equal, lift, sat, shift, where, within
+from edgewright.ir.elements import Array, Element, i16, i32
+from edgewright.ir.scalar import Expr, Value, apply, equal, lift, maximum, minimum, sat, shift, where, within
 from edgewright.ir.tensors import constant_at
+
+ROOT_SHIFTS = 0, 12  # the range of the shift that `inverse_root` gives
+_WIDE_SUM = Element(48)
 
 
 def split_multiplier(factor: ArrayLike) -> tuple[Array, Array]:
@@ -38,6 +41,20 @@ def scale_by(value: Expr, mantissa: ArrayLike, exponent: ArrayLike, channel: Val
 
 def rescale(value: Expr, factor: ArrayLike, channel: Value = 0) -> Expr:
     return scale_by(value, *split_multiplier(factor), channel)
+
+
+def short_multiplier(factor: ArrayLike) -> tuple[Array, Array]:
+    """A real factor as a 15-bit mantissa and a power of two."""
+    mantissa, exponent = split_multiplier(factor)
+    return np.minimum((mantissa + (1 << 15)) >> 16, i16.hi), exponent
+
+
+def rescale_wide(value: Expr, factor: ArrayLike, channel: Value = 0) -> Expr:
+    """For TFLite's sums of up to 48 bits, which get a short multiplier and one rounding."""
+    mantissas, exponents = map(np.atleast_1d, short_multiplier(factor))
+    # With no shift at all, any value but two saturates a 16-bit result already.
+    bits = constant_at("shift", np.maximum(15 - exponents, 0), channel)
+    return shift(sat(_WIDE_SUM, value) * constant_at("multiplier", mantissas, channel), bits, "half_up")
 
 
 def _fixed(value: float, integer_bits: int = 0) -> int:
@@ -94,3 +111,34 @@ def tanh(x: Expr, integer_bits: int) -> Expr:
 def input_radius(integer_bits: int, exponent: int) -> int:
     """The largest input that, scaled by 2**exponent, still fits `integer_bits`."""
     return math.floor(((1 << integer_bits) - 1) * 2.0 ** (31 - integer_bits - exponent))
+
+
+def inverse_root(x: Expr) -> tuple[Expr, Expr]:
+    """1 / sqrt(x) for an integer, as a number with no integer bits and a shift to the right. Below 1, x counts as 1."""
+    large = x >= 1 << 29
+    reduced = within(maximum(where(large, x >> 2, x), 2), (2, (1 << 29) - 1))
+    pairs = (apply("clz", reduced) - 1 >> 1) - 1
+    half = shift(within(reduced << pairs * 2, (1 << 27, 1 << 29)) >> 1, 1, "half_away")
+    guess = lift(_fixed(1, 3))
+    for _ in range(5):
+        cube = _scaled_up(high_product(high_product(guess, guess), guess), 6)
+        better = high_product(guess, _fixed(1.5, 3)) - high_product(half, cube)
+        guess = within(better * 8, (0, _fixed(3, 3)))
+    root, bits = high_product(guess, _fixed(math.sqrt(0.5))), 11 + large - pairs
+    return where(x <= 1, i32.hi, sat(i32, root << maximum(-bits, 0))), where(x <= 1, 0, maximum(bits, 0))
+
+
+def logarithm(x: Expr, integer_bits: int, result_bits: int) -> Expr:
+    """log(x) for x >= 1: a multiple of log(2) / 2, and a rational function of what remains near 2**-0.25."""
+    root, root_half, fraction_bits = 2**0.25, _fixed(math.sqrt(0.5)), 30 - result_bits
+    whole, halved = (apply("clz", part) - 1 for part in (x, high_product(x, root_half)))
+    rest = minimum(_scaled_up(high_product(sat(i32, x << whole), root_half), 1), sat(i32, x << halved))
+    quarters = maximum((integer_bits - whole) * 4 - 3, (integer_bits - halved) * 4 - 1)
+    rest, centre = within(rest, (1 << 30, i32.hi)), _fixed(1 / root)
+    mean, gap = shift(rest + centre, 1, "half_away"), (rest - centre) * 2
+    square = high_product(gap, gap)
+    above = high_product(gap, rest) + high_product(high_product(gap, square), _fixed(11 / 240 * root))
+    series = gap + _fixed(2 / root - root) + high_product(square, _fixed(root / 20))
+    below = within(high_product(mean, series) + high_product(gap, _fixed(root / 4)), (-(1 << 30), i32.hi))
+    quotient = high_product(shift(above, result_bits + 1, "half_away"), one_over_one_plus(below))
+    return _scaled_up(high_product(quarters << fraction_bits - 2, _fixed(math.log(2))) + quotient, 1)

@@ -124,6 +124,8 @@ def _keeps_a_step(operator: Operator | None, out: Operand, stored: list[Operand]
             return _sums_fit(operator, stored[0], stored[1], *bias)
         case Map("add" | "sub"):
             return max(x.scale for x in stored) <= _MAX_SCALE_RATIO * out.scale
+        case Softmax():
+            return out.element.bits == 8 and not operator.logarithm
         case Reduce():
             return i32.holds(*(end * (stored[0].size // out.size) for end in _centred_range(stored[0])))
     return True

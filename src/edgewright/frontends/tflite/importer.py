@@ -10,7 +10,17 @@ from xdsl.ir import SSAValue
 from edgewright.errors import ModelError, Unsupported
 from edgewright.frontends.importing import Refusals, bind_shapes
 from edgewright.frontends.source import MAX_NODES, Shapes
-from edgewright.frontends.tflite import contractions, elementwise, movement, reductions, slicing, tensors
+from edgewright.frontends.tflite import (
+    contractions,
+    conversions,
+    elementwise,
+    logic,
+    movement,
+    reductions,
+    resizing,
+    slicing,
+    tensors,
+)
 from edgewright.frontends.tflite.flatbuffer import Damaged
 from edgewright.frontends.tflite.node import AfterRefusal, Node, Scope
 from edgewright.frontends.tflite.schema import ABSENT, StoredModel, StoredNode, read_model
@@ -18,9 +28,11 @@ from edgewright.ir import nn
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.operators.base import require
 
-CONVERTERS = (
-    contractions.CONVERTERS | elementwise.CONVERTERS | movement.CONVERTERS | reductions.CONVERTERS | slicing.CONVERTERS
-)
+CONVERTERS = {
+    name: converter
+    for family in (contractions, conversions, elementwise, logic, movement, reductions, resizing, slicing)
+    for name, converter in family.CONVERTERS.items()
+}
 
 
 def import_model(name: str, content: bytes, shapes: Shapes) -> ModuleOp:

@@ -9,8 +9,10 @@ from xdsl.ir import SSAValue
 from edgewright.frontends.tflite.node import ANY, Converter, Node, resolve_axis
 from edgewright.frontends.tflite.slicing import take
 from edgewright.ir import nn
-from edgewright.ir.operators import Concat, Pad
+from edgewright.ir.elements import u8
+from edgewright.ir.operators import Concat, Gather, Pad
 from edgewright.ir.operators.base import Shape, require, require_alike
+from edgewright.ir.operators.curves import nearest
 from edgewright.ir.operators.windows import Pads
 
 
@@ -59,8 +61,20 @@ def _join(node: Node, parts: Sequence[SSAValue], axis: int) -> SSAValue:
     return node.apply(Concat(axis), *parts, like=node.result)
 
 
+def _at_result_scale(node: Node, value: SSAValue) -> SSAValue:
+    """Only LiteRT's uint8 concatenation converts between scales, which it does in floats."""
+    x, result = nn.operand_of(value), node.result
+    if x.element != u8 or x.quant == result.quant:
+        return value
+    gain = np.float32(x.scale) * (1 / np.float32(result.scale))
+    steps = nearest(np.arange(256, dtype=np.float32) * gain - x.zero_point * gain) + result.zero_point
+    table = node.builder.constant(np.clip(np.nan_to_num(steps), 0, 255), u8, result.quant)
+    return node.apply(Gather(0), table, value)
+
+
 def _concatenation(node: Node) -> SSAValue:
     options, parts = node.options("Concatenation"), [node.value(i) for i in range(len(node.stored.inputs))]
+    parts = [_at_result_scale(node, part) for part in parts]
     return node.activate(_join(node, parts, resolve_axis(options["axis"], len(node.shape(0)))), options)
 
 

@@ -13,9 +13,9 @@ from edgewright.frontends.tflite.flatbuffer import Damaged
 from edgewright.frontends.tflite.options import Options, read_options
 from edgewright.frontends.tflite.schema import ABSENT, StoredModel, StoredNode, StoredTensor
 from edgewright.ir import nn
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, Element
 from edgewright.ir.graph import GraphBuilder
-from edgewright.ir.operators import Clamp, Operand, Operator
+from edgewright.ir.operators import Cast, Clamp, Map, Operand, Operator
 from edgewright.ir.operators.base import require
 
 Limits = tuple[float | None, float | None]
@@ -27,9 +27,13 @@ _OTHER_FUSED = {4: "TANH", 5: "SIGN_BIT"}
 _MAX_FOLDED_GROWTH = 1 << 22
 
 FLOAT = ("float32",)
-NUMERIC = (*FLOAT, "int8", "uint8")
+BOOLEAN = ("bool",)
+QUANTISED = ("int8", "uint8", "int16")
+NUMERIC = FLOAT + QUANTISED
+SIGNED = (*FLOAT, "int8", "int16")
 INDICES = ("int32", "int64")
-ANY = (*NUMERIC, "int16", *INDICES)
+INTEGERS = (*QUANTISED, "uint16", "uint32", *INDICES)
+ANY = FLOAT + INTEGERS + BOOLEAN
 
 
 class AfterRefusal(Exception):
@@ -98,6 +102,11 @@ class Node:
     def shape(self, position: int) -> tuple[int, ...]:
         return nn.operand_of(self.weights(position)).shape
 
+    def ranked(self, position: int, rank: int, what: str) -> tuple[int, ...]:
+        shape = self.shape(position)
+        require(len(shape) == rank, f"its {what} must have {rank} dimension(s), not {len(shape)}")
+        return shape
+
     def known(self, position: int) -> Array | None:
         """An operand's values, if they are known at compile time."""
         if self.scope.is_stored(self._index(position)):
@@ -137,6 +146,18 @@ class Node:
         for operand in (*map(nn.operand_of, inputs[:1]), result):
             require(operand.element.bits > 8 or operand.quant is not None, f"its {operand.element} tensors need scales")
         return self.apply(operator, *inputs, like=result)
+
+    def map(self, function: str, first: SSAValue, *others: SSAValue | float) -> SSAValue:
+        """A function of values that have no scale. Numbers take the type of the first."""
+        element = nn.operand_of(first).element
+        rest = (x if isinstance(x, SSAValue) else self.builder.constant(np.array(x), element) for x in others)
+        return self.apply(Map(function), first, *rest)
+
+    def cast(self, value: SSAValue, element: Element) -> SSAValue:
+        """The stored values in another type, without their scale."""
+        if nn.operand_of(value).element == element:
+            return self.builder.with_quant(value, None)
+        return self.apply(Cast(), value, like=Operand((), element))
 
     def clamp(self, value: SSAValue, limits: Limits) -> SSAValue:
         operand = nn.operand_of(value)

@@ -8,34 +8,52 @@ from edgewright.ir.operators.base import require
 
 Options = dict[str, Any]
 
-_BYTE, _FLAG, _INT, _FLOAT, _INTS = "b", "?", "i", "f", "[i]"
-_DEFAULTS = {"dilation_w": 1, "dilation_h": 1}
+_BYTE, _FLAG, _INT, _FLOAT, _INTS, _TEXT = "b", "?", "i", "f", "[i]", "text"
+_DEFAULTS = {"dilation_d": 1, "dilation_w": 1, "dilation_h": 1}
 _SLIDING = {"padding": _BYTE, "stride_w": _INT, "stride_h": _INT}
 _DILATED = {"dilation_w": _INT, "dilation_h": _INT}
 _ACTIVATED = {"activation": _BYTE}
+_HYBRID = {"asymmetric_inputs": _FLAG}
+_LSTM = _ACTIVATED | {"cell_clip": _FLOAT, "projection_clip": _FLOAT}
+_ALIGNED = {"align_corners": _FLAG, "half_pixel": _FLAG}
 _MASKS = dict.fromkeys(("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), _INT)
 
-# Three fields go unread: `bias_type` repeats the bias's own type, `power_of_two` concerns 16-bit sums, and
-# `asymmetric_inputs` says how LiteRT quantises on the fly what is computed here in floats.
+# Some fields go unread: TFLite Micro ignores `power_of_two`, `asymmetric_inputs` says how LiteRT quantises on the fly
+# what is computed here in floats, and those named `retired` have left the schema.
 _FIELDS: dict[str, dict[str, str]] = {
     "Add": _ACTIVATED | {"power_of_two": _FLAG},
-    "BatchMatMul": {"transpose_a": _FLAG, "transpose_b": _FLAG, "asymmetric_inputs": _FLAG},
+    "BatchMatMul": {"transpose_a": _FLAG, "transpose_b": _FLAG} | _HYBRID,
+    "BidirectionalSequenceLSTM": _LSTM | {"merge": _FLAG, "time_major": _FLAG} | _HYBRID,
+    "CallOnce": {"body": _INT},
     "Concatenation": {"axis": _INT} | _ACTIVATED,
     "Conv2D": _SLIDING | _ACTIVATED | _DILATED | {"bias_type": _BYTE},
+    "Conv3D": {"padding": _BYTE, "stride_d": _INT} | _SLIDING | _ACTIVATED | {"dilation_d": _INT} | _DILATED,
+    "Cumsum": {"exclusive": _FLAG, "reverse": _FLAG},
     "DepthToSpace": {"block": _INT},
     "DepthwiseConv2D": _SLIDING | {"multiplier": _INT} | _ACTIVATED | _DILATED,
     "Div": _ACTIVATED,
+    "FakeQuant": {"min": _FLOAT, "max": _FLOAT, "bits": _INT, "narrow": _FLAG},
     "FullyConnected": _ACTIVATED
     | {"weights_format": _BYTE, "keep_num_dims": _FLAG, "asymmetric_inputs": _FLAG, "bias_type": _BYTE},
     "Gather": {"axis": _INT, "batch_dims": _INT},
     "Gelu": {"approximate": _FLAG},
+    "If": {"then": _INT, "otherwise": _INT},
+    "L2Norm": _ACTIVATED,
     "LeakyRelu": {"alpha": _FLOAT},
+    "LocalResponseNormalization": {"radius": _INT, "bias": _FLOAT, "alpha": _FLOAT, "beta": _FLOAT},
+    "LSTM": _LSTM | {"basic": _BYTE} | _HYBRID,
     "MirrorPad": {"mode": _BYTE},
     "Mul": _ACTIVATED,
+    "OneHot": {"axis": _INT},
     "Pack": {"count": _INT, "axis": _INT},
     "Pool2D": _SLIDING | {"window_w": _INT, "window_h": _INT} | _ACTIVATED,
     "Reducer": {"keep_dims": _FLAG},
     "Reshape": {"shape": _INTS},
+    "ResizeBilinear": {"retired_height": _INT, "retired_width": _INT} | _ALIGNED,
+    "ResizeNearestNeighbor": _ALIGNED,
+    "ReverseSequence": {"time_axis": _INT, "batch_axis": _INT},
+    "RNN": _ACTIVATED | _HYBRID,
+    "SequenceRNN": {"time_major": _FLAG} | _ACTIVATED | _HYBRID,
     "Softmax": {"beta": _FLOAT},
     "SpaceToDepth": {"block": _INT},
     "Split": {"count": _INT},
@@ -43,8 +61,12 @@ _FIELDS: dict[str, dict[str, str]] = {
     "Squeeze": {"axes": _INTS},
     "StridedSlice": _MASKS | {"offset": _FLAG},
     "Sub": _ACTIVATED | {"power_of_two": _FLAG},
+    "SVDF": {"rank": _INT} | _ACTIVATED | _HYBRID,
     "TransposeConv": _SLIDING | _ACTIVATED | {"bias_type": _BYTE},
+    "UnidirectionalSequenceLSTM": _LSTM | {"time_major": _FLAG} | _HYBRID | {"diagonal": _FLAG},
     "Unpack": {"count": _INT, "axis": _INT},
+    "VarHandle": {"container": _TEXT, "name": _TEXT},
+    "While": {"condition": _INT, "body": _INT},
 }
 
 
@@ -54,10 +76,13 @@ def read_options(node: StoredNode, kind: str) -> Options:
         require(node.options_kind == f"{kind}Options", f"it has {node.options_kind} in place of {kind}Options")
         newer = [slot for slot in range(len(fields), table.slots) if table.has(slot)]
         require(not newer, f"its {kind}Options set fields {newer}, which are newer than this compiler")
-    return {name: _read(table, slot, code, _DEFAULTS.get(name, 0)) for slot, (name, code) in enumerate(fields.items())}
+    defaults = _DEFAULTS | {"time_major": kind == "BidirectionalSequenceLSTM"}
+    return {name: _read(table, slot, code, defaults.get(name, 0)) for slot, (name, code) in enumerate(fields.items())}
 
 
 def _read(table: Table | None, slot: int, code: str, default: int) -> Any:
+    if code == _TEXT:
+        return table.text(slot) if table else ""
     if code == _INTS:
         return table.numbers(slot, _INT) if table else ()
     return table.number(slot, code, default) if table else default

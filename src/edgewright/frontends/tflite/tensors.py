@@ -6,12 +6,15 @@ import numpy as np
 
 from edgewright.frontends.tflite.flatbuffer import Damaged
 from edgewright.frontends.tflite.schema import StoredTensor
-from edgewright.ir.elements import Array, f32, i4, i8, i16, i32, i64, u8
+from edgewright.ir.elements import Array, Element, f32, i4
 from edgewright.ir.graph import require_valid
 from edgewright.ir.operators import Operand, Quant
 from edgewright.ir.operators.base import require
 
-_ELEMENTS = {"float32": f32, "int8": i8, "uint8": u8, "int16": i16, "int32": i32, "int64": i64}
+_ELEMENTS = {
+    name: Element.of(name)
+    for name in ("float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
+}
 _CONSTANT_ELEMENTS = _ELEMENTS | {"float16": f32, "int4": i4}
 _ALIGNMENT = 16  # some writers pad a buffer to a multiple of this
 
@@ -30,7 +33,7 @@ def operand_of(tensor: StoredTensor, shape: tuple[int, ...]) -> Operand:
     """The tensor's type and scale, on a shape that may differ from the file's where that is free."""
     require_plain(tensor)
     element = _CONSTANT_ELEMENTS[tensor.type]
-    operand = Operand(shape, element, None if element.real else _quant(tensor))
+    operand = Operand(shape, element, None if element.real or element.truth else _quant(tensor))
     require_valid(operand)
     return operand
 
@@ -53,7 +56,7 @@ def values_of(tensor: StoredTensor) -> Array:
     require_plain(tensor)
     count = math.prod(tensor.shape)
     packed = tensor.type == "int4"
-    dtype = np.dtype("int8" if packed else tensor.type).newbyteorder("<")
+    dtype = np.dtype("int8" if packed or tensor.type == "bool" else tensor.type).newbyteorder("<")
     size = i4.bytes_for(count) if packed else count * dtype.itemsize
     if min(tensor.shape, default=0) < 0 or len(tensor.data) < size or len(tensor.data) >= size + _ALIGNMENT:
         raise Damaged(f"tensor {tensor.name!r} holds {len(tensor.data):,} bytes, but its shape is {list(tensor.shape)}")

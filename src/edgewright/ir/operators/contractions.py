@@ -38,6 +38,8 @@ def _finish(out: Operand, inputs: Sequence[Operand], summed: Expr, channel: Valu
     require(w.quant is not None, "the weights have no scale")
     assert w.quant is not None
     factor = x.scale * np.array(w.quant.scales) / out.scale
+    if x.element.bits == 16 and not any(b.element == i32 for b in bias):  # TFLite sums in the bias's type
+        return out.stored(fixedpoint.rescale_wide(summed, factor, channel))
     return out.stored(fixedpoint.rescale(wrap(i32, summed), factor, channel))
 
 

@@ -1,4 +1,4 @@
-"""Elementwise functions of 8-bit quantised values, exactly as TensorFlow Lite Micro computes them.
+"""Elementwise functions of quantised values, exactly as TensorFlow Lite Micro computes them.
 
 Factors are worked out in float64 and tables in float32, as in the pinned release: the last bit can move a result.
 """
@@ -11,14 +11,29 @@ import numpy as np
 
 from edgewright.ir import fixedpoint
 from edgewright.ir.elements import Array, i16, i32, u32
-from edgewright.ir.fixedpoint import rescale, split_multiplier
+from edgewright.ir.fixedpoint import rescale, short_multiplier, split_multiplier
+from edgewright.ir.operators import curves
 from edgewright.ir.operators.base import Operand, require, require_alike
-from edgewright.ir.scalar import Expr, apply, clamp, maximum, minimum, sat, shift, where, within, wrap
+from edgewright.ir.operators.curves import nearest, single
+from edgewright.ir.scalar import (
+    Expr,
+    apply,
+    clamp,
+    maximum,
+    minimum,
+    sat,
+    shift,
+    to_float,
+    to_integer,
+    where,
+    within,
+    wrap,
+)  # fmt: skip
 from edgewright.ir.tensors import constant_at
 
-_single = np.float32
-_SUM_HEADROOM = 1 << 20
+_float = np.float32
 _CURVE_INTEGER_BITS = 4
+_POWER_TOLERANCE = 1e-3
 
 
 class Stored(NamedTuple):
@@ -34,11 +49,21 @@ class Stored(NamedTuple):
         return self.operand.scale
 
 
-def _sum(out: Operand, a: Stored, b: Stored, sign: int) -> Expr:
+def _combined(a: Stored, b: Stored, sign: int, headroom: int) -> tuple[Expr, float]:
+    """The sum or difference, with `headroom` more bits, and its scale."""
     common = 2 * max(a.scale, b.scale)
-    left, right = (rescale(x.centred * _SUM_HEADROOM, x.scale / common) for x in (a, b))
-    summed = left + right if sign > 0 else left - right
-    return out.stored(rescale(summed, common / (_SUM_HEADROOM * out.scale)))
+    left, right = (rescale(x.centred << headroom, x.scale / common) for x in (a, b))
+    return left + right if sign > 0 else left - right, common / (1 << headroom)
+
+
+def _sum(out: Operand, a: Stored, b: Stored, sign: int) -> Expr:
+    summed, scale = _combined(a, b, sign, 20 if out.element.bits == 8 else 15)
+    return out.stored(rescale(summed, scale / out.scale))
+
+
+def _squared_difference(out: Operand, a: Stored, b: Stored) -> Expr:
+    difference, scale = _combined(a, b, -1, 7 if out.element.bits == 8 else 0)
+    return out.stored(rescale(abs(difference) * abs(difference), scale * scale / out.scale))
 
 
 def _quotient(out: Operand, a: Stored, b: Stored) -> Expr:
@@ -78,7 +103,7 @@ def _absolute(out: Operand, x: Stored) -> Expr:
 
 def _every_input(x: Stored) -> Array:
     element = x.operand.element
-    return (np.arange(element.lo, element.hi + 1, dtype=_single) - x.operand.zero_point) * _single(x.scale)
+    return (np.arange(element.lo, element.hi + 1, dtype=_float) - x.operand.zero_point) * _float(x.scale)
 
 
 def _looked_up(out: Operand, x: Stored, steps: Array) -> Expr:
@@ -87,32 +112,47 @@ def _looked_up(out: Operand, x: Stored, steps: Array) -> Expr:
 
 
 def _tabulated(function: Callable[..., Array]) -> Callable[..., Expr]:
-    """A function that TFLite works out in float32 for each of the 256 inputs."""
+    """A function that TFLite works out in float32 for each of 256 inputs, or for knots among 65,536."""
 
     def stored(out: Operand, x: Stored, *parameters: float) -> Expr:
+        if out.element.bits == 16:
+            spans = ((operand.scale, operand.zero_point) for operand in (x.operand, out))
+            return curves.interpolated(lambda knots: function(knots, *parameters), x.value, *spans)
         with np.errstate(all="ignore"):
-            steps = (function(_every_input(x), *parameters) * (1 / _single(out.scale))).astype(np.float64)
-        return _looked_up(out, x, np.trunc(steps + np.copysign(0.5, steps)))
+            return _looked_up(out, x, nearest(function(_every_input(x), *parameters) * (1 / _float(out.scale))))
 
     return stored
 
 
-def _rounded(function: Callable[[Array], Array], x: Array) -> Array:
-    """NumPy's own float32 functions differ in their last bit from one processor to the next."""
-    return function(x.astype(np.float64)).astype(_single)
+def _logarithm(out: Operand, x: Stored) -> Expr:
+    least = _float(out.element.lo - out.zero_point) * _float(out.scale)
+    return _tabulated(lambda real: np.where(real > 0, single(np.log, real), least))(out, x)
+
+
+def _inverse_root(out: Operand, x: Stored) -> Expr:
+    """TFLite stops at a negative input; here that counts as zero."""
+    if out.element.bits == 16:
+        return _tabulated(lambda real: np.where(real > 0, 1 / np.sqrt(real), i16.hi * _float(out.scale)))(out, x)
+    gain, bits = fixedpoint.inverse_root(x.centred)
+    root = fixedpoint.high_product(1 << 20 - bits, gain)
+    mantissa, exponent = split_multiplier(1 / (math.sqrt(x.scale) * out.scale))
+    return where(x.centred <= 0, out.element.hi, out.stored(fixedpoint.scale_by(root, mantissa, exponent - 20)))
 
 
 def _root(out: Operand, x: Stored) -> Expr:
     """Only LiteRT has this one, and it cuts the fraction off. It stops at a negative input; here that gives zero."""
-    return _looked_up(out, x, np.trunc(np.sqrt(np.maximum(_every_input(x), 0)) / _single(out.scale)))
+    if out.element.bits == 16:
+        real = apply("sqrt", to_float(maximum(x.centred, 0)) * x.scale)
+        return out.stored(to_integer(real / out.scale, "zero", 0, 1 << 16))
+    return _looked_up(out, x, np.trunc(np.sqrt(np.maximum(_every_input(x), 0)) / _float(out.scale)))
 
 
 def _gelu(x: Array) -> Array:
-    return 0.5 * x * _rounded(np.vectorize(math.erfc), x * -math.sqrt(0.5))
+    return 0.5 * x * single(np.vectorize(math.erfc), x * -math.sqrt(0.5))
 
 
 def _gelu_tanh(x: Array) -> Array:
-    return np.asarray(0.5 * x * (1 + _rounded(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
+    return np.asarray(0.5 * x * (1 + single(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
 
 
 def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, steps_below_zero: int) -> Callable[..., Expr]:
@@ -129,15 +169,25 @@ def _curve(function: Callable[[Expr, int], Expr], fraction_bits: int, steps_belo
     return stored
 
 
-def _short_multiplier(factor: float) -> tuple[int, int]:
-    mantissa, exponent = split_multiplier(factor)
-    return min((int(mantissa) + (1 << 15)) >> 16, i16.hi), int(exponent)
+def _wide_curve(function: Callable[[Expr], Expr], exact_scales: Sequence[int]) -> Callable[..., Expr]:
+    """An input whose scale is close to one of the `exact_scales`, which are powers of two, counts as having it."""
+
+    def stored(out: Operand, x: Stored) -> Expr:
+        usual = abs(math.log2(out.scale) + 15) < _POWER_TOLERANCE and out.zero_point == x.operand.zero_point == 0
+        require(usual, "its result must have scale 1/32768, and both zero points must be 0")
+        scale = next((2.0**n for n in exact_scales if abs(math.log2(x.scale) - n) < _POWER_TOLERANCE), x.scale)
+        gain = scale * curves.SIGMOID_STEPS
+        bits = next((n for n in range(31) if gain * (1 << n) > i16.hi / 2), 31)
+        # One step past the end of the table saturates already.
+        return function(shift(x.value * int(min(gain * (1 << bits), 1 << 17)), bits, "half_up"))
+
+    return stored
 
 
 def _hard_swish(out: Operand, x: Stored) -> Expr:
     fine, fine_scale = x.centred * 128, x.scale / 128
-    to_output, output_exponent = _short_multiplier(fine_scale / out.scale)
-    to_gate, gate_exponent = _short_multiplier(fine_scale / (3 / 32768))
+    to_output, output_exponent = map(int, short_multiplier(fine_scale / out.scale))
+    to_gate, gate_exponent = map(int, short_multiplier(fine_scale / (3 / 32768)))
     require(output_exponent <= 0, "its result's scale is too small for its input's")
     gate = shift(sat(i16, fine << min(max(gate_exponent - 1, 0), 16)) * to_gate, 15, "half_up")
     gate = sat(i16, gate * 2) if gate_exponent > 0 else shift(gate, -gate_exponent, "half_away")
@@ -150,6 +200,7 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "sub": lambda out, a, b: _sum(out, a, b, -1),
     "mul": lambda out, a, b: out.stored(rescale(a.centred * b.centred, a.scale * b.scale / out.scale)),
     "div": _quotient,
+    "squared_difference": _squared_difference,
     "max": _extreme(maximum),
     "min": _extreme(minimum),
     "prelu": _prelu,
@@ -160,16 +211,23 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "abs": _absolute,
     "neg": _tabulated(np.negative),
     "sqrt": _root,
-    "exp": _tabulated(lambda x: _rounded(np.exp, x)),
-    "log": _tabulated(lambda x: _rounded(np.log, np.maximum(x, 0))),
-    "elu": _tabulated(lambda x, alpha: np.where(x < 0, (_rounded(np.exp, x) - 1) * alpha, x)),
+    "exp": _tabulated(lambda x: single(np.exp, x)),
+    "log": _logarithm,
+    "rsqrt": _inverse_root,
+    "elu": _tabulated(lambda x, alpha: np.where(x < 0, (single(np.exp, x) - 1) * alpha, x)),
     "gelu": _tabulated(_gelu),
     "gelu_tanh": _tabulated(_gelu_tanh),
+}
+_WIDE_FUNCTIONS = {name: function for name, function in _FUNCTIONS.items() if name != "hard_swish"} | {
+    "sigmoid": _wide_curve(curves.sigmoid, [-12]),
+    "tanh": _wide_curve(curves.tanh, [-12, -11]),
 }
 
 
 def mapped(function: str, out: Operand, inputs: Sequence[Stored], parameters: Sequence[float]) -> Expr:
-    require(function in _FUNCTIONS, f"{function} is not supported on {out.element}")
-    narrow = all(x.element.bits == 8 for x in (out, *(stored.operand for stored in inputs)))
-    require(narrow, f"quantised {function} needs 8-bit tensors")
-    return _FUNCTIONS[function](out, *inputs, *parameters)
+    functions, bits = {8: _FUNCTIONS, 16: _WIDE_FUNCTIONS}.get(out.element.bits, {}), out.element.bits
+    require(function in functions, f"{function} is not supported on quantised {out.element}")
+    # A slope may be narrower than what it multiplies.
+    alike = all(x.operand.element.bits == bits for x in inputs[: 1 if function == "prelu" else None])
+    require(alike, f"quantised {function} needs {bits}-bit operands to give {out}")
+    return functions[function](out, *inputs, *parameters)

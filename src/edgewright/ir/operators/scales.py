@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgewright.ir import fixedpoint
+from edgewright.ir.elements import i32
 from edgewright.ir.kernel import Statement, compute
 from edgewright.ir.operators.base import Operand, require
 from edgewright.ir.operators.elementwise import Pointwise
 from edgewright.ir.primitives import Rounding
-from edgewright.ir.scalar import Expr, clamp, to_float, to_integer
+from edgewright.ir.scalar import Expr, clamp, shift, to_float, to_integer
 from edgewright.ir.tensors import constant_at
 
 
@@ -68,3 +69,17 @@ class Requantize(Pointwise):
             return out.stored(centred if factor == 1 else fixedpoint.rescale(centred, factor))
 
         return [compute(out.tensor, value)]
+
+
+@dataclass(frozen=True)
+class RoundSum(Pointwise):
+    """An int32 times `factor`, stored at the result's zero point. Unlike `nn.requantize`, it rounds only once."""
+
+    name = "round_sum"
+    factor: float
+
+    def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
+        (x,), (mantissa, exponent) = inputs, map(int, fixedpoint.split_multiplier(self.factor))
+        require(x.element == i32, f"{x} must be int32")
+        bits = max(31 - exponent, 0)
+        return [compute(out.tensor, lambda *index: out.stored(shift(x[index] * mantissa, bits, "half_away")))]
