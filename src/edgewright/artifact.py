@@ -19,6 +19,7 @@ class TensorInfo:
     dtype: np.dtype[Any]
     scale: float | None
     zero_point: int | None
+    varying_axis: int | None = None  # data decides the size along it, and `shape` has the bound
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.dtype}[{','.join(map(str, self.shape))}])"
@@ -41,11 +42,14 @@ class LayerInfo:
 class Artifact:
     name: str
     inputs: tuple[TensorInfo, ...]
-    outputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]  # the C function's: one with a varying axis is followed by its length
     layers: tuple[LayerInfo, ...]
+    state_bytes: int
+    faults: Sequence[str]  # the message of each code from 1
+    branches: bool  # a layer may run any number of times
     arena_bytes: int
     stack_bytes: int  # an upper bound
-    static_bytes: int  # arena, inputs, outputs and statics
+    static_bytes: int  # state, arena, inputs, outputs and statics
     flash_bytes: int | None
     files: dict[str, bytes]
     binary: bytes

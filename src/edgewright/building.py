@@ -11,7 +11,8 @@ from edgewright.describe.chip import Chip
 from edgewright.describe.units import CORES
 from edgewright.experts import require_faithful
 from edgewright.ir import nn
-from edgewright.ir.layers import layers, module_fact
+from edgewright.ir.graph import has_control_flow, module_fact
+from edgewright.ir.layers import layers
 from edgewright.ir.operators import Operand
 from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
@@ -23,10 +24,10 @@ _FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_roundi
 _LAYER_CODE = 8192  # bytes; generous
 
 
-def tensor_info(name: str, operand: Operand) -> TensorInfo:
+def tensor_info(name: str, operand: Operand, varying_axis: int | None = None) -> TensorInfo:
     quant = operand.quant
     scale, zero = (quant.scales[0], quant.zero_points[0]) if quant and quant.axis is None else (None, None)
-    return TensorInfo(name, operand.shape, operand.element.dtype, scale, zero)
+    return TensorInfo(name, operand.shape, operand.element.dtype, scale, zero, varying_axis)
 
 
 def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
@@ -42,12 +43,19 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
     return tuple(infos)
 
 
+def _counting(library: Library, files: dict[str, str]) -> dict[str, str]:
+    """The library with a count of the times that each layer has run, for profiles."""
+    name, counts = library.name, f"unsigned {library.name}_passes[{library.layers}];\n"
+    hook = f"#define {name.upper()}_BEFORE_LAYER(layer) ((void){name}_passes[layer]++)\n"
+    return files | {f"{name}.c": counts + hook + files[f"{name}.c"]}
+
+
 def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
     header, stack = f"{library.name}.h", library.stack_bound
     files = {**library.sources, header: library.header(stack)}
     flash: int | None
     memories: dict[str, int] = {}
-    static = library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
+    static = library.state_bytes + library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
     if chip.core.simulated:
         instruction_table(chip.core)  # refuses a described instruction that has a standard one's encoding
         board.require_room(chip, chip.data_memory, static, "its tensors")
@@ -67,14 +75,19 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
             )
         files |= {header: library.header(stack), "board/link.ld": linked.script}
     else:
-        binary = build_library(files)
+        binary = build_library(_counting(library, files) if has_control_flow(module) else files)
         flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
     elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
     artifact = Artifact(
         name=library.name,
         inputs=tuple(tensor_info(port.name, port.operand) for port in library.ports if port.is_input),
-        outputs=tuple(tensor_info(port.name, port.operand) for port in library.ports if not port.is_input),
+        outputs=tuple(
+            tensor_info(port.name, port.operand, port.varying_axis) for port in library.ports if not port.is_input
+        ),
         layers=_layer_infos(module),
+        state_bytes=library.state_bytes,
+        faults=list(library.faults.values()),
+        branches=has_control_flow(module),
         arena_bytes=library.arena_bytes,
         stack_bytes=stack,
         static_bytes=static,

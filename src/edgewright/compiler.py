@@ -1,7 +1,6 @@
 """The front door: read the model, find the chip, and build unless the cache has it."""
 
 import operator
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from edgewright.artifact import Artifact, TensorInfo
 from edgewright.codegen.names import require_prefix
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
+from edgewright.frontends.bound import bound
 from edgewright.frontends.source import Shapes, Source
 from edgewright.goals import DEFAULT, Goals, Objective, Rounding
 from edgewright.ir.elements import Array
@@ -19,37 +19,41 @@ from edgewright.ir.tensors import Blob
 from edgewright.toolchain.cache import cached
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
-
     from edgewright.program import Program
 
 _MAX_SAMPLES = 32  # each is run through the evaluator, and a mean needs no more
 
 
 def compile(
-    model: "str | os.PathLike[str] | ModelProto",
+    model: object,
     target: catalogue.Target = "host",
     *,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    constants: Mapping[str, object] | None = None,
+    example_inputs: object = None,
+    state: Mapping[str, str] | None = None,
+    operators: Mapping[str, Callable[..., object]] | None = None,
     rounding: Rounding = "exact",
     calibration: object = None,
     objective: Objective = "cycles",
     name: str = "model",
 ) -> "Program":
-    """Compile a TFLite or ONNX model.
+    """Compile a model: a file, an `onnx.ModelProto`, a PyTorch module with `example_inputs`, or an exported program.
 
-    `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions. With
+    `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions, and
+    `constants` fixes inputs. `state` feeds outputs back to inputs, by name. `operators` defines custom ones. With
     `rounding="hardware"` a unit may use its own arithmetic, which `calibration` (samples, one a row, or a mapping of
     inputs' names to those) centres on real data. `name` is the prefix of the C library's files and functions.
     """
     from edgewright.inputs import stacked_samples
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
-    chip, source, bound = catalogue.target(target), frontends.load(model), _whole_numbers(shapes or {})
+    chip, sizes = catalogue.target(target), _whole_numbers(shapes or {})
+    source = bound(frontends.load(model, example_inputs), constants, state, operators)
     goals, notes = Goals(rounding, objective), list[str]()
     if calibration is not None:
-        goals = calibrated(goals, source, bound, lambda infos: stacked_samples(calibration, infos, notes.append))
-    artifact = build_artifact(source, chip, bound, name, goals)
+        goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))
+    artifact = build_artifact(source, chip, sizes, name, goals)
     for note in (*notes, *artifact.notes):
         warnings.warn(note, stacklevel=2)
     return Program(artifact, chip)

@@ -14,6 +14,8 @@ from edgewright.building import build
 from edgewright.codegen.library import print_library
 from edgewright.describe.chip import Chip
 from edgewright.goals import DEFAULT, Goals
+from edgewright.ir.control import FLOW
+from edgewright.ir.graph import module_fact
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
 from edgewright.mapping.choose import MapToInstructions
@@ -25,6 +27,7 @@ from edgewright.rewrites.transform import Transform
 from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.plan import Plan
+from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.system.distribute import Distribute
 from edgewright.system.hardware import Hardware
@@ -34,6 +37,7 @@ _TO_KERNELS: list[ModulePass] = [
     Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
     Define(),  # kernels: operators' names end here
     Fuse(),  # elementwise layers join their producers
+    Settle(),  # one buffer for what a branch gives, a loop carries or a state keeps
 ]
 
 
@@ -61,7 +65,7 @@ def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
 def context() -> Context:
     """Knows the dialects of every stage, so that printed IR can be parsed."""
     known = Context()
-    for dialect in Builtin, Func, NN, KERNEL:
+    for dialect in Builtin, Func, NN, KERNEL, FLOW:
         known.load_dialect(dialect)
     return known
 
@@ -83,7 +87,7 @@ def compile_module(
     progress("emit")
     library = print_library(module, chip, name)
     progress("build")
-    notes = [*chip._notes, *unusable_instructions(chip), *hardware.notes]
+    notes = [*module_fact(module, "notes", ()), *chip._notes, *unusable_instructions(chip), *hardware.notes]
     artifact = replace(build(module, library, chip), notes=notes)
     if goals.selftest:
         progress("self-test")

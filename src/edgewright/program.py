@@ -13,7 +13,7 @@ from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.files import save_library
 from edgewright.inputs import fit, random_inputs
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
 from edgewright.runners import NativeRunner, SimulatedRunner
 
@@ -24,6 +24,8 @@ class Program:
     def __init__(self, artifact: Artifact, chip: Chip) -> None:
         self._artifact, self._chip = artifact, chip
         self._wanted = [(info.shape, info.dtype) for info in artifact.inputs]
+        outputs = enumerate(artifact.outputs)
+        self._varying = {n: info.varying_axis for n, info in outputs if info.varying_axis is not None}
         self._turn = threading.Lock()
 
     @property
@@ -32,7 +34,7 @@ class Program:
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        return self._artifact.outputs
+        return tuple(info for n, info in enumerate(self._artifact.outputs) if n - 1 not in self._varying)
 
     def run(self, /, *arrays: object, **by_name: object) -> list[Array]:
         """One inference, by the generated code. Floats for a quantised input are quantised, with a warning."""
@@ -42,7 +44,8 @@ class Program:
                 ready = False
         inputs: Sequence[Array] = arrays if ready else self._fitted(arrays, by_name)  # type: ignore[assignment]
         with self._turn:
-            return self._runner.run(inputs)
+            outputs = self._runner.run(inputs)
+        return trimmed(outputs, self._varying) if self._varying else outputs
 
     def reset(self) -> None:
         """Forget the model's own state."""
@@ -62,7 +65,8 @@ class Program:
             name: size + measured.stack_bytes * (name == chip.data_memory.name)
             for name, size in artifact.memories.items()
         }
-        macs = sum(layer.macs for layer in artifact.layers)
+        ran = list(zip(artifact.layers, measured.passes))
+        macs = sum(layer.macs * passes for layer, passes in ran)
         return Profile(
             target=chip.name,
             macs=macs,
@@ -74,21 +78,21 @@ class Program:
             ram_bytes=ram,
             flash_bytes=artifact.flash_bytes,
             memories=memories,
-            offloaded=sum(layer.offloaded_macs for layer in artifact.layers) / max(macs, 1),
+            offloaded=sum(layer.offloaded_macs * passes for layer, passes in ran) / max(macs, 1),
             units={unit.name: unit.costs for unit in chip.units},
             layers=[
                 LayerProfile(
                     a.name,
                     list(a.sources),
                     a.unit,
-                    a.macs,
+                    a.macs * passes,
                     *b,
-                    a.estimated_cycles if costs else None,
+                    a.estimated_cycles * passes if costs else None,
                     a.own_rounding,
                     list(a.chosen),
                     list(a.refused),
                 )
-                for a, b in zip(artifact.layers, figures)
+                for (a, passes), b in zip(ran, figures)
             ],
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgewright.codegen.names import in_comment
 from edgewright.codegen.prelude import c_type
+from edgewright.ir.elements import f16
 from edgewright.ir.operators import Operand
 
 
@@ -18,6 +19,7 @@ class Port:
     identifier: str
     operand: Operand
     is_input: bool
+    varying_axis: int | None = None  # along which data decides its size; its length is then the next port
 
     @property
     def parameter(self) -> str:
@@ -35,6 +37,12 @@ def _describe(port: Port, macro: str) -> list[str]:
         f"#define {macro}_COUNT {operand.size}",
         f"#define {macro}_SHAPE {{{', '.join(map(str, operand.shape or (1,)))}}}",
     ]
+    if operand.element == f16:
+        lines[0] = lines[0].replace(" */", ", as the bits of IEEE half floats */")
+    if port.varying_axis is not None:
+        lines[0] = lines[0].replace(
+            " */", f" at most; the next output is the length of its axis {port.varying_axis} */"
+        )
     if operand.quant and operand.quant.axis is None:
         lines.append(
             f"#define {macro}_SCALE {np.float32(operand.quant.scales[0])!s}f /* real = scale * (stored - zero point) */"
@@ -47,16 +55,23 @@ def header(
     name: str,
     target: str,
     ports: Sequence[Port],
+    state_bytes: int,
     arena_bytes: int,
     layers: int,
     stack_bytes: int,
     sections: Mapping[str, int],
+    faults: Mapping[str, str],
 ) -> str:
     macro = name.upper()
     others = "".join(
         f"#define {macro}_{memory.upper()}_BYTES {size} /* scratch in {memory}: the section .bss.{name}_{memory} */\n"
         for memory, size in sections.items()
     )
+    codes = "".join(
+        f"#define {fault} {code} /* {in_comment(message, 300)} */\n"
+        for code, (fault, message) in enumerate(faults.items(), 1)
+    )
+    outcomes = f"{macro}_OK" + " or a fault" * bool(faults)
     described = "\n".join(
         line for port in ports for line in (*_describe(port, f"{macro}_{port.identifier.upper()}"), "")
     )
@@ -72,12 +87,12 @@ extern "C" {{
 #endif
 
 /* The caller owns every buffer. State and arena are aligned to 64 bytes. */
-#define {macro}_STATE_BYTES 0 /* kept between calls */
+#define {macro}_STATE_BYTES {state_bytes} /* kept between calls */
 #define {macro}_ARENA_BYTES {max(arena_bytes, 1)} /* scratch: free between calls, so models can share it */
 #define {macro}_STACK_BYTES {stack_bytes} /* the most that {name}_run takes, when built with optimisation */
 {others}#define {macro}_LAYERS {layers}
 #define {macro}_OK 0
-
+{codes}
 {described}
 /* Define this to place the weights, for example as __attribute__((section(".external_flash"))). */
 #ifndef {macro}_WEIGHTS_SECTION
@@ -100,7 +115,7 @@ void {name}_init(void *state);
 /* Forgets the model's own state. */
 void {name}_reset(void *state);
 
-/* One inference; returns {macro}_OK. Inputs are left unchanged, and no output may overlap another buffer. */
+/* One inference; returns {outcomes}. Inputs are left unchanged, and no output may overlap another buffer. */
 {run_signature(name, ports)};
 
 #ifdef __cplusplus

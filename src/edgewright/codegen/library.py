@@ -1,10 +1,12 @@
 """A whole allocated module as a C library: a header, the code, and the weights."""
 
 import textwrap
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Region, SSAValue
 
 from edgewright.codegen.constants import Constant
 from edgewright.codegen.drivers import Drivers
@@ -17,8 +19,11 @@ from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.chip import Chip
 from edgewright.describe.transports import Extern
 from edgewright.ir import nn
-from edgewright.ir.graph import interface
-from edgewright.ir.layers import LayerOp, layers, module_fact, placed_in, root_of
+from edgewright.ir.attributes import Plain
+from edgewright.ir.control import BranchOp, BufferOp, FaultOp, LoopOp, StateOp
+from edgewright.ir.elements import Element, u8
+from edgewright.ir.graph import interface, lengths, main_function, module_fact, operations
+from edgewright.ir.layers import LayerOp, layers, placed_in, root_of
 from edgewright.ir.loops import Let, statements
 from edgewright.ir.tensors import Tensor
 
@@ -30,6 +35,7 @@ class Library:
     name: str
     target: str
     ports: tuple[Port, ...]
+    state_bytes: int
     arena_bytes: int
     constant_bytes: int
     layers: int
@@ -38,9 +44,11 @@ class Library:
     sources: dict[str, str]
     sections: dict[str, int]  # bytes of each other memory that holds tensors
     by_hand: tuple[str, ...]  # the experts' functions that it calls
+    faults: dict[str, str]  # each one's message by its macro, in the order of their codes from 1
 
     def header(self, stack_bytes: int) -> str:
-        return header(self.name, self.target, self.ports, self.arena_bytes, self.layers, stack_bytes, self.sections)
+        sizes = self.state_bytes, self.arena_bytes, self.layers, stack_bytes
+        return header(self.name, self.target, self.ports, *sizes, self.sections, self.faults)
 
 
 class _LibraryPrinter:
@@ -56,9 +64,13 @@ class _LibraryPrinter:
         identifiers = Identifiers(name)
         sides = zip(interface(module), ("input", "output"))
         named = [(text, value, kind) for side, kind in sides for text, value in side]
+        varying = {n + len(interface(module)[0]): axis for n, axis in lengths(module).items()}
         self.ports = tuple(
-            Port(t, identifiers.fresh(t, kind), nn.operand_of(v), kind == "input") for t, v, kind in named
+            Port(text, identifiers.fresh(text, kind), nn.operand_of(value), kind == "input", varying.get(n))
+            for n, (text, value, kind) in enumerate(named)
         )
+        self.numbers = {layer: number for number, layer in enumerate(layers(module))}
+        self.fault_names, self.faults = Identifiers(name), dict[str, str]()
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
 
@@ -70,18 +82,68 @@ class _LibraryPrinter:
         root = root_of(value)
         if root in self.callers:
             return self.callers[root], None
-        assert isinstance(root.owner, LayerOp)
-        return self._own_places(root.owner)[nn.RESULT]
+        if isinstance(root.owner, LayerOp):
+            return self._own_places(root.owner)[nn.RESULT]
+        assert isinstance(root.owner, StateOp | BufferOp)
+        offset = root.owner.attributes["offset"]
+        assert isinstance(offset, Plain)
+        return "state" if isinstance(root.owner, StateOp) else "arena", offset.data
+
+    def _pointer(self, place: Place, element: Element | None) -> str:
+        block, offset = place
+        self.used.add(block)
+        cast = "" if element is None else f"({c_type(element)} *)"
+        if offset is not None:
+            return f"{cast}((char *){block} + {offset})"
+        port = next(port.operand.element for port in self.ports if port.identifier == block)
+        return block if c_type(port) == c_type(port.stored) else f"{cast}{block}"
+
+    def _constant(self, tensor: Tensor, number: int, memory: str | None = None) -> str:
+        constant = Constant(f"{self.name}_{tensor.name}_{number}_{len(self.constants)}", tensor, self.core, memory)
+        return self.constants.setdefault((tensor.data, tensor.element, memory), constant).reference
+
+    def _condition(self, value: SSAValue) -> str:
+        return f"*{self._pointer(self._buffer(value), u8)}"
+
+    def statements(self, block: Block) -> list[str]:
+        def inner(region: Region) -> list[str]:
+            return [textwrap.indent(line, "  ") for line in self.statements(region.block)]
+
+        lines = []
+        for op in block.ops:
+            if isinstance(op, LayerOp):
+                lines += self.call(self.numbers[op], op)
+            elif isinstance(op, BranchOp):
+                then, otherwise = map(inner, op.regions)
+                lines += [f"  if ({self._condition(op.condition)}) {{", *then]
+                lines += [*["  } else {"] * bool(otherwise), *otherwise, "  }"]
+            elif isinstance(op, LoopOp):
+                lines += [f"  while ({self._condition(op.initial[0])}) {{", *inner(op.body), "  }"]
+            elif isinstance(op, FaultOp):
+                node = next(iter(nn.sources_of(block.parent_op() or op)), "")
+                fault = f"{self.macro}_FAULT_{self.fault_names.fresh(node, 'branch').upper()}"
+                self.faults[fault] = op.message.data
+                lines += [*self._power(0), f"  return {fault};"]
+        return lines
+
+    def _power(self, level: int) -> list[str]:
+        return [f"  {port_macro(self.name, 'power')}({level});"] * self.chip.is_system
+
+    def resetting(self, states: Sequence[StateOp]) -> list[str]:
+        lines = []
+        for number, op in enumerate(states):
+            initial = replace(nn.operand_of(op.result), name="initial", data=op.initial.data).tensor.flat
+            blank = not initial.values.view(np.uint8).any()
+            value = "0" if blank else f"{self._constant(initial, number)}[i]"
+            value = str(initial.values[0]) if op.initial.data.uniform and initial.element.bits < 32 else value
+            place = f"(({c_type(initial.element)} *)((char *)state + {self._buffer(op.result)[1]}))"
+            lines.append(f"  for (int32_t i = 0; i < {initial.size}; i++) {place}[i] = {value};")
+        return lines or ["  (void)state;"]
 
     def _argument(self, tensor: Tensor, places: dict[str, Place], layer: LayerOp, number: int) -> str:
         if tensor.data is not None:
-            name = f"{self.name}_{tensor.name}_{number}_{len(self.constants)}"
-            constant = Constant(name, tensor, self.core, dict(layer.fact("stored", ())).get(tensor.name))
-            return self.constants.setdefault((tensor.data, tensor.element, constant.memory), constant).reference
-        block, offset = places[tensor.name]
-        self.used.add(block)
-        cast = "" if self.chip.is_system else f"({c_type(tensor.element)} *)"
-        return block if offset is None else f"{cast}((char *){block} + {offset})"
+            return self._constant(tensor, number, dict(layer.fact("stored", ())).get(tensor.name))
+        return self._pointer(places[tensor.name], None if self.chip.is_system else tensor.element)
 
     def call(self, number: int, layer: LayerOp) -> list[str]:
         places = self._own_places(layer)
@@ -110,7 +172,7 @@ class _LibraryPrinter:
     def _opening(self, summary: str) -> str:
         return f'/* Generated by Edgewright. {summary} */\n#include "{self.name}.h"\n'
 
-    def code(self, calls: list[str]) -> str:
+    def code(self, calls: list[str], reset: list[str]) -> str:
         extensions = self.core.vectors.extensions if self.core.vectors else ()
         attributes = ", ".join(["noinline", *[f'target("{",".join(extensions)}")'] * bool(extensions)])
         parts = [
@@ -129,19 +191,20 @@ class _LibraryPrinter:
         parts += [
             f"\n{_wrapped(f'{signature} {{', '    ')}\n{body}\n}}" for signature, body in self.drivers.definitions()
         ]
-        if self.chip.is_system:
-            power = port_macro(self.name, "power")
-            calls = [f"  {power}(1);", *calls, f"  {power}(0);"]
         for function, (name, titles) in self.functions.items():
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
             parts.append("\n/* " + "\n * ".join(titles) + f" */\n{signature}\n{function.body}\n}}")
         names = ("state", "arena", *(port.identifier for port in self.ports))
         parts += [
             f"\nvoid {self.name}_init(void *state) {{ {self.name}_reset(state); }}",
-            f"\nvoid {self.name}_reset(void *state) {{ (void)state; }}",
+            f"\nvoid {self.name}_reset(void *state) {{",
+            *reset,
+            "}",
             f"\n{run_signature(self.name, self.ports)} {{",
             *(f"  (void){name};" for name in names if name not in self.used),
+            *self._power(1),
             *calls,
+            *self._power(0),
             f"  return {self.macro}_OK;\n}}\n",
         ]
         return "\n".join(parts)
@@ -179,8 +242,9 @@ def _stack_bound(layer: LayerOp) -> int:
 
 def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
     printer, ordered = _LibraryPrinter(module, chip, name), list(layers(module))
-    calls = [line for number, layer in enumerate(ordered) for line in printer.call(number, layer)]
-    sources = {f"{name}_weights.c": printer.weights(), f"{name}.c": printer.code(calls)}
+    calls = printer.statements(main_function(module).body.block)
+    reset = printer.resetting([op for op in operations(module) if isinstance(op, StateOp)])
+    sources = {f"{name}_weights.c": printer.weights(), f"{name}.c": printer.code(calls, reset)}
     if chip.is_system:
         sources[f"{name}_port.h"] = port_header(name, chip)
     for unit in (unit for unit in chip.units if unit.name in printer.drivers.units):
@@ -190,12 +254,14 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
         name=name,
         target=chip.name,
         ports=printer.ports,
+        state_bytes=module_fact(module, "state_bytes", 0),
         arena_bytes=module_fact(module, "arena_bytes", 0),
         constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values() if not constant.memory),
         layers=len(ordered),
-        stack_bound=max(map(_stack_bound, ordered)),
+        stack_bound=max(map(_stack_bound, ordered), default=0),
         instructions=tuple(sorted(printer.prelude.used)),
         sources=sources,
         sections=printer.sections,
         by_hand=tuple(printer.drivers.by_hand),
+        faults=printer.faults,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgewright.analysis.meaning import inputs_of
 from edgewright.describe.core import MISALIGNED_ACCESS, Core
 from edgewright.describe.instructions import DESTINATION, Command, Intrinsic
-from edgewright.ir.elements import Element, i32
+from edgewright.ir.elements import Element, i32, u64
 
 _MACROS = {
     "EW_MIN": "#define EW_MIN(a, b) ((b) < (a) ? (b) : (a))",
@@ -25,7 +25,10 @@ _MACROS = {
 
 
 def c_type(element: Element) -> str:
-    return "float" if element.real else f"{'' if element.signed else 'u'}int{element.bits}_t"
+    """A half float is its bits, and a Boolean a byte."""
+    if element.real and element.bits > 16:
+        return "float" if element.bits == 32 else "double"
+    return f"{'' if element.stored.signed and element != u64 else 'u'}int{element.bits}_t"
 
 
 def assembly(command: Command, registers: dict[str, str], immediates: Sequence[int]) -> str:

@@ -1,19 +1,24 @@
 """What the importers share: binding free dimensions, and reporting every unsupported node at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from edgewright.errors import InputError, ModelError
-from edgewright.frontends.source import Shapes
+from edgewright.errors import IllShaped, InputError, ModelError, NeedsConstant, Unsupported
+from edgewright.frontends.source import NOTHING, Given, Shapes
 
 _NAMES_SHOWN = 8
 
 
-def bind_shapes(declared: dict[str, Sequence[int | None] | None], given: Shapes) -> dict[str, tuple[int, ...]]:
+def bind_shapes(
+    declared: dict[str, Sequence[int | None] | None], shapes: Shapes, given: Given = NOTHING
+) -> dict[str, tuple[int, ...]]:
     """Each input's shape. None is a free dimension, or an unknown rank; a free batch dimension alone becomes 1."""
-    for name in given:
-        if name not in declared:
-            raise InputError(f"a shape is given for {name!r}, but the inputs are {', '.join(map(repr, declared))}")
-    return {name: _bind(name, shape, given.get(name)) for name, shape in declared.items()}
+    for what, names in ("shape", shapes), ("constant", given.constants):
+        for name in (name for name in names if name not in declared):
+            raise InputError(f"a {what} is given for {name!r}, but the inputs are {', '.join(map(repr, declared))}")
+    free = {name for name, shape in declared.items() if shape is None or None in shape}
+    shapes = {name: array.shape for name, array in given.constants.items() if name in free} | dict(shapes)
+    return {name: _bind(name, shape, shapes.get(name)) for name, shape in declared.items()}
 
 
 def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -35,15 +40,38 @@ def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ..
     return given
 
 
+class NotConstant(Unsupported):
+    """The node could be honoured if the user fixed these inputs."""
+
+    def __init__(self, what: str, inputs: tuple[str, ...]) -> None:
+        super().__init__(f"{what} must be a constant, and depends on the input {', '.join(map(repr, inputs))}")
+        self.inputs = inputs
+
+
 class Refusals:
     """The nodes that cannot be imported, grouped by operator and reason."""
 
     def __init__(self, model: str) -> None:
         self._model = model
         self._nodes: dict[tuple[str, str], list[str]] = {}
+        self._problems: list[Unsupported | str] = []
 
-    def add(self, operator: str, node: str, reason: str = "this operator is not supported") -> None:
-        self._nodes.setdefault((operator, reason), []).append(node)
+    def __len__(self) -> int:
+        return len(self._problems)
+
+    def add(self, operator: str, node: str, reason: Unsupported | str = "this operator is not supported") -> None:
+        self._nodes.setdefault((operator, str(reason)), []).append(node)
+        self._problems.append(reason)
+
+    @contextmanager
+    def noting(self, operator: str, node: str, in_branch: bool = False) -> Iterator[None]:
+        """Inside a branch, a node that is ill-shaped is left for the branch to make a fault of."""
+        try:
+            yield
+        except Unsupported as problem:
+            if in_branch and isinstance(problem, IllShaped):
+                raise IllShaped(f"{operator} {node!r}: {problem}") from None
+            self.add(operator, node, problem)
 
     def raise_if_any(self) -> None:
         if not self._nodes:
@@ -52,5 +80,10 @@ class Refusals:
         for (operator, reason), nodes in self._nodes.items():
             more = f" and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else ""
             lines.append(f"  {operator} ({', '.join(map(repr, nodes[:_NAMES_SHOWN]))}{more}): {reason}")
+        needs = [problem.inputs for problem in self._problems if isinstance(problem, NotConstant)]
+        if len(needs) == len(self._problems):
+            inputs = tuple(dict.fromkeys(name for names in needs for name in names))
+            remedy = f"Give their values, as --constant {inputs[0]}=VALUE or constants={{{inputs[0]!r}: …}}."
+            raise NeedsConstant("\n".join([f"{self._model} needs some inputs fixed:", *lines, remedy]), inputs)
         remedy = "Replace these nodes, or cut the model before them; docs/models.md lists what is supported."
         raise ModelError("\n".join([f"{self._model} cannot be compiled:", *lines, remedy]))

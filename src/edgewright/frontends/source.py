@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +11,21 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from edgewright.ir.elements import Array
+
 Shapes = Mapping[str, tuple[int, ...]]
 MAX_NODES = 100_000
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user adds to a model: the values of fixed inputs, and the functions that define custom operators."""
+
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    operators: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+
+
+NOTHING = Given()
 
 
 @dataclass(frozen=True)
@@ -24,5 +37,5 @@ class Source(ABC):
     weight_files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # read besides the model's own
 
     @abstractmethod
-    def graph(self, shapes: Shapes) -> ModuleOp:
+    def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         """The model in the `nn` dialect. `shapes` binds inputs' free dimensions."""

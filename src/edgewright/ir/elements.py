@@ -1,5 +1,6 @@
 """Element types: how a value is stored. Arithmetic itself is exact, and knows no widths."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,3 +84,12 @@ def to_bytes(values: Array, element: Element) -> Array:
     fields[: values.size] = values.ravel().astype(np.uint8) & ((1 << element.bits) - 1)
     shifts = np.arange(per_byte, dtype=np.uint8) * np.uint8(element.bits)
     return np.asarray(np.bitwise_or.reduce(fields.reshape(-1, per_byte) << shifts, axis=1))
+
+
+def trimmed(outputs: Sequence[Array], axes: Mapping[int, int]) -> list[Array]:
+    """Each output whose position is in `axes` is cut, along that axis, to the length which follows it."""
+    return [
+        output[(*[slice(None)] * axes[n], slice(outputs[n + 1].item()))] if n in axes else output
+        for n, output in enumerate(outputs)
+        if n - 1 not in axes
+    ]

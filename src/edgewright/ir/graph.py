@@ -1,20 +1,25 @@
 """Building and reading a model's graph: a module with one function, `main`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from edgewright.errors import IllShaped, Unsupported
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain, Weights, type_of
-from edgewright.ir.elements import Array, Element, f32
+from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, StateOp, YieldOp, ending
+from edgewright.ir.elements import Array, Element, boolean, f32
 from edgewright.ir.evaluate import run
 from edgewright.ir.kernel import Statement
 from edgewright.ir.operators import (
     Dequantize,
+    Map,
     Operand,
     Operator,
     Quant,
@@ -22,10 +27,12 @@ from edgewright.ir.operators import (
     Transpose,
 )  # fmt: skip
 from edgewright.ir.operators.base import require
+from edgewright.ir.operators.functions import PREDICATES
 from edgewright.ir.tensors import Blob
 
 MAX_ELEMENTS = 1 << 28
 MAX_RANK = 8
+MAX_NESTING = 32
 
 
 def require_valid(operand: Operand) -> None:
@@ -55,9 +62,16 @@ def evaluate_operator(
 
 
 def evaluate_layer(
-    body: Sequence[Statement], result: Operand, inputs: Sequence[Operand], values: Sequence[Array]
+    body: Sequence[Statement],
+    result: Operand,
+    inputs: Sequence[Operand],
+    values: Sequence[Array],
+    old: Array | None = None,
 ) -> Array:
+    """`old` is what the result's buffer holds beforehand."""
     memory = {nn.input_name(n): x.element.to_stored(array) for n, (x, array) in enumerate(zip(inputs, values))}
+    if old is not None:
+        memory[nn.RESULT] = result.element.to_stored(old).copy()
     run(body, memory)
     return result.element.from_stored(memory[nn.RESULT].reshape(result.shape))
 
@@ -75,8 +89,11 @@ class Builder:
         require_valid(operand)
         weights = Weights(Blob.of(element.to_stored(np.asarray(values, element.dtype))))
         op = nn.ConstantOp.create(result_types=[type_of(operand)], properties={"value": weights})
-        self._insert(op)
+        self._insert_constant(op)
         return op.result
+
+    def _insert_constant(self, op: Operation) -> None:
+        self._insert(op)
 
     def apply(self, operator: Operator, *inputs: SSAValue, like: Operand | None = None) -> SSAValue:
         """The result has the type and scale of `like`, or else of the first input. Constants are folded.
@@ -84,17 +101,19 @@ class Builder:
         Quantised constants stay quantised, for the rewrites to see.
         """
         operands = [nn.operand_of(value) for value in inputs]
-        result = self._result(operator, operands, like)
+        result = self.result_of(operator, operands, like)
         require_valid(result)
         if not isinstance(operator, Dequantize) and all(operand.data is not None for operand in operands):
             return self.constant(evaluate_operator(operator, result, operands), result.element, result.quant)
         narrow = [x for x in (result, *operands) if x.data is None and x.element.bits < 8]
         require(not narrow, "only constants can have fewer than 8 bits")
         nn.definition(operator, result, operands)
-        op = nn.create(operator, inputs, result)
+        return self.add(nn.create(operator, inputs, result)).results[0]
+
+    def add(self, op: Operation) -> Operation:
         op.attributes["sources"] = Plain(self.sources)
         self._insert(op)
-        return op.result
+        return op
 
     def reshape(self, value: SSAValue, shape: Sequence[int]) -> SSAValue:
         same = nn.operand_of(value).shape == tuple(shape)
@@ -112,11 +131,16 @@ class Builder:
         return self.apply(Reshape(operand.shape), value, like=replace(operand, quant=quant))
 
     @staticmethod
-    def _result(operator: Operator, operands: Sequence[Operand], like: Operand | None) -> Operand:
-        shape = tuple(map(int, operator.shape(*operands)))
+    def result_of(operator: Operator, operands: Sequence[Operand], like: Operand | None) -> Operand:
+        try:
+            shape = tuple(map(int, operator.shape(*operands)))
+        except Unsupported as problem:
+            raise IllShaped(str(problem)) from None
         if isinstance(operator, Dequantize):
             return Operand(shape, f32)
-        first = like or operands[0]
+        if isinstance(operator, Map) and operator.function in PREDICATES:
+            return Operand(shape, boolean)
+        first = like or operands[isinstance(operator, Map) and operator.function == "where"]
         quant = first.quant
         if like is None and quant is not None and quant.axis is not None:
             if isinstance(operator, Reshape):
@@ -133,26 +157,79 @@ class GraphBuilder(Builder):
     """Builds a whole model."""
 
     def __init__(self) -> None:
-        self._block = Block()
+        self._blocks = [Block()]  # the function's, and then each that is being built inside it
         self._input_names: list[str] = []
-        super().__init__(self._block.add_op)
+        super().__init__(lambda op: self._blocks[-1].add_op(op))
+
+    def _insert_constant(self, op: Operation) -> None:
+        """Outside any branch or loop, so that whatever follows may use it."""
+        self._blocks[0].add_op(op)
 
     def input(self, name: str, operand: Operand) -> SSAValue:
-        require_valid(operand)
+        """An empty one must not be used."""
+        require_valid(replace(operand, shape=tuple(extent or 1 for extent in operand.shape)))
         require(operand.element.bits >= 8, "only constants can have fewer than 8 bits")
         self._input_names.append(name)
-        return self._block.insert_arg(type_of(operand), len(self._block.args))
+        return self._blocks[0].insert_arg(type_of(operand), len(self._blocks[0].args))
 
     def label(self, value: SSAValue, key: str) -> None:
         """Record that `value` is the tensor that the model's own runtime knows by `key`."""
-        if isinstance(value.owner, nn.OperatorOp):
+        if isinstance(value.owner, nn.OperatorOp) and value.owner.parent is self._blocks[0]:
             value.owner.attributes.setdefault("tensor", Plain(key))
 
+    def state(self, initial: Array, quant: Quant | None = None) -> SSAValue:
+        """A tensor that is kept between calls. Until `keep` sets it, and after a reset, it holds `initial`."""
+        op = state_op(Operand(initial.shape, Element.of(initial.dtype), quant), initial)
+        self._insert_constant(op)
+        return op.result
+
+    def keep(self, state: SSAValue, value: SSAValue) -> None:
+        """Set a state for the next call: once, and outside any branch or loop."""
+        assert len(self._blocks) == 1
+        old, new = nn.operand_of(state), nn.operand_of(value)
+        require((old.element, old.size) == (new.element, new.size), f"a state of {old} cannot keep {new}")
+        self.add(KeepOp.create(operands=[state, self.with_quant(self.reshape(value, old.shape), old.quant)]))
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Add operations to a block, which is to become part of a branch or a loop."""
+        require(len(self._blocks) <= MAX_NESTING, f"branches and loops are nested more than {MAX_NESTING} deep")
+        sources = self.sources
+        self._blocks.append(block)
+        try:
+            yield
+        finally:
+            self._blocks.pop()
+            self.sources = sources
+
+    def add_branch(self, condition: SSAValue, *sides: tuple[Block, Sequence[SSAValue] | str]) -> list[SSAValue]:
+        """Each side ends in its results, or in a fault's message."""
+        types = {tuple(value.type for value in end) for _, end in sides if not isinstance(end, str)}
+        assert len(types) == 1
+        for block, end in sides:
+            faults = isinstance(end, str)
+            block.add_op(FaultOp.create(properties={"message": Plain(end)}) if faults else YieldOp.create(operands=end))  # type: ignore[arg-type]
+        regions = [Region(block) for block, _ in sides]
+        return list(self.add(BranchOp.create(operands=[condition], result_types=types.pop(), regions=regions)).results)
+
+    def add_loop(self, initial: Sequence[SSAValue], block: Block, following: Sequence[SSAValue]) -> list[SSAValue]:
+        """The block's arguments are the carried values, of which the first says whether to run it."""
+        types = [value.type for value in initial]
+        assert types == [value.type for value in following] == list(block.arg_types)
+        block.add_op(YieldOp.create(operands=following))
+        return list(self.add(LoopOp.create(operands=initial, result_types=types, regions=[Region(block)])).results)
+
     def finish(self, outputs: Sequence[tuple[str, SSAValue]]) -> ModuleOp:
-        self._block.add_op(ReturnOp(*(value for _, value in outputs)))
-        function = FuncOp("main", ((), ()), Region(self._block))
+        self._blocks[0].add_op(ReturnOp(*(value for _, value in outputs)))
+        function = FuncOp("main", ((), ()), Region(self._blocks[0]))
         set_interface(function, self._input_names, [name for name, _ in outputs])
         return ModuleOp([function])
+
+
+def state_op(operand: Operand, initial: Array) -> StateOp:
+    require_valid(operand)
+    weights = Weights(Blob.of(operand.element.to_stored(initial)))
+    return StateOp.create(result_types=[type_of(operand)], properties={"initial": weights})
 
 
 def main_function(module: ModuleOp) -> FuncOp:
@@ -162,14 +239,31 @@ def main_function(module: ModuleOp) -> FuncOp:
 
 
 def returned(module: ModuleOp) -> Operation:
-    last = main_function(module).body.block.last_op
-    assert last is not None
-    return last
+    return ending(main_function(module).body.block)
 
 
 def operations(module: ModuleOp) -> Iterator[Operation]:
-    """A snapshot of the operations before the return, so that the caller may change them."""
-    return iter(list(main_function(module).body.block.ops)[:-1])
+    """In the order of the program's text, without those that end a block. The caller may change them."""
+    return iter([op for op in main_function(module).body.walk() if op.next_op is not None])
+
+
+def has_control_flow(module: ModuleOp) -> bool:
+    return any(op.regions for op in main_function(module).body.block.ops)
+
+
+def module_fact(module: ModuleOp, name: str, default: Any) -> Any:
+    found = main_function(module).attributes.get(name)
+    return found.data if isinstance(found, Plain) else default
+
+
+def record(module: ModuleOp, **facts: Any) -> None:
+    main_function(module).attributes.update({name: Plain.of(value) for name, value in facts.items()})
+
+
+def lengths(module: ModuleOp) -> dict[int, int]:
+    """The position of each output whose size depends on data, and the axis that varies. Its length is the next one."""
+    axes = dict(module_fact(module, "varying", ()))
+    return {n: axes[name] for n, (name, _) in enumerate(interface(module)[1]) if name in axes}
 
 
 def set_interface(function: FuncOp, input_names: Sequence[str], output_names: Sequence[str]) -> None:

@@ -21,8 +21,10 @@ from xdsl.traits import Pure
 
 from edgewright.ir import nn, text
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import interface, main_function, operations
+from edgewright.ir.control import shared_with
+from edgewright.ir.graph import interface, operations
 from edgewright.ir.loops import buffers
+from edgewright.ir.operators import Operator, Reshape
 
 
 @irdl_attr_definition
@@ -50,7 +52,7 @@ class LayerOp(IRDLOperation):
     """
 
     name = "kernel.layer"
-    inputs = var_operand_def(TensorType)
+    arguments = var_operand_def(TensorType)  # the inputs, and then the destination if it has one
     result = result_def(TensorType)
     content = prop_def(Body)
     traits = traits_def(Pure())
@@ -58,6 +60,19 @@ class LayerOp(IRDLOperation):
     @staticmethod
     def of(inputs: Sequence[SSAValue], result: Attribute, body: Sequence[Any]) -> "LayerOp":
         return LayerOp.create(operands=inputs, result_types=[result], properties={"content": Body(tuple(body))})
+
+    @property
+    def inputs(self) -> Sequence[SSAValue]:
+        return self.arguments[:-1] if "in_place" in self.attributes else self.arguments
+
+    @property
+    def destination(self) -> SSAValue | None:
+        """The value whose buffer it writes, if it has none of its own."""
+        return self.arguments[-1] if "in_place" in self.attributes else None
+
+    def write_into(self, destination: SSAValue) -> None:
+        self.operands = [*self.inputs, destination]
+        self.record(in_place=True)
 
     @property
     def body(self) -> tuple[Any, ...]:
@@ -86,15 +101,45 @@ class ViewOp(IRDLOperation):
 KERNEL = Dialect("kernel", [LayerOp, ViewOp], [Body])
 
 
+def layer_for(operator: Operator, inputs: Sequence[SSAValue], result: SSAValue) -> LayerOp:
+    """Constants move inside it."""
+    operands, out = [nn.operand_of(value) for value in inputs], nn.operand_of(result)
+    live = [value for value, operand in zip(inputs, operands) if operand.data is None]
+    layer = LayerOp.of(live, result.type, nn.definition(operator, out, operands))
+    layer.record(operator=operator.name, macs=operator.macs(out, *operands))
+    return layer
+
+
+def copy_of(value: SSAValue, name: str) -> LayerOp:
+    copy = layer_for(Reshape(nn.operand_of(value).shape), [value], value)
+    copy.record(operator="copy", sources=(name,))
+    return copy
+
+
 def layers(module: ModuleOp) -> Iterator[LayerOp]:
     return (op for op in operations(module) if isinstance(op, LayerOp))
 
 
 def root_of(value: SSAValue) -> SSAValue:
     """The value that owns the buffer which `value` lives in."""
-    while isinstance(value.owner, ViewOp):
-        value = value.owner.source
-    return value
+    while True:
+        op = value.owner
+        host = (
+            op.source if isinstance(op, ViewOp) else op.destination if isinstance(op, LayerOp) else shared_with(value)
+        )
+        if host is None:
+            return value
+        value = host
+
+
+def only_for_layers(value: SSAValue) -> bool:
+    """Whether a layer has this buffer to itself and only layers read it, so that its place and its type are free."""
+
+    def read_by_layers(view: SSAValue) -> bool:
+        users = (use.operation for use in view.uses)
+        return all(read_by_layers(op.result) if isinstance(op, ViewOp) else isinstance(op, LayerOp) for op in users)
+
+    return isinstance(value.owner, LayerOp) and value.owner.destination is None and read_by_layers(value)
 
 
 def callers_of(module: ModuleOp) -> set[SSAValue]:
@@ -105,11 +150,6 @@ def callers_of(module: ModuleOp) -> set[SSAValue]:
 def placed_in(layer: LayerOp) -> dict[str, tuple[str, int]]:
     """The memory and the offset of each of a layer's buffers that is not in the arena."""
     return {name: (memory, offset) for name, memory, offset in layer.fact("placed", ())}
-
-
-def module_fact(module: ModuleOp, name: str, default: Any) -> Any:
-    found = main_function(module).attributes.get(name)
-    return found.data if isinstance(found, Plain) else default
 
 
 def scratch_of(layer: LayerOp) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """The `nn` dialect: one xDSL operation for each operator, and constants."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -75,10 +76,11 @@ def input_name(position: int) -> str:
     return f"in{position}"
 
 
+def named(inputs: Sequence[Operand]) -> list[Operand]:
+    live = itertools.count()
+    return [replace(x, name=input_name(next(live)) if x.data is None else "weights") for x in inputs]
+
+
 def definition(operator: Operator, result: Operand, inputs: Sequence[Operand]) -> list[Statement]:
     """An operator's kernels. They write `out`, and read the operands that are not constants as in0, in1, …"""
-    named: list[Operand] = []
-    for operand in inputs:
-        live = sum(earlier.data is None for earlier in named)
-        named.append(replace(operand, name=input_name(live) if operand.data is None else "weights"))
-    return operator.define(replace(result, name=RESULT, data=None), *named)
+    return operator.define(replace(result, name=RESULT, data=None), *named(inputs))

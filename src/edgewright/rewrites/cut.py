@@ -10,7 +10,8 @@ from edgewright.errors import InputError
 from edgewright.goals import Goals
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import interface, main_function, operations, returned, set_interface
+from edgewright.ir.control import StateOp
+from edgewright.ir.graph import has_control_flow, interface, main_function, operations, returned, set_interface
 from edgewright.ir.interpret import values_on
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.layers import LayerOp, layers, root_of
@@ -31,6 +32,8 @@ def cut_out(module: ModuleOp, goals: Goals) -> Goals:
     """Keep only the layers that the goals name. The goals that come back have calibration for the new inputs."""
     if goals.layers is None:
         return goals
+    if has_control_flow(module) or any(isinstance(op, StateOp) for op in operations(module)):
+        raise InputError("--layers cannot cut a model that has branches, loops or state: leave it out")
     ordered, function = list(layers(module)), main_function(module)
     numbers = _numbers(*goals.layers, len(ordered))
     kept, later = ordered[numbers.start : numbers.stop], ordered[numbers.stop :]

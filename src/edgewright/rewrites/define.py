@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from edgewright.ir import nn
+from edgewright.ir.control import BranchOp, LoopOp
 from edgewright.ir.graph import interface, operations, returned
-from edgewright.ir.layers import LayerOp, ViewOp, root_of
-from edgewright.ir.operators import Operator, Reshape
+from edgewright.ir.layers import LayerOp, ViewOp, copy_of, layer_for, root_of
+from edgewright.ir.operators import Reshape
 
 
 @dataclass(frozen=True)
@@ -28,31 +28,30 @@ class Define(ModulePass):
             if isinstance(node.operator, Reshape) and nn.operand_of(node.inputs[0]).data is None:
                 new = ViewOp.create(operands=node.inputs, result_types=[node.result.type])
             else:
-                new = _layer(node.operator, node.inputs, node.result)
+                new = layer_for(node.operator, node.inputs, node.result)
             new.attributes.update(node.attributes)
             Rewriter.replace_op(node, new)
         _give_outputs_their_own_buffers(op)
-        for node in operations(op):
-            if isinstance(node, nn.ConstantOp):
-                Rewriter.erase_op(node)
+        _store_constants(op)
 
 
-def _layer(operator: Operator, inputs: tuple[SSAValue, ...], result: SSAValue) -> LayerOp:
-    operands, out = [nn.operand_of(value) for value in inputs], nn.operand_of(result)
-    live = [value for value, operand in zip(inputs, operands) if operand.data is None]
-    layer = LayerOp.of(live, result.type, nn.definition(operator, out, operands))
-    layer.record(operator=operator.name, macs=operator.macs(out, *operands))
-    return layer
+def _store_constants(module: ModuleOp) -> None:
+    """A layer holds its constants, but a branch, a loop or a state takes buffers."""
+    for constant in [op for op in operations(module) if isinstance(op, nn.ConstantOp)]:
+        for use in list(constant.result.uses):
+            user = use.operation
+            copy = copy_of(constant.result, next(iter(nn.sources_of(user)), "constant"))
+            Rewriter.insert_op(copy, InsertPoint.before(user))
+            user.operands[use.index] = copy.result
+        Rewriter.erase_op(constant)
 
 
 def _give_outputs_their_own_buffers(module: ModuleOp) -> None:
-    """An output that is an input, a constant or another output must be copied to the caller's buffer."""
+    """An output that is an input, a constant, a state or another output must be copied to the caller's buffer."""
     end, claimed = returned(module), set()
     for position, (name, value) in enumerate(interface(module)[1]):
         root = root_of(value)
-        if root in claimed or not isinstance(root.owner, LayerOp):
-            copy = _layer(Reshape(nn.operand_of(value).shape), (value,), value)
-            copy.record(sources=(name,))
-            Rewriter.insert_op(copy, InsertPoint.before(end))
+        if root in claimed or not isinstance(root.owner, LayerOp | BranchOp | LoopOp):
+            Rewriter.insert_op(copy := copy_of(value, name), InsertPoint.before(end))
             end.operands[position] = copy.result
         claimed.add(root)

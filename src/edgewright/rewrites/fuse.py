@@ -34,7 +34,7 @@ class Fuse(ModulePass):
             producers = [value.owner for value in layer.inputs if isinstance(value.owner, LayerOp)]
             # The latest producer, so that no tensor has to live longer than it did.
             producer = max(producers, key=position.__getitem__, default=None)
-            if producer is not None and _can_fuse(producer, layer):
+            if producer is not None and producer.parent is layer.parent and _can_fuse(producer, layer):
                 position[_fuse(producer, layer)] = position[layer]
 
 

@@ -8,10 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from edgewright.analysis.lifetimes import lifetimes
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import main_function
-from edgewright.ir.layers import LayerOp, callers_of, layers, placed_in, root_of, scratch_of
+from edgewright.ir.control import BufferOp, StateOp
+from edgewright.ir.graph import operations, record
+from edgewright.ir.layers import LayerOp, layers, placed_in, root_of, scratch_of
 
 
 @dataclass(eq=False)
@@ -69,25 +71,35 @@ class Allocate(ModulePass):
     alignment: int
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ordered = list(layers(op))
-        callers = callers_of(op)
-        last_use = {root_of(value): time for time, layer in enumerate(ordered) for value in layer.inputs}
+        ordered, spans = list(layers(op)), lifetimes(op)
         held: dict[SSAValue, Buffer] = {}
         scratch: list[dict[str, Buffer]] = []
         for time, layer in enumerate(ordered):
             scratch.append({name: Buffer(size, time, time) for name, size in scratch_of(layer).items()})
-            if layer.result not in callers and nn.RESULT not in placed_in(layer):
-                size = nn.operand_of(layer.result).tensor.nbytes
-                ending = [held[root] for root in _overwritable(layer) if root in held and last_use[root] == time]
-                held[layer.result] = buffer = ending[0] if ending else Buffer(size, time, time)
-                buffer.size, buffer.last = max(buffer.size, size), last_use.get(layer.result, time)
+            root = root_of(layer.result)
+            if root in spans and root not in held and nn.RESULT not in placed_in(layer):
+                size = _bytes(root)
+                free = (old for old in _overwritable(layer) if old in held and root is layer.result)
+                ending = [held[old] for old in free if spans[old].plain and spans[old].last == time]
+                held[root] = buffer = ending[0] if ending else Buffer(size, time, time)
+                buffer.size, buffer.last = max(buffer.size, size), spans[root].last
         arena = place(
             [*dict.fromkeys(held.values()), *(buffer for own in scratch for buffer in own.values())], self.alignment
         )
         for layer, own in zip(ordered, scratch):
             placed = {**own, nn.RESULT: held[layer.result]} if layer.result in held else own
             layer.record(offsets=[(name, buffer.offset) for name, buffer in placed.items()])
-        main_function(op).attributes["arena_bytes"] = Plain(arena)
+        states = {
+            node.result: Buffer(_bytes(node.result), 0, 0) for node in operations(op) if isinstance(node, StateOp)
+        }
+        record(op, arena_bytes=arena, state_bytes=place(list(states.values()), self.alignment))
+        for root, buffer in (held | states).items():
+            if isinstance(root.owner, BufferOp | StateOp):
+                root.owner.attributes["offset"] = Plain(buffer.offset)
+
+
+def _bytes(value: SSAValue) -> int:
+    return nn.operand_of(value).tensor.nbytes
 
 
 def _overwritable(layer: LayerOp) -> list[SSAValue]:

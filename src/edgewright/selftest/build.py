@@ -11,8 +11,9 @@ from edgewright.codegen.library import Library, print_library
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, TargetError
 from edgewright.ir import nn
+from edgewright.ir.graph import module_fact
 from edgewright.ir.kernel import kernels
-from edgewright.ir.layers import layers, module_fact
+from edgewright.ir.layers import layers
 from edgewright.ir.traverse import walk
 from edgewright.selftest.log import EXPECTED, read_runs
 from edgewright.selftest.source import Step, including, log_bytes, selftest_source

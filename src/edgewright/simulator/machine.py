@@ -29,6 +29,9 @@ class Counters:
     stalls: int = 0  # cycles in which a core was awake and finished no instruction
     femtojoules: int = 0  # of instructions, commands and memory accesses
 
+    def __add__(self, other: "Counters") -> "Counters":
+        return Counters(*(a + b for a, b in zip(vars(self).values(), vars(other).values())))
+
     def __sub__(self, other: "Counters") -> "Counters":
         return Counters(*(a - b for a, b in zip(vars(self).values(), vars(other).values())))
 

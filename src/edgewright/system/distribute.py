@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from edgewright.goals import Goals
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import main_function
-from edgewright.ir.layers import callers_of, layers
+from edgewright.ir.layers import LayerOp, callers_of, layers
 from edgewright.system.calibration import Calibration
 from edgewright.system.drafts import Draft
 from edgewright.system.hardware import Hardware
@@ -35,11 +35,10 @@ class Distribute(ModulePass):
         drafts: list[Draft] = []
         left = homes.for_constants
         for time, layer in enumerate(layers(op)):
-            if calibration:
-                calibration.visit(layer)
-            draft = Draft(
-                layer, time, self.hardware, self.goals, homes, sizes, calibration, drafts[-1] if drafts else None
-            )
+            reached = calibration if calibration and calibration.visit(layer) else None
+            before = drafts[-1] if drafts and drafts[-1].layer.parent is layer.parent else None
+            before = None if before is None or _branches_between(before.layer, layer) else before
+            draft = Draft(layer, time, self.hardware, self.goals, homes, sizes, reached, before)
             draft.locate(callers)
             draft.plan(left)
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
@@ -52,3 +51,10 @@ class Distribute(ModulePass):
         }
         main_function(op).attributes["memory_bytes"] = Plain.of(list(used.items()))
         main_function(op).attributes["alignments"] = Plain.of(list(self.hardware.alignments.items()))
+
+
+def _branches_between(first: LayerOp, second: LayerOp) -> bool:
+    op = first.next_op
+    while op is not None and op is not second and not op.regions:
+        op = op.next_op
+    return op is not second

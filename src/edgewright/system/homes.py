@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
+from edgewright.analysis.lifetimes import lifetimes
 from edgewright.ir import nn
-from edgewright.ir.layers import callers_of, layers, root_of
+from edgewright.ir.control import StateOp
+from edgewright.ir.graph import operations
+from edgewright.ir.layers import callers_of, layers, only_for_layers
 from edgewright.schedule.allocate import Buffer, live_bytes, place
 from edgewright.system.hardware import Hardware
 
@@ -30,16 +33,12 @@ def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     chip, ordered = hardware.chip, list(layers(module))
     data, near = chip.data_memory, chip.near_memory
     callers = callers_of(module)
-    last_use = {root_of(value): time for time, layer in enumerate(ordered) for value in layer.inputs}
+    spans = lifetimes(module)
     alignment = max(map(hardware.buffer_alignment, (near.name, data.name, hardware.external or data.name)))
     buffers = {
-        layer.result: Buffer(
-            -(-nn.operand_of(layer.result).tensor.nbytes // alignment) * alignment,
-            time,
-            last_use.get(layer.result, time),
-        )
-        for time, layer in enumerate(ordered)
-        if layer.result not in callers
+        value: Buffer(-(-nn.operand_of(value).tensor.nbytes // alignment) * alignment, span.first, span.last)
+        for value, span in spans.items()
+        if only_for_layers(value)
     }
     placed: dict[SSAValue, tuple[str, Buffer]] = {}
     if near is not data:
@@ -56,7 +55,8 @@ def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     if hardware.external is None:
         return Homes(placed, data.size // 4, float("inf"))
     for_tiles = min(data.size // 8, near.size * 2)
-    ports = sum(nn.operand_of(value).tensor.nbytes for value in callers)
+    states = [op.result for op in operations(module) if isinstance(op, StateOp)]
+    ports = sum(nn.operand_of(value).tensor.nbytes for value in (*callers, *states, *spans.keys() - buffers))
     room = data.size - ports - for_tiles - min(_CODE_BESIDES + _CODE_FOR_A_LAYER * len(ordered), data.size * 3 // 4)
     inside = {value: buffer for value, buffer in buffers.items() if value not in placed}
     outside: dict[SSAValue, Buffer] = {}

@@ -12,7 +12,7 @@ from edgewright.ir import nn
 from edgewright.ir.attributes import type_of
 from edgewright.ir.elements import Element
 from edgewright.ir.kernel import Kernel, kernels, map_kernels
-from edgewright.ir.layers import LayerOp, ViewOp, callers_of, layers, root_of
+from edgewright.ir.layers import LayerOp, ViewOp, layers, only_for_layers, root_of
 from edgewright.ir.scalar import Expr, apply
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import reductions, rewrite
@@ -29,12 +29,11 @@ class ChooseSigns(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         taken = {role.source.view.element for role in self.hardware.of_kind("contraction") if role.source}
-        callers = callers_of(op)
         summed = {root_of(value) for layer in layers(op) for value in _summed_inputs(layer)}
         for layer in layers(op):
             own = nn.operand_of(layer.result).element
             other = Element(own.bits, not own.signed)
-            if layer.result in summed and layer.result not in callers and own not in taken and other in taken:
+            if layer.result in summed and only_for_layers(layer.result) and own not in taken and other in taken:
                 _retype(layer, {nn.RESULT}, other)
                 _retype_readers(layer.result, other)
 

@@ -1,121 +1,61 @@
-"""Turning an ONNX graph into the `nn` dialect, one node after another."""
+"""Turning an ONNX model into the `nn` dialect: its inputs, its nodes and its outputs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import ChainMap
+from collections.abc import Sequence
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, ValueInfoProto
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from edgewright.errors import Unsupported
+from edgewright.frontends.algebra import Algebra
+from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import Refusals, bind_shapes
-from edgewright.frontends.onnx.node import Node, Tensor, as_tensor, as_value, type_of
-from edgewright.frontends.onnx.operators import CONVERTERS
-from edgewright.frontends.onnx.structure import NamedNode, needed_nodes, operator_name, standard_opset
-from edgewright.frontends.onnx.tensors import decode, dtype_for, element_for
-from edgewright.frontends.source import Shapes
+from edgewright.frontends.onnx.node import Value, tensors_in
+from edgewright.frontends.onnx.scope import Model, Scope
+from edgewright.frontends.onnx.structure import needed_nodes, standard_opset
+from edgewright.frontends.onnx.tensors import dtype_for
+from edgewright.frontends.source import Given, Shapes
 from edgewright.ir import nn
-from edgewright.ir.graph import GraphBuilder, interface, main_function, operations, set_interface
-from edgewright.ir.operators import Dequantize, Operand, Reshape
+from edgewright.ir.graph import interface, main_function, set_interface
+from edgewright.ir.operators import Dequantize, Reshape
 from edgewright.ir.operators.base import require
 
 
-def import_model(name: str, model: ModelProto, shapes: Shapes) -> ModuleOp:
+def import_model(name: str, model: ModelProto, shapes: Shapes, given: Given) -> ModuleOp:
+    graph, opset = model.graph, standard_opset(name, model)
+    nodes, algebra, refusals = needed_nodes(name, graph), Algebra(ModelBuilder(given)), Refusals(name)
+    functions = {(function.domain, function.name, function.overload): function for function in model.functions}
+    outputs = []
     with np.errstate(all="ignore"):  # constants may overflow, as they would at run time
-        module = _Importer(name, model).run(shapes)
-    _drop_unused(module)
+        values = ChainMap(_inputs(graph, shapes, algebra, refusals))
+        Scope(Model(name, graph, functions, algebra.builder, refusals), opset, values).run_graph(graph, nodes)
+        for output in (output for output in graph.output if output.name in values):
+            with refusals.noting("output", output.name):
+                (tensor,), code = tensors_in([values[output.name]]), output.type.tensor_type.elem_type
+                algebra.builder.sources = (output.name,)
+                outputs.append((output.name, algebra.as_output(tensor, dtype_for(code) if code else None)))
+    refusals.raise_if_any()
+    module = algebra.builder.finish(outputs)
     _scale_inputs(module)
     return module
 
 
-class _Importer:
-    def __init__(self, name: str, model: ModelProto) -> None:
-        self.graph, self.opset = model.graph, standard_opset(name, model)
-        self.nodes = needed_nodes(name, self.graph)
-        self.read = {tensor for node in self.nodes for tensor in node.proto.input if tensor}
-        self.read |= {output.name for output in self.graph.output}
-        self.builder, self.refusals = GraphBuilder(), Refusals(name)
-        self.tensors: dict[str, Tensor] = {}  # lacks whatever was refused, and whatever depends on that
-
-    def run(self, shapes: Shapes) -> ModuleOp:
-        self._add_initializers()
-        self._add_inputs(shapes)
-        for node in self.nodes:
-            with self._refusing(operator_name(node.proto), node.name):
-                self._add_node(node)
-        outputs = []
-        for output in self.graph.output:
-            if output.name in self.tensors:
-                with self._refusing("output", output.name):
-                    outputs.append((output.name, self._output(output)))
-        self.refusals.raise_if_any()
-        return self.builder.finish(outputs)
-
-    @contextmanager
-    def _refusing(self, kind: str, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Unsupported as problem:
-            self.refusals.add(kind, name, str(problem))
-
-    def _add_initializers(self) -> None:
-        for tensor in self.graph.initializer:
-            if tensor.name in self.read:
-                with self._refusing("initializer", tensor.name):
-                    self.tensors[tensor.name] = decode(tensor)
-        for sparse in self.graph.sparse_initializer:
-            if sparse.values.name in self.read:
-                self.refusals.add("initializer", sparse.values.name, "sparse tensors are not supported")
-
-    def _add_inputs(self, shapes: Shapes) -> None:
-        stored = {tensor.name for tensor in self.graph.initializer}
-        stored |= {sparse.values.name for sparse in self.graph.sparse_initializer}
-        inputs = []
-        for value in self.graph.input:
-            if value.name not in stored:
-                with self._refusing("input", value.name):
-                    require(value.type.HasField("tensor_type"), "only tensors are supported")
-                    inputs.append(value)
-        bound = bind_shapes(_declared_shapes(inputs, shapes), shapes)
-        for value in inputs:
-            with self._refusing("input", value.name):
-                element = element_for(dtype_for(value.type.tensor_type.elem_type))
-                self.tensors[value.name] = self.builder.input(value.name, Operand(bound[value.name], element))
-
-    def _add_node(self, named: NamedNode) -> None:
-        proto, operator = named.proto, operator_name(named.proto)
-        if operator not in CONVERTERS:
-            self.refusals.add(operator, named.name)
-            return
-        if not all(tensor in self.tensors for tensor in proto.input if tensor):
-            return
-        self.builder.sources = (named.name,)
-        node = Node(proto, self.opset, self.tensors, self.builder)
-        converted = CONVERTERS[operator](node)
-        results = converted if isinstance(converted, list) else [converted]
-        node.require_all_read()
-        for tensor in proto.output[len(results) :]:
-            require(tensor not in self.read, f"its optional output {tensor!r} is not supported")
-        for tensor, result in zip(proto.output, results):
-            if tensor:
-                self.tensors[tensor] = as_tensor(result)
-                if isinstance(result, SSAValue):
-                    self.builder.label(result, tensor)
-
-    def _output(self, output: ValueInfoProto) -> SSAValue:
-        tensor = self.tensors[output.name]
-        if code := output.type.tensor_type.elem_type:
-            declared, found = dtype_for(code).name, type_of(tensor).name
-            require(declared == found, f"it is declared as {declared}, but computed as {found}")
-        value = as_value(self.builder, tensor)
-        operand = nn.operand_of(value)
-        require(operand.element.bits >= 8, "only weights can have fewer than 8 bits")
-        if operand.quant is None or operand.quant.axis is None:
-            return value
-        self.builder.sources = (output.name,)
-        return self.builder.with_quant(value, None)  # a program's interface has one scale a tensor
+def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refusals) -> dict[str, Value]:
+    stored = {tensor.name for tensor in graph.initializer} | {sparse.values.name for sparse in graph.sparse_initializer}
+    inputs, values = [], dict[str, Value]()
+    for value in (value for value in graph.input if value.name not in stored):
+        with refusals.noting("input", value.name):
+            require(value.type.HasField("tensor_type"), "only tensors are supported")
+            inputs.append(value)
+    bound = bind_shapes(_declared_shapes(inputs, shapes), shapes, algebra.builder.given)
+    for value in inputs:
+        with refusals.noting("input", value.name):
+            algebra.builder.sources = (value.name,)
+            values[value.name] = algebra.add_input(
+                value.name, bound[value.name], dtype_for(value.type.tensor_type.elem_type)
+            )
+    return values
 
 
 def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> dict[str, Sequence[int | None] | None]:
@@ -140,13 +80,6 @@ def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> dict[st
         ]
 
     return {value.name: declared(value) for value in inputs}
-
-
-def _drop_unused(module: ModuleOp) -> None:
-    """Folding leaves its operands behind."""
-    for op in reversed(list(operations(module))):
-        if not op.results[0].uses:
-            Rewriter.erase_op(op)
 
 
 def _scale_inputs(module: ModuleOp) -> None:

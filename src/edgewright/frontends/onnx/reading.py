@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import GraphProto, ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from edgewright.errors import ModelError
-from edgewright.frontends import MAX_MODEL_BYTES, not_a_model
+from edgewright.frontends import MAX_MODEL_BYTES
+from edgewright.frontends.foreign import not_a_model
 from edgewright.frontends.onnx.structure import damaged, subgraphs
-from edgewright.frontends.source import Shapes, Source
+from edgewright.frontends.source import NOTHING, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -24,10 +25,10 @@ if TYPE_CHECKING:
 class OnnxSource(Source):
     model: ModelProto = field(repr=False, compare=False)  # with its external data loaded
 
-    def graph(self, shapes: Shapes) -> ModuleOp:
+    def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.onnx.importer import import_model
 
-        return import_model(self.name, self.model, shapes)
+        return import_model(self.name, self.model, shapes, given)
 
 
 def from_bytes(path: Path, content: bytes) -> OnnxSource:
@@ -39,7 +40,7 @@ def from_bytes(path: Path, content: bytes) -> OnnxSource:
         raise not_a_model(path, f" (no {part})")
     hasher, room = hashlib.sha256(content), MAX_MODEL_BYTES - len(content)
     files = []
-    for tensor in _external_tensors(model.graph):
+    for tensor in _kept_outside(model):
         file, data = _external_data(path, tensor, room)
         files.append(file)
         room -= len(data)
@@ -54,7 +55,7 @@ def from_proto(model: ModelProto) -> OnnxSource:
     name = "the ONNX model"
     if part := _missing_part(model):
         raise ModelError(f"{name} is cut short, or is not an ONNX model (no {part}): export or download it again")
-    for tensor in _external_tensors(model.graph):
+    for tensor in _kept_outside(model):
         raise ModelError(f"{name} keeps {tensor.name!r} in a file that was not loaded: pass the model's path instead")
     try:
         content = model.SerializeToString(deterministic=True)
@@ -71,9 +72,20 @@ def _missing_part(model: ModelProto) -> str | None:
     return None if model.opset_import else "operator set"
 
 
+def _kept_outside(model: ModelProto) -> Iterator[TensorProto]:
+    yield from _external_tensors(model.graph)
+    yield from _external_among([], (node for function in model.functions for node in function.node))
+
+
 def _external_tensors(graph: GraphProto) -> Iterator[TensorProto]:
-    tensors = list(graph.initializer)
-    for node in graph.node:
+    sparse = graph.sparse_initializer
+    yield from _external_among(
+        [*graph.initializer, *(part for s in sparse for part in (s.values, s.indices))], graph.node
+    )
+
+
+def _external_among(tensors: list[TensorProto], nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
+    for node in nodes:
         for attribute in node.attribute:
             tensors += [attribute.t, *attribute.tensors]
         for inner in subgraphs(node):

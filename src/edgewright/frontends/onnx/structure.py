@@ -10,6 +10,7 @@ from edgewright.errors import ModelError
 from edgewright.frontends.source import MAX_NODES
 
 OLDEST_OPSET = 7
+STANDARD_DOMAINS = "", "ai.onnx"
 
 
 class NamedNode(NamedTuple):
@@ -29,11 +30,11 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
 
 
 def operator_name(node: NodeProto) -> str:
-    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
 def standard_opset(name: str, model: ModelProto) -> int:
-    versions: list[int] = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
+    versions: list[int] = [entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS]
     if min(versions, default=0) < 1:
         raise damaged(name, "it names no version of the standard operators")
     version, newest = versions[-1], defs.onnx_opset_version()
@@ -46,8 +47,11 @@ def standard_opset(name: str, model: ModelProto) -> int:
     return version
 
 
-def needed_nodes(name: str, graph: GraphProto) -> list[NamedNode]:
-    """The nodes that the outputs depend on, each after those that it reads, and otherwise in the file's order."""
+def needed_nodes(name: str, graph: GraphProto, nested: bool = False) -> list[NamedNode]:
+    """The nodes that the outputs depend on, each after those that it reads, and otherwise in the file's order.
+
+    A `nested` graph may also read what the graphs around it define.
+    """
     if len(graph.node) > MAX_NODES:
         raise ModelError(f"{name} has {len(graph.node):,} nodes, and the limit is {MAX_NODES:,}: split the model")
     if not graph.output:
@@ -58,9 +62,9 @@ def needed_nodes(name: str, graph: GraphProto) -> list[NamedNode]:
 
     def makers(tensors: list[str], reader: str) -> set[int]:
         for tensor in tensors:
-            if tensor not in producers:
+            if tensor not in producers and not nested:
                 raise damaged(name, f"{reader} {tensor!r}, which nothing defines")
-        return {at for tensor in tensors if (at := producers[tensor]) is not None}
+        return {at for tensor in tensors if (at := producers.get(tensor)) is not None}
 
     reads: dict[int, set[int]] = {}
     pending = makers([output.name for output in graph.output], "one of its outputs is")
@@ -97,6 +101,11 @@ def _producers(name: str, graph: GraphProto) -> dict[str, int | None]:
             raise damaged(name, f"{tensor!r} is defined twice")
         producers[tensor] = at
     return producers
+
+
+def read_by(node: NodeProto) -> Iterator[str]:
+    yield from filter(None, node.input)
+    yield from _captured(node)
 
 
 def _captured(node: NodeProto) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgewright.frontends.source import Shapes, Source
+from edgewright.frontends.source import NOTHING, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class TfliteSource(Source):
     content: bytes = field(repr=False)
 
-    def graph(self, shapes: Shapes) -> ModuleOp:
+    def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.tflite.importer import import_model
 
         return import_model(self.name, self.content, shapes)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from edgewright.ir import floatmath, trigonometry
+from edgewright.ir import floatmath
 from edgewright.ir.elements import Element, boolean, i64, u64
+from edgewright.ir.floatmath import erf, exp, expm1, log, log1p, sigmoid, softplus, sqrt, tanh
 from edgewright.ir.operators.base import comparable, require
 from edgewright.ir.scalar import ONE, Expr, clamp, const, divide, equal, maximum, minimum, where, wrap
+from edgewright.ir.trigonometry import acos, acosh, asin, asinh, atan2, atanh, cos, cosh, sin, sinh, tan
 
 Function = Callable[..., Expr]
 
@@ -43,7 +45,7 @@ def _float_modulo(a: Expr, b: Expr) -> Expr:
 
 
 def _log_add_exp(a: Expr, b: Expr) -> Expr:
-    return where(equal(a, b), a + math.log(2), maximum(a, b) + floatmath.softplus(-abs(a - b)))
+    return where(equal(a, b), a + math.log(2), maximum(a, b) + softplus(-abs(a - b)))
 
 
 ON_FLOATS: dict[str, Function] = {
@@ -64,29 +66,23 @@ ON_FLOATS: dict[str, Function] = {
     "trunc": lambda x: floatmath.rounded(x, "zero"),
     "round": lambda x: floatmath.rounded(x, "half_even"),
     "round_away": lambda x: floatmath.rounded(x, "half_away"),
-    "rsqrt": lambda x: 1.0 / floatmath.sqrt(x),
+    "rsqrt": lambda x: 1.0 / sqrt(x),
     "log_add_exp": _log_add_exp,
-    **{
-        name: getattr(floatmath, name)
-        for name in ["sqrt", "exp", "expm1", "log", "log1p", "erf", "tanh", "sigmoid", "softplus"]
-    },
-    **{
-        name: getattr(trigonometry, name)
-        for name in ["sin", "cos", "tan", "asin", "acos", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"]
-    },
-    "atan": lambda x: trigonometry.atan2(x, const(1.0)),
+    **{f.__name__: f for f in (sqrt, exp, expm1, log, log1p, erf, tanh, sigmoid, softplus)},
+    **{f.__name__: f for f in (sin, cos, tan, asin, acos, atan2, sinh, cosh, asinh, acosh, atanh)},
+    "atan": lambda x: atan2(x, const(1.0)),
     "relu": lambda x: maximum(x, 0.0),
     "prelu": lambda x, slope: where(x < 0.0, x * slope, x),
     "leaky_relu": lambda x, slope: where(x < 0.0, x * slope, x),
     "thresholded_relu": lambda x, threshold: where(x > threshold, x, 0.0),
-    "elu": lambda x, alpha: where(x < 0.0, floatmath.expm1(x) * alpha, x),
+    "elu": lambda x, alpha: where(x < 0.0, expm1(x) * alpha, x),
     "affine": lambda x, slope, offset: x * slope + offset,
-    "scaled_tanh": lambda x, gain, slope: floatmath.tanh(x * slope) * gain,
+    "scaled_tanh": lambda x, gain, slope: tanh(x * slope) * gain,
     "softsign": lambda x: x / (abs(x) + 1.0),
     "hard_sigmoid": lambda x, slope, offset: clamp(x * slope + offset, 0.0, 1.0),
     "hard_swish": lambda x: x * clamp(x + 3.0, 0.0, 6.0) / 6.0,
-    "gelu": lambda x: x * 0.5 * (1.0 + floatmath.erf(x * math.sqrt(0.5))),
-    "gelu_tanh": lambda x: x * floatmath.sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
+    "gelu": lambda x: x * 0.5 * (1.0 + erf(x * math.sqrt(0.5))),
+    "gelu_tanh": lambda x: x * sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
 }
 
 

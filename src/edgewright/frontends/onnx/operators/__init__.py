@@ -1,19 +1,11 @@
 """The converters from ONNX's operators to `nn`'s. Importing a module registers those that it holds."""
 
-from edgewright.frontends.onnx.node import CONVERTERS
-from edgewright.frontends.onnx.operators import (
-    constants,
-    elementwise,
-    matrices,
-    movement,
-    quantised,
-    recurrent,
-    reductions,
-    shapes,
-    windows,
-)  # fmt: skip
+import importlib
+import pkgutil
 
-__all__ = [
-    "CONVERTERS", "constants", "elementwise", "matrices", "movement", "quantised", "recurrent", "reductions", "shapes",
-    "windows",
-]  # fmt: skip
+from edgewright.frontends.onnx.node import CONVERTERS
+
+__all__ = ["CONVERTERS"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,53 +1,37 @@
-"""Arithmetic, activations, casts and batch normalisation."""
+"""Arithmetic, logic, activations and casts."""
 
 import math
-from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
-from xdsl.ir import SSAValue
 
-from edgewright.frontends.onnx.node import Node, Tensor, converts, require_same_type, shape_of, type_of
-from edgewright.frontends.onnx.operators.movement import expanded
-from edgewright.frontends.onnx.tensors import dtype_for, element_for, require_size
-from edgewright.ir.elements import Array
-from edgewright.ir.operators import Cast, Clamp, Operand
-from edgewright.ir.operators.base import broadcast_shape, require
+from edgewright.frontends.algebra import Tensor, shape_of, type_of
+from edgewright.frontends.algebra.arithmetic import clipped, power
+from edgewright.frontends.algebra.core import require_same_type
+from edgewright.frontends.onnx.node import Node, converts
+from edgewright.frontends.onnx.tensors import dtype_for
+from edgewright.ir.operators.base import broadcast_shape, require, require_shape
 
-_LARGEST_EXPONENT = 16
-_CAST_BY_NUMPY = {np.dtype(code).name for code in "?bBhHiIqQefd"}
-
+_BY_THEIR_NAMES = """
+Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Neg Not Round Sigmoid Sign Sin Sinh
+Softplus Softsign Sqrt Tan Tanh
+"""
 # The function of `nn.map`, and the attributes that are its parameters, with their defaults.
 _UNARY: dict[str, tuple[str, dict[str, float]]] = {
-    "Abs": ("abs", {}),
+    **{name: (name.lower(), {}) for name in _BY_THEIR_NAMES.split()},
+    "BitwiseNot": ("not", {}),
     "Elu": ("elu", {"alpha": 1.0}),
-    "Erf": ("erf", {}),
-    "Exp": ("exp", {}),
     "HardSigmoid": ("hard_sigmoid", {"alpha": 0.2, "beta": 0.5}),
     "HardSwish": ("hard_swish", {}),
+    "IsNaN": ("is_nan", {}),
     "LeakyRelu": ("leaky_relu", {"alpha": 0.01}),
-    "Log": ("log", {}),
-    "Neg": ("neg", {}),
-    "Sigmoid": ("sigmoid", {}),
-    "Softplus": ("softplus", {}),
-    "Sqrt": ("sqrt", {}),
-    "Tanh": ("tanh", {}),
+    "ThresholdedRelu": ("thresholded_relu", {"alpha": 1.0}),
 }
-
-
-def _truncated_quotient(a: Array, b: Array) -> Array:
-    require(bool(b.all()), "it divides an integer by zero")
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
-# Shape arithmetic is folded here, since it has empty tensors and divides integers.
-_ON_INTEGER_CONSTANTS: dict[str, Callable[[Array, Array], Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": _truncated_quotient,
-    "max": np.maximum,
-    "min": np.minimum,
+_BINARY = {
+    **{name: name.lower() for name in ("Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "Equal", "Less", "Greater")},
+    **{f"Bitwise{name}": name.lower() for name in ("And", "Or", "Xor")},
+    "LessOrEqual": "less_equal",
+    "GreaterOrEqual": "greater_equal",
 }
 
 
@@ -56,38 +40,52 @@ def unary(node: Node, operator: str, x: Tensor) -> Tensor:
     return node.map(function, x, parameters=[node.real(name, default) for name, default in defaults.items()])
 
 
-def binary(node: Node, function: str, a: Tensor, b: Tensor) -> Tensor:
-    if isinstance(a, SSAValue) or isinstance(b, SSAValue) or a.dtype.kind not in "iu":
-        return node.map(function, a, b)
-    require_same_type(a, b)
-    require_size(broadcast_shape(a.shape, b.shape))
-    return np.asarray(_ON_INTEGER_CONSTANTS[function](a, b))
-
-
 @converts(*_UNARY)
 def function_of_one(node: Node) -> Tensor:
     return unary(node, node.proto.op_type, node.input(0))
 
 
-@converts("Add", "Sub", "Mul", "Div")
-def arithmetic(node: Node) -> Tensor:
-    return binary(node, node.proto.op_type.lower(), node.input(0), node.input(1))
+@converts(*_BINARY)
+def function_of_two(node: Node) -> Tensor:
+    function, a, b = _BINARY[node.proto.op_type], node.input(0), node.input(1)
+    if function == "div" and isinstance(b, np.ndarray) and b.dtype.kind in "iu":
+        require(bool(b.all()), "it divides an integer by zero")
+    return node.map(function, a, b)
 
 
-@converts("Max", "Min")
-def extreme(node: Node) -> Tensor:
-    return reduce(partial(binary, node, node.proto.op_type.lower()), node.inputs())
-
-
-@converts("Sum")
-def sum_(node: Node) -> Tensor:
-    return reduce(partial(binary, node, "add"), node.inputs())
+@converts("Max", "Min", "Sum")
+def function_of_many(node: Node) -> Tensor:
+    return reduce(partial(node.map, node.proto.op_type.lower().replace("sum", "add")), node.inputs())
 
 
 @converts("Mean")
 def mean(node: Node) -> Tensor:
     node.floats(0)
-    return node.map("div", reduce(partial(binary, node, "add"), node.inputs()), len(node.proto.input))
+    return node.map("div", reduce(partial(node.map, "add"), node.inputs()), len(node.proto.input))
+
+
+@converts("Mod")
+def modulo(node: Node) -> Tensor:
+    return node.map("rem" if node.flag("fmod") else "mod", node.input(0), node.input(1))
+
+
+@converts("BitShift")
+def bit_shift(node: Node) -> Tensor:
+    require(node.has_attribute("direction"), "the attribute 'direction' is missing")
+    return node.map(f"shift_{node.choice('direction', 'LEFT', 'RIGHT').lower()}", node.input(0), node.input(1))
+
+
+@converts("Where")
+def where(node: Node) -> Tensor:
+    return node.map("where", *map(node.input, range(3)))
+
+
+@converts("IsInf")
+def is_infinite(node: Node) -> Tensor:
+    x, wanted = node.floats(0), (node.flag("detect_positive", True), node.flag("detect_negative", True))
+    if all(wanted):
+        return node.map("is_inf", x)
+    return node.map("equal", x, math.inf if wanted[0] else -math.inf if wanted[1] else math.nan)
 
 
 @converts("Reciprocal")
@@ -96,62 +94,35 @@ def reciprocal(node: Node) -> Tensor:
 
 
 @converts("Pow")
-def power(node: Node) -> Tensor:
-    x, exponents = node.input(0), node.constant(1)
-    shape = broadcast_shape(shape_of(x), exponents.shape)
-    require_size(shape)
-    if not isinstance(x, SSAValue) and x.dtype == np.float32:
-        return np.asarray(x.astype(np.float64) ** exponents.astype(np.float64), np.float32)
-    distinct = np.unique(exponents.astype(np.float64))
-    require(distinct.size == 1, "its exponents must all be the same")
-    return expanded(node, raised(node, x, distinct.item()), shape)
-
-
-def raised(node: Node, x: Tensor, exponent: float) -> Tensor:
-    simple = abs(exponent) <= _LARGEST_EXPONENT and (2 * exponent).is_integer()
-    require(simple, f"the exponent {exponent:g} is not a multiple of 0.5 within ±{_LARGEST_EXPONENT}")
-    whole = exponent >= 0 and exponent.is_integer()
-    require(whole or type_of(x) == np.float32, f"the exponent {exponent:g} is supported on float32 only")
-    if exponent < 0:
-        return node.map("div", 1.0, raised(node, x, -exponent))
-    if exponent == 0:
-        return np.ones(shape_of(x), type_of(x))
-    if exponent <= 1:
-        return x if exponent == 1 else node.map("sqrt", x)
-    if rest := exponent % 1 or exponent % 2:
-        return node.map("mul", raised(node, x, exponent - rest), raised(node, x, rest))
-    root = raised(node, x, exponent / 2)
-    return node.map("mul", root, root)
+def pow_(node: Node) -> Tensor:
+    return power(node, node.input(0), node.input(1))
 
 
 @converts("Relu")
 def relu(node: Node) -> Tensor:
-    return node.move(Clamp(0.0), node.input(0))
+    return clipped(node, node.input(0), 0.0, None)
 
 
 @converts("Clip")
 def clip(node: Node) -> Tensor:
     x = node.input(0)
     if node.opset < 11:
-        low, high = node.real("min", -math.inf), node.real("max", math.inf)
-    else:
-        limits = {position: node.folded(position) for position in (1, 2) if node.has(position)}
-        require_same_type(x, *limits.values())
-        if any(isinstance(limit, SSAValue) for limit in limits.values()):
-            for position, limit in limits.items():
-                x = node.map("max" if position == 1 else "min", x, node.reshape(limit, ()))
-            return x
-        low, high = node.scalar(1) if 1 in limits else -math.inf, node.scalar(2) if 2 in limits else math.inf
-    require(low == low and high == high, "a limit is not a number")
-    return node.move(Clamp(None if low == -math.inf else low, None if high == math.inf else high), x)
+        return clipped(node, x, node.real("min", -math.inf), node.real("max", math.inf))
+    limits = {position: node.reshape(node.input(position), ()) for position in (1, 2) if node.has(position)}
+    require_same_type(x, *limits.values())
+    return clipped(node, x, limits.get(1), limits.get(2))
 
 
 @converts("PRelu")
 def prelu(node: Node) -> Tensor:
-    x, slope = node.floats(0), node.floats(1)
+    x, slope = node.input(0), node.input(1)
     shape = shape_of(x)
-    require(broadcast_shape(shape, shape_of(slope)) == shape, f"a slope of {shape_of(slope)} does not suit {shape}")
-    return node.map("prelu", x, slope)
+    require_shape(
+        broadcast_shape(shape, shape_of(slope)) == shape, f"a slope of {shape_of(slope)} does not suit {shape}"
+    )
+    if type_of(x).kind == "f":
+        return node.map("prelu", x, slope)
+    return node.map("where", node.map("less", x, 0), node.map("mul", x, slope), x)
 
 
 @converts("Selu")
@@ -165,29 +136,13 @@ def gelu(node: Node) -> Tensor:
     return node.map("gelu" if node.choice("approximate", "none", "tanh") == "none" else "gelu_tanh", node.floats(0))
 
 
-@converts("Cast")
+@converts("Cast", "CastLike")
 def cast(node: Node) -> Tensor:
     node.ignore("saturate", "round_mode")  # only for 8-bit floats
-    x, wanted = node.input(0), dtype_for(node.integer("to"))
-    found = type_of(x)
-    if not isinstance(x, SSAValue) and {found.name, wanted.name} <= _CAST_BY_NUMPY:
-        return x.astype(wanted)
-    element = element_for(wanted)
-    require(element.bits >= 8, f"a cast to {wanted.name} is not supported")
-    require((found.name, wanted.name) != ("float32", "uint32"), "a cast from float32 to uint32 is not supported")
-    return x if found == wanted else node.apply(Cast(), x, like=Operand((), element))
+    like = node.proto.op_type == "CastLike"
+    return node.cast(node.input(0), type_of(node.input(1)) if like else dtype_for(node.integer("to")))
 
 
-@converts("BatchNormalization")
-def batch_normalization(node: Node) -> Tensor:
-    node.ignore("momentum")  # only for training
-    node.only("spatial", 1)
-    node.only("training_mode", 0)
-    require(not any(node.proto.output[1:]), "it has the outputs of training: export the model for inference")
-    x = node.floats(0)
-    shape = shape_of(x)
-    channels = shape[1] if len(shape) > 1 else 1
-    by_channel = (channels, *[1] * (len(shape) - 2))
-    gain, offset, average, variance = (node.reshape(node.folded(position), by_channel) for position in range(1, 5))
-    factor = node.map("div", gain, node.map("sqrt", node.map("add", variance, node.real("epsilon", 1e-5))))
-    return node.map("add", node.map("mul", x, factor), node.map("sub", offset, node.map("mul", average, factor)))
+@converts("BitCast")
+def bit_cast(node: Node) -> Tensor:
+    return node.reinterpret(node.input(0), dtype_for(node.integer("to")))

@@ -1,73 +1,30 @@
 """Operators that select, join or repeat elements."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.frontends.onnx.node import (
-    Node,
-    Tensor,
-    axes_in,
-    axis_in,
-    converts,
-    require_same_type,
-    shape_of,
-    type_of,
-)  # fmt: skip
-from edgewright.frontends.onnx.tensors import require_size
+from edgewright.frontends.algebra import Tensor, axes_in, axis_in, shape_of
+from edgewright.frontends.algebra.core import require_same_type
+from edgewright.frontends.algebra.indexing import window_at
+from edgewright.frontends.algebra.movement import (
+    PadMode,
+    expanded,
+    joined,
+    padded,
+    resized_axis,
+    sliced,
+    tiled,
+    triangle,
+)
+from edgewright.frontends.onnx.node import Node, converts
 from edgewright.ir import nn
 from edgewright.ir.graph import MAX_ELEMENTS
-from edgewright.ir.operators import Concat, Gather, Pad, Slice
-from edgewright.ir.operators.base import Shape, broadcast_shape, require
+from edgewright.ir.operators import Cast, Map, Reshape
+from edgewright.ir.operators.base import require, require_shape
 
-_PAD_MODES: dict[str, Literal["constant", "edge", "reflect", "wrap"]] = {
-    "constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap",
-}  # fmt: skip
-
-
-def sliced(node: Node, x: Tensor, kept: Mapping[int, range]) -> Tensor:
-    """`kept` holds the positions to keep along some axes."""
-    whole = [range(extent) for extent in shape_of(x)]
-    ranges = [kept.get(axis, everything) for axis, everything in enumerate(whole)]
-    sizes = tuple(map(len, ranges))
-    if ranges == whole:
-        return x
-    if 0 in sizes:
-        return np.empty(sizes, type_of(x))
-    steps = tuple(part.step if len(part) > 1 else 1 for part in ranges)
-    if isinstance(x, SSAValue):
-        return node.move(Slice(tuple(part.start for part in ranges), steps, sizes), x)
-    return x[np.ix_(*ranges)]
-
-
-def joined(node: Node, parts: Sequence[Tensor], axis: int) -> Tensor:
-    require_same_type(*parts)
-    shapes = [shape_of(part) for part in parts]
-    axis = axis_in(axis, len(shapes[0]))
-    alike = len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) == 1
-    require(alike, f"{' and '.join(map(str, dict.fromkeys(shapes)))} cannot be joined along axis {axis}")
-    require_size((*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :]))
-    arrays = [part for part in parts if not isinstance(part, SSAValue)]
-    if len(arrays) == len(parts):
-        return np.concatenate(arrays, axis)
-    filled = [part for part, shape in zip(parts, shapes) if shape[axis]]
-    return filled[0] if len(filled) == 1 else node.move(Concat(axis), *filled)
-
-
-def expanded(node: Node, x: Tensor, shape: Shape) -> Tensor:
-    require_size(shape)
-    shape = broadcast_shape(shape_of(x), shape)
-    require_size(shape)
-    if not isinstance(x, SSAValue):
-        return np.broadcast_to(x, shape)
-    aligned = (1,) * (len(shape) - len(shape_of(x))) + shape_of(x)
-    if aligned == shape:
-        return node.reshape(x, shape)
-    steps = tuple(int(before == after) for before, after in zip(aligned, shape))
-    return node.move(Slice((0,) * len(shape), steps, shape), node.reshape(x, aligned))
+_PAD_MODES: dict[str, PadMode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
 
 
 @converts("Concat")
@@ -77,7 +34,23 @@ def concat(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    return expanded(node, node.input(0), node.indices(1))
+    shape, count = node.extents(1)
+    result = expanded(node, node.input(0), shape)
+    return (
+        node.counted(node.room_of(result), count.axis + len(shape_of(result)) - len(shape), count.value)
+        if count
+        else result
+    )
+
+
+@converts("Tile")
+def tile(node: Node) -> Tensor:
+    return tiled(node, node.input(0), node.indices(1))
+
+
+@converts("Trilu")
+def trilu(node: Node) -> Tensor:
+    return triangle(node, node.input(0), node.flag("upper", True), node.input(1) if node.has(1) else np.array(0))
 
 
 @converts("Split")
@@ -89,7 +62,7 @@ def split(node: Node) -> list[Tensor]:
     share = -(-extent // count)
     sizes = node.listed("split", 1, 13, ()) or (*[share] * (count - 1), extent - share * (count - 1))
     fits = len(sizes) == count and min(sizes) >= 0 and sum(sizes) == extent
-    require(fits, f"{extent} elements cannot be split into {count} parts of {list(sizes)}")
+    require_shape(fits, f"{extent} elements cannot be split into {count} parts of {list(sizes)}")
     ends = itertools.accumulate(sizes)
     return [sliced(node, x, {axis: range(end - size, end)}) for size, end in zip(sizes, ends)]
 
@@ -98,12 +71,46 @@ def split(node: Node) -> list[Tensor]:
 def slice_(node: Node) -> Tensor:
     x = node.input(0)
     shape = shape_of(x)
+    if node.opset >= 10 and (window := _moving_window(node)) is not None:
+        return window
     starts, ends = map(node.indices, (1, 2)) if node.opset >= 10 else map(node.integers, ("starts", "ends"))
     axes = axes_in(node.listed("axes", 3, 10, range(len(starts))), len(shape))
     steps = node.indices(4) if node.has(4) else (1,) * len(starts)
     require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length")
     require(0 not in steps, "a step is zero")
     return sliced(node, x, {axis: _kept(shape[axis], *limits) for axis, *limits in zip(axes, starts, ends, steps)})
+
+
+def _as_offset(node: Node, tensor: Tensor) -> tuple[Tensor, int]:
+    """One number, as another plus a constant."""
+    operator, inputs = (nn.operator_of(tensor), nn.inputs_of(tensor)) if isinstance(tensor, SSAValue) else (None, ())
+    if isinstance(operator, Reshape | Cast) and nn.operand_of(inputs[0]).element.dtype.kind == "i":
+        return _as_offset(node, inputs[0])
+    if operator == Map("add"):
+        for value, other in inputs, inputs[::-1]:
+            if not isinstance(amount := node.resolved(other), SSAValue):
+                base, offset = _as_offset(node, value)
+                return base, offset + amount.item()
+    return tensor, 0
+
+
+def _moving_window(node: Node) -> Tensor | None:
+    """A slice along one axis whose size is fixed although its start is not, or whose end is a count."""
+    x, start, end = node.input(0), node.folded(1), node.folded(2)
+    if not isinstance(end, SSAValue) or shape_of(end) != (1,) or shape_of(start) != (1,):
+        return None
+    (base, first), (other, last) = _as_offset(node, start), _as_offset(node, end)
+    counts = end in node.builder.extremes and not isinstance(start, SSAValue) and start.item() == 0
+    if not (counts or base is other) or (node.has(4) and node.indices(4) != (1,)):
+        return None
+    (axis,) = axes_in(node.listed("axes", 3, 10, [0]), len(shape_of(x)))
+    if counts:
+        own = node.count_of(x)
+        length = node.map("min", node.cast(end, np.int32), own.value) if own and own.axis == axis else end
+        kept = sliced(node, node.room_of(x), {axis: range(min(node.extents(2)[0][0], shape_of(x)[axis]))})
+        return node.counted(kept, axis, length)
+    start = node.map("where", node.map("less", start, 0), node.map("add", start, shape_of(x)[axis]), start)
+    return window_at(node, x, {axis: start}, resized_axis(shape_of(x), axis, max(last - first, 0)))
 
 
 def _kept(extent: int, start: int, end: int, step: int) -> range:
@@ -113,32 +120,11 @@ def _kept(extent: int, start: int, end: int, step: int) -> range:
     return range(min(max(start, 0), last), min(max(end, 0 if step > 0 else -1), last), step)
 
 
-@converts("Gather")
-def gather(node: Node) -> Tensor:
-    x, positions = node.input(0), node.input(1)
-    shape = shape_of(x)
-    axis = axis_in(node.integer("axis", 0), len(shape))
-    require(type_of(positions).kind == "i", f"its indices are {type_of(positions).name}, and must be int32 or int64")
-    result = (*shape[:axis], *shape_of(positions), *shape[axis + 1 :])
-    require_size(result)
-    if not isinstance(positions, SSAValue):
-        inside = (positions >= -shape[axis]) & (positions < shape[axis])
-        require(bool(inside.all()), f"an index is outside axis {axis} of {shape}")
-        if not isinstance(x, SSAValue):
-            return np.asarray(np.take(x, positions, axis))
-        if positions.size == 1:
-            at = positions.item() % shape[axis]
-            return node.reshape(sliced(node, x, {axis: range(at, at + 1)}), result)
-    data = node.value(x)
-    if (quant := nn.operand_of(data).quant) is not None and quant.axis is None:
-        return node.builder.apply(Gather(axis), data, node.value(positions))
-    return node.apply(Gather(axis), data, positions)
-
-
 @converts("Pad")
 def pad(node: Node) -> Tensor:
     x, mode = node.input(0), _PAD_MODES[node.choice("mode", *_PAD_MODES)]
     rank = len(shape_of(x))
+    fill: Tensor | float
     if node.opset < 11:
         amounts, fill = node.integers("pads"), node.real("value", 0.0)
     else:
@@ -146,12 +132,11 @@ def pad(node: Node) -> Tensor:
         if node.has(2):
             require_same_type(x, node.input(2))
             # Some exporters write an empty tensor for the default.
-            fill = node.scalar(2) if mode == "constant" and 0 not in shape_of(node.input(2)) else 0
-    require(type_of(x).kind == "f" or float(fill).is_integer(), f"{fill} cannot pad {type_of(x).name}")
+            fill = node.input(2) if mode == "constant" and 0 not in shape_of(node.input(2)) else 0
     axes = axes_in(node.indices(3), rank) if node.has(3) else range(rank)
-    require(len(amounts) == 2 * len(axes), f"{len(amounts)} pads do not suit {len(axes)} axes")
+    require_shape(len(amounts) == 2 * len(axes), f"{len(amounts)} pads do not suit {len(axes)} axes")
     if not any(amounts):
         return x
     require(max(map(abs, amounts)) <= MAX_ELEMENTS, f"the pads {list(amounts)} are too large")
     by_axis = dict(zip(axes, zip(amounts, amounts[len(axes) :])))
-    return node.move(Pad(tuple(by_axis.get(axis, (0, 0)) for axis in range(rank)), fill, mode), x)
+    return padded(node, x, tuple(by_axis.get(axis, (0, 0)) for axis in range(rank)), fill, mode)

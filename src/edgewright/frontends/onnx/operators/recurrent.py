@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgewright.frontends.onnx.node import Node, Tensor, converts, shape_of
-from edgewright.frontends.onnx.operators.movement import joined, sliced
+from edgewright.frontends.algebra import Tensor, shape_of
+from edgewright.frontends.algebra.movement import joined, sliced
+from edgewright.frontends.onnx.node import Node, converts
 from edgewright.ir.operators import Recurrent
 from edgewright.ir.operators.base import require, require_shape
 from edgewright.ir.operators.recurrent import USUAL_ACTIVATIONS, Activation, Cell

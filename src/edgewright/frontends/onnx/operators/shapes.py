@@ -2,44 +2,44 @@
 
 import math
 
-from edgewright.frontends.onnx.node import Node, Tensor, axes_in, converts, shape_of
-from edgewright.ir.operators.base import require
+import numpy as np
+
+from edgewright.frontends.algebra import Tensor, axes_in, shape_of
+from edgewright.frontends.algebra.movement import expanded
+from edgewright.frontends.onnx.node import Node, Value, converts
+from edgewright.ir.operators.base import require, require_shape
 
 
 @converts("Identity")
-def identity(node: Node) -> Tensor:
-    return node.input(0)
+def identity(node: Node) -> Value:
+    return node.anything(0)
 
 
 @converts("Dropout")
-def dropout(node: Node) -> Tensor:
+def dropout(node: Node) -> list[Tensor]:
     node.ignore("ratio", "seed")
     if node.has(1):
         node.input(1)  # the ratio, which only training uses
     require(not (node.has(2) and node.scalar(2)), "training_mode is not supported: export the model for inference")
-    return node.input(0)
+    x = node.input(0)
+    return [x, expanded(node, np.ones((), bool if node.opset >= 10 else np.float32), shape_of(x))]
 
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, wanted = node.input(0), node.indices(1)
-    found, shape = shape_of(x), list(wanted)
-    problem = f"{found} cannot be reshaped to {wanted}"
-    if not node.flag("allowzero"):
-        require(0 not in wanted[len(found) :], problem)
-        shape = [extent or found[dimension] for dimension, extent in enumerate(wanted)]
-    if -1 in shape:
-        others = -math.prod(shape)
-        require(others > 0 and math.prod(found) % others == 0, problem)
-        shape[shape.index(-1)] = math.prod(found) // others
-    return node.reshape(x, shape)
+    x, (wanted, _) = node.input(0), node.extents(1)
+    found = shape_of(x)
+    if node.flag("allowzero"):
+        return node.reshape(x, wanted)
+    require_shape(0 not in wanted[len(found) :], f"{found} cannot be reshaped to {wanted}")
+    return node.reshape(x, [extent or found[dimension] for dimension, extent in enumerate(wanted)])
 
 
 @converts("Flatten")
 def flatten(node: Node) -> Tensor:
     x, axis = node.input(0), node.integer("axis", 1)
     shape = shape_of(x)
-    require(abs(axis) <= len(shape), f"a tensor of {len(shape)} dimensions has no axis {axis}")
+    require_shape(abs(axis) <= len(shape), f"a tensor of {len(shape)} dimensions has no axis {axis}")
     return node.reshape(x, (math.prod(shape[:axis]), math.prod(shape[axis:])))
 
 
@@ -49,7 +49,7 @@ def squeeze(node: Node) -> Tensor:
     shape = shape_of(x)
     units = [dimension for dimension, extent in enumerate(shape) if extent == 1]
     axes = axes_in(node.listed("axes", 1, 13, ()) or units, len(shape))
-    require(set(axes) <= set(units), f"the axes {list(axes)} of {shape} are not all of size 1")
+    require_shape(set(axes) <= set(units), f"the axes {list(axes)} of {shape} are not all of size 1")
     return node.reshape(x, [extent for dimension, extent in enumerate(shape) if dimension not in axes])
 
 

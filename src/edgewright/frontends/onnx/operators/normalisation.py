@@ -1,0 +1,70 @@
+"""Normalisations."""
+
+import numpy as np
+
+from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of
+from edgewright.frontends.algebra.arithmetic import power
+from edgewright.frontends.algebra.reductions import reduced, standardised
+from edgewright.frontends.algebra.windows import pooled
+from edgewright.frontends.onnx.node import Node, converts
+from edgewright.ir.operators import Pool
+from edgewright.ir.operators.base import require, require_shape
+
+
+def _by_channel(node: Node, position: int) -> Tensor:
+    shape = shape_of(node.input(0))
+    return node.reshape(node.folded(position), (shape[1] if len(shape) > 1 else 1, *[1] * (len(shape) - 2)))
+
+
+@converts("BatchNormalization")
+def batch_normalization(node: Node) -> Tensor:
+    node.ignore("momentum")  # only for training
+    node.only("spatial", 1)
+    node.only("training_mode", 0)
+    require(not any(node.proto.output[1:]), "it has the outputs of training: export the model for inference")
+    x, (gain, offset, average, variance) = node.floats(0), (_by_channel(node, position) for position in range(1, 5))
+    factor = node.map("div", gain, node.map("sqrt", node.map("add", variance, node.real("epsilon", 1e-5))))
+    return node.map("add", node.map("mul", x, factor), node.map("sub", offset, node.map("mul", average, factor)))
+
+
+@converts("InstanceNormalization")
+def instance_normalization(node: Node) -> Tensor:
+    x = node.floats(0)
+    scaled, _, _ = standardised(node, x, range(2, rank_of(x)), node.real("epsilon", 1e-5))
+    return node.map("add", node.map("mul", scaled, _by_channel(node, 1)), _by_channel(node, 2))
+
+
+@converts("LayerNormalization")
+def layer_normalization(node: Node) -> list[Tensor]:
+    """ONNX's own body takes the variance as a difference of two means, which loses digits."""
+    node.only("stash_type", 1)
+    x = node.floats(0)
+    axes = range(axis_in(node.integer("axis", -1), rank_of(x)), rank_of(x))
+    scaled, mean, gain = standardised(node, x, axes, node.real("epsilon", 1e-5))
+    scaled = node.map("mul", scaled, node.input(1))
+    return [node.map("add", scaled, node.input(2)) if node.has(2) else scaled, mean, gain]
+
+
+def norm(node: Node, x: Tensor, axes: range, p: int) -> Tensor:
+    require(p >= 1, f"p is {p}, and must be positive")
+    summed = reduced(node, "sum", power(node, node.map("abs", x), np.array(p)), axes)
+    return power(node, summed, np.array(1 / p, np.float32))
+
+
+@converts("LpNormalization")
+def lp_normalization(node: Node) -> Tensor:
+    x = node.floats(0)
+    axis = axis_in(node.integer("axis", -1), rank_of(x))
+    size = norm(node, x, range(axis, axis + 1), node.integer("p", 2))
+    return node.map("div", x, node.map("where", node.map("equal", size, 0), 1, size))
+
+
+@converts("LRN")
+def local_response(node: Node) -> Tensor:
+    x, size = node.floats(0), node.integer("size")
+    require_shape(rank_of(x) >= 2, f"{shape_of(x)} has no channels")
+    pads = ((size - 1) // 2, size // 2), (0, 0)
+    squares = node.reshape(node.map("mul", x, x), (shape_of(x)[0], 1, shape_of(x)[1], -1))
+    means = node.reshape(pooled(node, Pool((1, 1), (1, 1), pads, "average", (size, 1), pads), squares), shape_of(x))
+    base = node.map("affine", means, parameters=[node.real("alpha", 1e-4), node.real("bias", 1.0)])
+    return node.map("div", x, power(node, base, np.array(node.real("beta", 0.75), np.float32)))
