@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from edgewright.ir.elements import u8
-from edgewright.ir.scalar import Expr, Value, axis, lift
+from edgewright.ir.scalar import Expr, Value, axis, equal, lift, where
 from edgewright.ir.tensors import Tensor
-from edgewright.ir.traverse import reads
+from edgewright.ir.traverse import reads, reductions, walk
+
+_MAX_CASES = 16
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,22 @@ def assign(axes: Sequence[Expr], output: Tensor, index: Sequence[Value], value: 
     result = lift(value, output.element.real)
     assert result.fits(output.element), f"{output.name} is {output.element}; its value spans {result.lo}..{result.hi}"
     return Kernel(tuple(a for a in axes if a.extent > 1), output, tuple(map(lift, index)), result)
+
+
+def one_of(case: Expr, values: Sequence[Expr]) -> Expr:
+    """Value number `case`. Loops spell such an axis out, so nothing is chosen at run time and the values share work."""
+    result = values[-1]
+    for number in reversed(range(len(values) - 1)):
+        result = where(equal(case, number), values[number], result)
+    return result
+
+
+def case_axis(kernel: Kernel) -> Expr | None:
+    """The axis by which a kernel that reduces nothing takes `one_of` a few values."""
+    if reductions(kernel.value):
+        return None
+    tests = {expr.args[0] for expr in walk(kernel.value) if expr.op == "where"}
+    return next((index for index in kernel.axes if index.extent <= _MAX_CASES and equal(index, 0) in tests), None)
 
 
 def grid(shape: Sequence[int], prefix: str = "i") -> tuple[Expr, ...]:

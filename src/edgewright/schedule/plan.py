@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.work import operations
 from edgewright.describe.core import HARDWARE_LOOPS
-from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps
+from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, case_axis
 from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of
 from edgewright.ir.traverse import Linear, live_reads, reads, reductions, stored_constants
@@ -86,7 +86,22 @@ def _lanes(kernel: Kernel, column: Expr | None, site: Site) -> tuple[int, bool]:
     return min(vectors.bits // bits, 1 << (column.extent - 1).bit_length()), False
 
 
+def _by_cases(kernel: Kernel, case: Expr, site: Site, repeats: int) -> tuple[Blocking, float]:
+    """A block holds every case. They share their loads, so vectors pay even where those must be gathered."""
+    others = [index for index in kernel.axes if index is not case]
+    column, vectors, lanes = others[-1] if others else None, site.core.vectors, 1
+    if column is not None and vectors is not None and Linear.of(*kernel.index).stride(column) == 1:
+        masked = any(column in guard_of(access).free for access in live_reads(kernel.value))
+        lanes = 1 if masked else min(vectors.bits // 32, 1 << (column.extent - 1).bit_length())
+    names = tuple(index.name for index in (*others, case))
+    blocking = Blocking(names, case.name, case.extent, None if column is None else column.name, 1, lanes)
+    each = operations(kernel.value, soft_float=site.soft_float) + len(reads(kernel.value))
+    return blocking, repeats * kernel.points / case.extent / lanes * each
+
+
 def _options(kernel: Kernel, site: Site, repeats: int) -> list[tuple[Blocking, float]]:
+    if (case := case_axis(kernel)) is not None:
+        return [_by_cases(kernel, case, site, repeats)]
     found = reductions(kernel.value)
     assert len(found) <= 1, "a kernel has at most one reduction"
     reduction = found[0] if found else None

@@ -12,7 +12,7 @@ from edgewright.analysis.ranges import points
 from edgewright.analysis.work import operations
 from edgewright.ir.elements import Array, u8
 from edgewright.ir.evaluate import evaluate
-from edgewright.ir.kernel import Kernel, tensor_names
+from edgewright.ir.kernel import Kernel, case_axis, tensor_names
 from edgewright.ir.loops import Code, Let, Pointer, Store, Task, Update, buffers, expressions, map_code, statements
 from edgewright.ir.scalar import ONE, Expr, axis, reduce_axes, reduce_terms
 from edgewright.ir.tensors import Tensor, guard_of, outside_of, place_of, read, word
@@ -92,7 +92,8 @@ class CoreModel:
     def split(self, sizes: Sizes) -> tuple[float, dict[Expr, int]]:
         tile = {index: sizes.get(index, index.extent) for index in self.kernel.axes}
         if (key := tuple(tile.values())) not in self._best:
-            ways = splits(tile, len(self.hardware.chip.cores), {}, not self._rereads)
+            whole = {} if (case := case_axis(self.kernel)) is None else {case: case.extent}
+            ways = splits(tile, len(self.hardware.chip.cores), whole, not self._rereads)
             costs = ((self._part_cycles(part) + _CALL_CYCLES + _FORK_CYCLES * (part != tile), part) for part in ways)
             self._best[key] = min(costs, key=lambda cost: cost[0])
         return self._best[key]
