@@ -6,7 +6,7 @@ import numpy as np
 
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, limits_of
 
 
 def without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -54,7 +54,7 @@ def convert(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> A
         if values.dtype != info.dtype and np.any(np.isinf(converted) & np.isfinite(values)):
             raise InputError(f"input {info} was given values too large for {info.dtype}: scale the data down")
         return converted
-    limits = np.iinfo(info.dtype)
+    lo, hi = limits_of(info.dtype)
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise InputError(f"input {info} was given NaN or infinity, which it cannot hold: remove or replace them")
@@ -62,10 +62,10 @@ def convert(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> A
             return _quantised(values, info, tell)
         if np.any(values != np.rint(values)):
             raise InputError(f"input {info} has no scale, so it takes whole numbers only: round the data")
-    if values.min().item() < limits.min or values.max().item() > limits.max:
+    if values.size and (values.min().item() < lo or values.max().item() > hi):
         remedy = "give real values as floats, and they will be quantised" if info.scale else "check the data's type"
         span = f"{values.min()} to {values.max()}"
-        raise InputError(f"input {info} holds {limits.min} to {limits.max}, but the data spans {span}: {remedy}")
+        raise InputError(f"input {info} holds {lo} to {hi}, but the data spans {span}: {remedy}")
     return np.array(values, info.dtype, order="C", copy=None)
 
 
@@ -88,8 +88,7 @@ def random_sample(info: TensorInfo, generator: np.random.Generator) -> Array:
     """Bytes over their whole range, floats around zero, and wider integers small, as they are often positions."""
     if info.dtype.kind == "f":
         return np.asarray(generator.standard_normal(info.shape), info.dtype)
-    limits = np.iinfo(info.dtype)
-    lo, hi = (limits.min, limits.max) if info.dtype.itemsize == 1 or info.scale else (0, 1)
+    lo, hi = limits_of(info.dtype) if info.dtype.itemsize == 1 or info.scale else (0, 1)
     return np.asarray(generator.integers(lo, hi, info.shape, endpoint=True), info.dtype)
 
 

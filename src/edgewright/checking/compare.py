@@ -18,20 +18,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from edgewright.checking import onnx_reference, tflite_reference
 from edgewright.checking.isolate import Cut, chained, isolate
+from edgewright.checking.reference import Reference
 from edgewright.checking.rounding import drifting, reproducible
 from edgewright.checking.scaling import following, nodes_of, scaled_by_units
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import MiB
-from edgewright.frontends.onnx import OnnxSource
+from edgewright.errors import InputError
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.tflite import TfliteSource
 from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
+from edgewright.ir.control import StateOp
 from edgewright.ir.elements import Array, u8
-from edgewright.ir.graph import interface, labelled, operations
-from edgewright.ir.interpret import interpret, values_on
+from edgewright.ir.graph import interface, labelled, operations, shown_outputs
+from edgewright.ir.interpret import State, interpret, values_on
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import Shape
 from edgewright.matching.epilogues import MAX_ERROR
@@ -84,7 +85,7 @@ def difference(name: str, got: Array, want: Array, steps: float, relative: float
         errors = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(ours - theirs))
     if want.dtype.kind != "f":
         errors = np.maximum(errors, got != want)  # float64 cannot tell large integers apart
-    error = float(np.nan_to_num(errors, nan=_LARGEST, posinf=_LARGEST).max())
+    error = float(np.nan_to_num(errors, nan=_LARGEST, posinf=_LARGEST).max(initial=0))
     return Difference(name, error, allowed, error <= allowed, samples_differing=int(error > allowed))
 
 
@@ -109,13 +110,6 @@ def _with_room(chip: Chip, cuts: Sequence[Cut]) -> Chip:
     )
 
 
-def _trace(source: Source, inputs: Sequence[Array], keys: Sequence[str]) -> tuple[str, list[Array], dict[str, Array]]:
-    if isinstance(source, TfliteSource):
-        return tflite_reference.trace(source, inputs, keys)
-    assert isinstance(source, OnnxSource)
-    return onnx_reference.trace(source, inputs, keys)
-
-
 def _computes_in_uint8(module: ModuleOp) -> bool:
     """TFLite's old format, whose rounding the runtimes do not share."""
     products = (op for op in operations(module) if isinstance(op, nn.OperatorOp) and len(op.inputs) > 1)
@@ -136,10 +130,12 @@ def _drifted(row: Difference) -> Difference:
     return row if row.agrees or row.shapes else replace(row, agrees=True, samples_differing=0, samples_drifted=1)
 
 
-def _for_cuts(goals: Goals, source: Source, shapes: Shapes, cuts: Sequence[Cut]) -> Goals:
+def _for_cuts(goals: Goals, source: Source, shapes: Shapes, apart: ModuleOp, cuts: Sequence[Cut]) -> Goals:
     """Each cut is one more input, and so needs calibration too."""
     if not goals.calibration:
         return goals
+    if len(interface(apart)[0]) != len(goals.calibration) + len(cuts):
+        raise InputError("`check` cannot take both --state and --calibration: leave one out")
     module = source.graph(shapes)
     values = labelled(module)
     given = values_on(module, goals.calibration, [values[cut.key] for cut in cuts])
@@ -155,30 +151,31 @@ def compare(
     progress: Callable[[str], object] = lambda _: None,
     goals: Goals = DEFAULT,
 ) -> Report:
-    module = source.graph(shapes)
-    exact = not isinstance(source, OnnxSource) and not _computes_in_uint8(module)
+    module, reference = source.graph(shapes), Reference(source, shapes)
+    by_reals = not isinstance(reference.model, TfliteSource)  # such a format leaves integer arithmetic to the runtime
+    exact = not by_reals and not _computes_in_uint8(module)
     stepped = {key: value for key, value in labelled(module).items() if not exact and nn.operand_of(value).quant}
     drifts = drifting(module, stepped.values())
-    tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(interface(module)[1], drifts)]
-    may_jump = drifting(module, stepped.values() if isinstance(source, OnnxSource) else (), through_positions=True)
+    tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(shown_outputs(module), drifts)]
+    may_jump = drifting(module, stepped.values() if by_reals else (), through_positions=True)
     on_hardware = goals.rounding == "hardware" and bool(chip.units)
-    scaled = scaled_by_units(program.profile().layers) if on_hardware else []
+    scaled = scaled_by_units(program.profile(*samples[0]).layers) if on_hardware else []
     unbounded = following(module, nodes_of(scaled))
-    whole, held = module.clone(), []
+    whole, held = module, []
     if stepped:
         Rewrite().apply(context(), whole)
         held = [position for position, sure in enumerate(reproducible(whole)) if sure and not unbounded[position]]
-    cuts = isolate(module)
+    cuts = isolate(apart := reference.untied)
 
     @functools.cache  # not before the runtime has been found to work
     def each_layer_alone() -> tuple[Program, set[str]]:
         """With the nodes that a unit scales in it."""
         larger = _with_room(chip, cuts)
         built = compile_module(
-            module,
+            apart,
             larger,
             "model",
-            _for_cuts(goals, source, shapes, cuts),
+            _for_cuts(goals, source, shapes, apart, cuts),
             lambda stage: progress(f"compiling each layer alone: {stage}"),
         )
         return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())
@@ -191,26 +188,28 @@ def compare(
         return chained(source.graph(shapes), lambda cut_up: Rewrite().apply(context(), cut_up))
 
     layers, outputs, evaluated, runtime = [], [], [], ""
-    names = [info.name for info in program.outputs]
+    names, evaluator_state, chained_state = [info.name for info in program.outputs], State(), State()
+    stateful = any(isinstance(op, StateOp) for op in operations(module))
     for number, sample in enumerate(samples):
         progress(f"checking sample {number + 1:,} of {len(samples):,}")
-        runtime, wanted, tensors = _trace(source, sample, [cut.key for cut in cuts])
+        runtime, untied, wanted, tensors = reference.call(sample, [cut.key for cut in cuts])
         # The layers after one of another shape cannot be given the runtime's inputs, and so are not judged.
         fits = [tensors[cut.key].shape == cut.operand.shape for cut in cuts]
         judged = cuts if all(fits) else cuts[: fits.index(False) + 1]
         given = [tensors[cut.key] if fit else _zeros(cut.operand) for cut, fit in zip(cuts, fits)]
-        found = each_layer_alone()[0].run(*sample, *given) if cuts else []
+        found = each_layer_alone()[0].run(*untied, *given) if cuts else []
         alone = ((cut.layer, got, tensors[cut.key], steps(cut)) for cut, got in zip(judged, found))
         layers.append([difference(*row, _LAYER_RELATIVE) for row in alone])
         results = program.run(*sample)
         rows = zip(names, results, wanted, tolerances, strict=True)
         outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
         outputs[-1] = [_drifted(row) if free else row for row, free in zip(outputs[-1], unbounded)]
-        meant = interpret(whole, *sample) if held else []
+        meant = interpret(whole, *sample, state=evaluator_state) if held else []
         evaluated.append([difference(names[n], results[n], meant[n], 0, _OUTPUT_RELATIVE) for n in held])
         far = [n for n, row in enumerate(outputs[-1]) if may_jump[n] and not row.agrees and not row.shapes]
+        rounded = interpret(layer_after_layer(), *sample, state=chained_state) if stateful and any(may_jump) else None
         if far and all(row.agrees for row in (*layers[-1], *evaluated[-1])):
-            rounded = interpret(layer_after_layer(), *sample)
+            rounded = rounded or interpret(layer_after_layer(), *sample)
             for n in far:
                 if difference(names[n], results[n], rounded[n], *tolerances[n]).agrees:
                     outputs[-1][n] = _drifted(outputs[-1][n])

@@ -20,15 +20,16 @@ class Cut:
 
 def _inside_quantised_operators(module: ModuleOp) -> set[SSAValue]:
     """Floats between a Dequantize and a Quantize. They only spell out an integer operator, and never exist."""
-    ordered = [op.results[0] for op in operations(module) if nn.operand_of(op.results[0]).element.real]
+    results = (op.result for op in operations(module) if isinstance(op, nn.OperatorOp))
+    ordered = [value for value in results if nn.operand_of(value).element.real]
     dequantised = {value for value in ordered if isinstance(nn.operator_of(value), Dequantize)}
     after = {value for value in dequantised if nn.operand_of(nn.inputs_of(value)[0]).data is None}
     for value in ordered:
         after.update([value] * any(operand in after for operand in nn.inputs_of(value)))
     before: set[SSAValue] = set()
     for value in reversed(ordered):
-        results = [result for use in value.uses for result in use.operation.results]
-        before.update([value] * any(r in before or isinstance(nn.operator_of(r), Quantize) for r in results))
+        readers = [result for use in value.uses for result in use.operation.results]
+        before.update([value] * any(r in before or isinstance(nn.operator_of(r), Quantize) for r in readers))
     weights = dequantised - after
     for value in ordered:
         operands = nn.inputs_of(value)

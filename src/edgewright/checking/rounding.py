@@ -6,32 +6,40 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from edgewright.ir import nn
-from edgewright.ir.graph import interface, operations
+from edgewright.ir.control import KeepOp
+from edgewright.ir.graph import outer_steps, shown_outputs
 from edgewright.ir.operators import (
     ArgExtreme,
+    ArgSort,
+    Cast,
     Clamp,
-    Conv,
-    ConvTranspose,
+    Concat,
     Dequantize,
+    Gather,
     Map,
-    MatMul,
+    Pad,
     Pool,
-    Recurrent,
     Reduce,
-    Softmax,
+    Reshape,
+    Slice,
+    Take,
+    Transpose,
 )
 
 _ROUNDED_ONCE = ("mul", "div", "max", "min", "neg", "abs", "sqrt", "prelu", "leaky_relu")
+_EXACT = Cast, Clamp, Concat, Dequantize, Gather, Pad, Reshape, Slice, Take, Transpose
 
 
 def drifting(module: ModuleOp, stepped: Collection[SSAValue], through_positions: bool = False) -> list[bool]:
     """For each output, whether it follows a value that may be a step off. A position jumps, and does not drift."""
-    found = set(stepped)
-    for op in operations(module):
-        passes = through_positions or not isinstance(nn.operator_of(op.results[0]), ArgExtreme)
-        if passes and not found.isdisjoint(op.operands):
-            found.add(op.results[0])
-    return [value in found for _, value in interface(module)[1]]
+    found, before = set(stepped), 0
+    while len(found) > before:  # what a state keeps reaches the next call
+        before = len(found)
+        for op, read in outer_steps(module):
+            jumps = isinstance(op, nn.OperatorOp) and isinstance(op.operator, ArgExtreme | ArgSort)
+            if (through_positions or not jumps) and not found.isdisjoint(read):
+                found.update([op.state] if isinstance(op, KeepOp) else op.results)
+    return [value in found for _, value in shown_outputs(module)]
 
 
 def _sums_floats(value: SSAValue) -> bool:
@@ -40,15 +48,17 @@ def _sums_floats(value: SSAValue) -> bool:
             adds = function not in _ROUNDED_ONCE
         case Pool(kind=kind) | Reduce(kind=kind):
             adds = kind not in ("max", "min")
+        case None:
+            adds = not isinstance(value.owner, nn.ConstantOp)
         case operator:
-            adds = isinstance(operator, Conv | ConvTranspose | MatMul | Softmax | Recurrent)
+            adds = not isinstance(operator, _EXACT)
     return adds and nn.operand_of(value).element.real
 
 
 def _functions_of_a_byte(module: ModuleOp) -> set[SSAValue]:
     """The floats that each depend on one 8-bit value and on nothing else, and so have exact results."""
     argument: dict[SSAValue, SSAValue] = {}
-    for op in operations(module):
+    for op in (op for op, _ in outer_steps(module) if isinstance(op, nn.OperatorOp)):
         value, operands = op.results[0], {x: nn.operand_of(x) for x in op.operands}
         varying = [x for x, operand in operands.items() if operand.data is None or operand.size > 1]
         match nn.operator_of(value):
@@ -69,10 +79,13 @@ def reproducible(module: ModuleOp) -> list[bool]:
     exact = _functions_of_a_byte(module)
     loose: set[SSAValue] = set()
     tipped: set[SSAValue] = set()
-    for op in operations(module):
-        value, follows = op.results[0], not loose.isdisjoint(op.operands)
-        if follows or (_sums_floats(value) and value not in exact):
-            loose.add(value)
-        if not tipped.isdisjoint(op.operands) or (follows and not nn.operand_of(value).element.real):
-            tipped.add(value)
-    return [value not in tipped for _, value in interface(module)[1]]
+    for op, read in outer_steps(module):
+        inside = (result for region in op.regions for inner in region.walk() for result in inner.results)
+        hidden = any(map(_sums_floats, inside))
+        follows = hidden or not loose.isdisjoint(read)
+        for value in op.results:
+            if follows or (_sums_floats(value) and value not in exact):
+                loose.add(value)
+            if hidden or not tipped.isdisjoint(read) or (follows and not nn.operand_of(value).element.real):
+                tipped.add(value)
+    return [value not in tipped for _, value in shown_outputs(module)]

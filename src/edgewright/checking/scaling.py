@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.artifact import LayerInfo
 from edgewright.checking.rounding import drifting
 from edgewright.ir import nn
-from edgewright.ir.graph import operations
+from edgewright.ir.graph import outer_steps
 from edgewright.profile import LayerProfile
 
 
@@ -21,5 +21,7 @@ def nodes_of(layers: Iterable[LayerInfo | LayerProfile]) -> set[str]:
 
 def following(module: ModuleOp, nodes: Collection[str]) -> list[bool]:
     """For each output, whether it depends on one of these nodes."""
-    values = [op.results[0] for op in operations(module) if any(name in nodes for name in nn.sources_of(op))]
+    steps = (op for op, _ in outer_steps(module))
+    among = (op for op in steps if any(name in nodes for inner in op.walk() for name in nn.sources_of(inner)))
+    values = [result for op in among for result in op.results]
     return drifting(module, values, through_positions=True)

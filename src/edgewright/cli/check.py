@@ -9,6 +9,7 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Constants,
     Inputs,
     Job,
     Json,
@@ -18,6 +19,7 @@ from edgewright.cli.options import (
     Rounding,
     Settings,
     ShapeList,
+    State,
     Target,
 )
 from edgewright.cli.terminal import progress, wrapped
@@ -33,6 +35,8 @@ def check(
     files: Inputs = None,
     settings: Settings = None,
     shapes: ShapeList = None,
+    constants: Constants = None,
+    state: State = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -47,7 +51,7 @@ def check(
         raise InputError("--layers says which part a board's self-test ran: add --log FILE, or leave --layers out")
     if log is not None and files:
         raise InputError("a self-test has its inputs built in: leave out -i, or --log")
-    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
     if log is not None:
         from edgewright.cli.board_log import check_log
 

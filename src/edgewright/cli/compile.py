@@ -6,6 +6,7 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Constants,
     Job,
     Json,
     Layers,
@@ -14,6 +15,7 @@ from edgewright.cli.options import (
     Rounding,
     Settings,
     ShapeList,
+    State,
     Target,
 )
 from edgewright.cli.terminal import progress, tell
@@ -26,6 +28,8 @@ def compile(
     target: Target = "host",
     settings: Settings = None,
     shapes: ShapeList = None,
+    constants: Constants = None,
+    state: State = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -35,19 +39,22 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration).for_board(layers, selftest)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state)
+    job = job.aiming(rounding, objective, calibration).for_board(layers, selftest)
     with progress() as step:
         built = job.build(step, name)
     for note in save_library(folder, built.name, built.files):
         tell(note)
-    buffers, stack = built.static_bytes - built.arena_bytes, built.stack_bytes
+    buffers, stack = built.static_bytes - built.arena_bytes - built.state_bytes, built.stack_bytes
     if as_json:
         sizes = {"ram_bytes": built.static_bytes + stack, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
+        sizes["state_bytes"] = built.state_bytes
         rest = {"flash_bytes": built.flash_bytes, "instructions_used": built.instructions, "files": list(built.files)}
         print(json.dumps({"target": job.chip.name, **sizes, **rest}, indent=2))
         return
     print(f"Wrote {folder} for {job.chip.name}: {', '.join(built.files)}")
     parts = f"arena {built.arena_bytes:,}, inputs, outputs and statics {buffers:,}, stack at most {stack:,}"
+    parts = f"state {built.state_bytes:,}, " * bool(built.state_bytes) + parts
     print(f"RAM    {built.static_bytes + stack:>11,} bytes: {parts}")
     if built.flash_bytes is not None:
         where = "" if job.chip.core.simulated else ", as built for this machine"

@@ -30,13 +30,32 @@ def require_npz(path: Path | None) -> None:
         raise InputError(f"-o {path} must end in .npz, since outputs are saved for numpy.load: use -o {example}")
 
 
-def save_outputs(path: Path, infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> None:
-    """As .npz. `numpy.savez` takes names as keywords, and so cannot take every name."""
-    packed = io.BytesIO()
-    taken: set[str] = set()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for info, array in zip(infos, arrays):
-            name = fresh_name(info.name.replace("\0", "") or "output", taken)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-    write_files(path.parent, {path.name: packed.getvalue()})
+class Outputs:
+    """The outputs of several samples, stacked. One whose size varies is padded with zeros, and its lengths are kept."""
+
+    def __init__(self, infos: Sequence[TensorInfo], samples: int) -> None:
+        self._infos, self._added = infos, 0
+        self._stacks = [np.zeros((samples, *info.shape), info.dtype) for info in infos]
+        self._lengths = np.zeros((len(infos), samples), np.int32)
+        self.first: Sequence[Array] = ()
+
+    def add(self, outputs: Sequence[Array]) -> None:
+        self.first = self.first or outputs
+        for info, stack, lengths, output in zip(self._infos, self._stacks, self._lengths, outputs):
+            stack[self._added, ...][tuple(map(slice, output.shape))] = output
+            if info.varying_axis is not None:
+                lengths[self._added] = output.shape[info.varying_axis]
+        self._added += 1
+
+    def save(self, path: Path) -> None:
+        """As .npz. `numpy.savez` takes names as keywords, and so cannot take every name."""
+        names = [info.name.replace("\0", "") or "output" for info in self._infos]
+        arrays = list(zip(names, self._stacks if self._added > 1 else self.first))
+        for name, info, lengths in zip(names, self._infos, self._lengths):
+            arrays += [(f"{name}_length", lengths)] * (self._added > 1 and info.varying_axis is not None)
+        packed, taken = io.BytesIO(), set[str]()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for name, array in arrays:
+                with archive.open(f"{fresh_name(name, taken)}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        write_files(path.parent, {path.name: packed.getvalue()})

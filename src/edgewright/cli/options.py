@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgewright.frontends.source import Shapes, Source
     from edgewright.goals import Goals
 
-Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", metavar="MODEL")]
+Model = Annotated[Path, typer.Argument(help="A .tflite, .onnx, .pt2 or StableHLO file.", metavar="MODEL")]
 Target = Annotated[
     str,
     typer.Option("-t", "--target", metavar="TARGET", help="A name from `edgewright targets`, or a description's path."),
@@ -30,6 +30,13 @@ Settings = Annotated[
 ]
 ShapeList = Annotated[
     list[str] | None, typer.Option("--shape", metavar="INPUT=SHAPE", help="Bind free dimensions, as in x=1x3x48x192.")
+]
+Constants = Annotated[
+    list[str] | None,
+    typer.Option("--constant", metavar="INPUT=VALUE", help="Fix an input: numbers, as in 1,2,3, or a .npy file."),
+]
+State = Annotated[
+    list[str] | None, typer.Option(metavar="OUTPUT=INPUT", help="Feed an output back to an input, between calls.")
 ]
 Inputs = Annotated[
     list[Path] | None,
@@ -92,6 +99,17 @@ def _shape(name: str, text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
+def _constant(name: str, text: str) -> object:
+    if text.lower().endswith(".npy"):
+        from edgewright.samples import read_array
+
+        return read_array(Path(text))
+    numbers = [_value(part.strip()) for part in text.strip("[]() ").split(",")]
+    if any(isinstance(number, str) for number in numbers):
+        raise InputError(f"--constant {name}={text} must be a number, numbers joined by commas, or a .npy file")
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
 def _ends(text: str) -> tuple[int | None, int | None]:
     found = re.fullmatch(r"(-?[0-9]{1,9})?:(-?[0-9]{1,9})?", text.replace(" ", ""))
     if not found:
@@ -120,6 +138,12 @@ class Job:
         chip = catalogue.target(target, **parameters)
         _require_units(texts, chip)
         return Job(frontends.load(model), chip, bound, Goals())
+
+    def fixing(self, constants: list[str] | None, state: list[str] | None) -> Job:
+        from edgewright.frontends.bound import bound
+
+        values = {name: _constant(name, text) for name, text in _pairs("--constant", constants, "sr=16000").items()}
+        return replace(self, source=bound(self.source, values, _pairs("--state", state, "h_out=h_in")))
 
     def aiming(self, rounding: str, objective: str, calibration: list[Path] | None) -> Job:
         from edgewright.compiler import calibrated

@@ -8,6 +8,7 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Constants,
     Inputs,
     Job,
     Json,
@@ -16,9 +17,11 @@ from edgewright.cli.options import (
     Rounding,
     Settings,
     ShapeList,
+    State,
     Target,
 )
 from edgewright.cli.terminal import progress, tell, wrapped
+from edgewright.errors import RunFault
 
 if TYPE_CHECKING:
     from edgewright.artifact import TensorInfo
@@ -36,6 +39,8 @@ def run(
     ] = None,
     settings: Settings = None,
     shapes: ShapeList = None,
+    constants: Constants = None,
+    state: State = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -43,30 +48,33 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a model, and print what each layer costs."""
-    import numpy as np
     from rich.console import Console
 
-    from edgewright.cli.data import require_npz, samples_for, save_outputs
+    from edgewright.cli.data import Outputs, require_npz, samples_for
     from edgewright.files import require_not_read
     from edgewright.program import Program
 
     require_npz(saved)
-    job = Job.of(model, target, settings, shapes).aiming(rounding, objective, calibration)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
     require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:
         program = Program(job.build(step), job.chip)
         samples = samples_for(program.inputs, files)
-        results = [np.empty((len(samples), *info.shape), info.dtype) for info in program.outputs]
+        results = Outputs(program.outputs, len(samples))
         for number, sample in enumerate(samples):
             step(f"running sample {number + 1:,} of {len(samples):,}")
-            for stacked, output in zip(results, program.run(*sample)):
-                stacked[number] = output
+            try:
+                results.add(program.run(*sample))
+            except RunFault as fault:
+                where = f"sample {number + 1:,}" if files else "random input (give your own with -i, or --constant)"
+                raise RunFault(f"on {where}, {fault}") from None
+        program.reset()
         profile = program.profile(*samples[0])
     if len(samples) > 1:
         hint = "" if saved else ", and -o OUT.npz saves all the outputs"
         tell(f"ran {len(samples):,} samples; the profile is of the first{hint}")
     if saved:
-        save_outputs(saved, program.outputs, [stacked if len(samples) > 1 else stacked[0] for stacked in results])
+        results.save(saved)
     if as_json:
         print(json.dumps(profile.to_dict(), indent=2))
         return
@@ -74,13 +82,14 @@ def run(
     console.print(profile) if console.is_terminal else print(profile)
     if why:
         print(f"\n{profile.why()}\n")
-    for info, stacked in zip(program.outputs, results):
-        print(_shown(info, stacked[0], "" if files else " on random input"))
+    for info, values in zip(program.outputs, results.first):
+        print(_shown(info, values, "" if files else " on random input"))
 
 
 def _shown(info: TensorInfo, values: Array, origin: str) -> str:
     flat = values.reshape(-1)
     listed = " ".join(f"{value:.4g}" if info.dtype.kind == "f" else str(value) for value in flat[:_VALUES_SHOWN])
-    greatest = f", greatest at {flat.argmax()}" * (flat.size > 1)
+    greatest = f", greatest at {flat.argmax()}" if flat.size > 1 else ""
+    origin += f", of shape {values.shape}" * (info.varying_axis is not None)
     lines = f"Output {info}{origin}{greatest}:", f"  {listed}{' ...' * (flat.size > _VALUES_SHOWN)}"
     return "\n".join(wrapped(line, 2) for line in lines)

@@ -17,6 +17,7 @@ from edgewright.ir.elements import Array
 from edgewright.ir.graph import GraphBuilder, operations, record
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.operators import Operand, Operator, Reshape
+from edgewright.ir.operators.base import Shape
 
 _MAX_SETTING = 16  # values; a larger input is data, which nobody means to fix
 
@@ -29,10 +30,12 @@ class ModelBuilder(GraphBuilder):
         self.counts: dict[SSAValue, Count] = {}
         self.extremes: dict[SSAValue, tuple[Array, Array]] = {}  # of what follows from counts: at zero, and at bounds
         self._names: dict[SSAValue, str] = {}
+        self._fixed: list[tuple[int, str, str, Shape]] = []  # each one's position, name, type and shape
 
     def input(self, name: str, operand: Operand) -> SSAValue:
         """A constant, if the user has fixed it."""
         if name in self.given.constants and operand.size:
+            self._fixed.append((len(self._names) + len(self._fixed), name, operand.element.dtype.name, operand.shape))
             return self.constant(_as_declared(name, self.given.constants[name], operand), quant=operand.quant)
         self._names[value := super().input(name, operand)] = name
         return value
@@ -57,7 +60,9 @@ class ModelBuilder(GraphBuilder):
         if count is not None:
             self.counts[result] = count
             if nn.operand_of(count.value).data is None:
-                self.extremes.setdefault(count.value, (np.int32(0)[...], np.int32(operand.shape[count.axis])[...]))
+                self.extremes.setdefault(
+                    count.value, (np.array(0, np.int32), np.array(operand.shape[count.axis], np.int32))
+                )
         return result
 
     def not_constant(self, value: SSAValue, what: str) -> Unsupported:
@@ -85,7 +90,7 @@ class ModelBuilder(GraphBuilder):
                 ports.append((fresh_name(f"{name}_length", taken), self.counts[value].value))
         module = super().finish(ports)
         varying = [(name, self.counts[value].axis) for name, value in outputs if value in self.counts]
-        record(module, varying=varying, notes=list(dict.fromkeys(self.notes)))
+        record(module, varying=varying, fixed=self._fixed, notes=list(dict.fromkeys(self.notes)))
         drop_unused(module)
         return module
 

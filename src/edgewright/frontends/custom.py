@@ -32,7 +32,8 @@ class View:
     def __init__(self, operand: Operand, writable: bool) -> None:
         self._tensor, self._writable = operand.tensor, writable
         self.shape, self.dtype = operand.shape, operand.element.dtype
-        self.scale, self.zero_point = (operand.scale, operand.zero_point) if operand.quant else (None, None)
+        self.scale = operand.scale if operand.quant else None
+        self.zero_point = operand.zero_point if operand.quant else None
 
     def _place(self, index: Value | tuple[Value, ...]) -> list[Expr]:
         place = unwrap(*index) if isinstance(index, tuple) else unwrap(index)
@@ -89,7 +90,7 @@ def apply_custom(
     require(not any(value in builder.counts for value in inputs), "the size of an input depends on data")
     operands = nn.named([nn.operand_of(value) for value in inputs])
     live = [value for value, operand in zip(inputs, operands) if operand.data is None]
-    values = []
+    values: list[SSAValue] = []
     for wanted in results:  # a layer has one result, so the others are its scratch
         named = [replace(out, name=nn.RESULT if out is wanted else f"other{n}") for n, out in enumerate(results)]
         body = _traced(builder.given.operators[name], named, operands, options)

@@ -20,8 +20,9 @@ def feed_back(module: ModuleOp, pairs: Mapping[str, str]) -> None:
     block, end = main_function(module).body.block, returned(module)
     builder = Builder(lambda op: Rewriter.insert_op(op, InsertPoint.before(end)))
     _require_known(pairs, [name for name, _ in outputs], [name for name, _ in inputs])
+    arguments = dict(zip((name for name, _ in inputs), block.args))
     for source, target in pairs.items():
-        argument = dict(inputs)[target]
+        argument = arguments[target]
         value = end.operands[[name for name, _ in outputs].index(source)]
         old, new = nn.operand_of(argument), nn.operand_of(value)
         alike = old.element == new.element and (old.quant == new.quant or None in (old.quant, new.quant))

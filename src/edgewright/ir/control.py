@@ -105,5 +105,5 @@ def shared_with(value: SSAValue) -> SSAValue | None:
     """The value in whose buffer a settled branch or loop keeps this one."""
     op = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
     if isinstance(op, LoopOp) and op.settled is not None:
-        return op.initial[value.index]  # type: ignore[attr-defined, no-any-return]
+        return op.initial[value.index]  # type: ignore[attr-defined]
     return op.buffers[value.index] if isinstance(op, BranchOp) and op.buffers else None  # type: ignore[attr-defined]

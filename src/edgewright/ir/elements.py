@@ -86,6 +86,11 @@ def to_bytes(values: Array, element: Element) -> Array:
     return np.asarray(np.bitwise_or.reduce(fields.reshape(-1, per_byte) << shifts, axis=1))
 
 
+def limits_of(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The least and the greatest of an integer or Boolean type."""
+    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
 def trimmed(outputs: Sequence[Array], axes: Mapping[int, int]) -> list[Array]:
     """Each output whose position is in `axes` is cut, along that axis, to the length which follows it."""
     return [

@@ -247,6 +247,12 @@ def operations(module: ModuleOp) -> Iterator[Operation]:
     return iter([op for op in main_function(module).body.walk() if op.next_op is not None])
 
 
+def outer_steps(module: ModuleOp) -> Iterator[tuple[Operation, set[SSAValue]]]:
+    """Each operation outside all branches and loops, with all that it and its blocks read."""
+    for op in main_function(module).body.block.ops:
+        yield op, {value for inner in op.walk() for value in inner.operands}
+
+
 def has_control_flow(module: ModuleOp) -> bool:
     return any(op.regions for op in main_function(module).body.block.ops)
 
@@ -264,6 +270,12 @@ def lengths(module: ModuleOp) -> dict[int, int]:
     """The position of each output whose size depends on data, and the axis that varies. Its length is the next one."""
     axes = dict(module_fact(module, "varying", ()))
     return {n: axes[name] for n, (name, _) in enumerate(interface(module)[1]) if name in axes}
+
+
+def shown_outputs(module: ModuleOp) -> list[tuple[str, SSAValue]]:
+    """The model's own outputs, without the lengths."""
+    varying = lengths(module)
+    return [output for position, output in enumerate(interface(module)[1]) if position - 1 not in varying]
 
 
 def set_interface(function: FuncOp, input_names: Sequence[str], output_names: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, Expr, axis, minimum, reduce, reduce_axes, reduce_terms, where
-from edgewright.ir.tensors import guard_of
+from edgewright.ir.tensors import guard_of, index_of
 from edgewright.ir.traverse import holds_data, reductions, substitute
 from edgewright.schedule.flatten import address, flatten
 from edgewright.schedule.packing import sub_byte_type
@@ -41,6 +41,8 @@ class Products:
         if x.op == "add" and not x.real and x.args[1].op == "const":
             x, offset = x.args[0], x.args[1].lo
         if x.op != "read" or not holds_data(weight) or not weight.free.issuperset(reduce_axes(reduction)):
+            return None
+        if not all(position.plain for position in index_of(x)):  # a table of positions fits no instruction's strides
             return None
         return Products(reduce_axes(reduction), x, offset, weight)
 

@@ -41,6 +41,14 @@ def read_samples(paths: Sequence[Path], infos: Sequence[TensorInfo], tell: Calla
     return [samples for _, _, samples in found]
 
 
+def read_array(path: Path) -> Array:
+    content = read_bytes(path, arrays.BYTE_LIMIT, InputError)
+    with _naming(path, print):
+        if not content.startswith(np.lib.format.MAGIC_PREFIX):
+            raise InputError("this is not a NumPy file: save it with numpy.save")
+        return arrays.read_npy(content)
+
+
 @contextmanager
 def _naming(path: Path, tell: Callable[[str], object]) -> Iterator[Callable[[str], object]]:
     """Put the file's name before every error and message."""
@@ -88,6 +96,8 @@ def _values(
 
 
 def _samples(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> Array:
+    if 0 in info.shape:
+        raise InputError(f"input {info} is empty, and files cannot give it samples: run the model from Python")
     if not values.size:
         raise InputError(f"shape {values.shape} holds no samples: give at least one of shape {info.shape}")
     layouts = without_ones(info.shape), without_ones((math.prod(info.shape),))

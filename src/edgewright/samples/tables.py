@@ -11,7 +11,7 @@ import numpy as np
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.inputs import without_ones
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, limits_of
 from edgewright.profile import printable
 from edgewright.samples.cells import Row, read_rows
 
@@ -175,10 +175,10 @@ def _require_samples(headings: Sequence[Row], rows: Sequence[Row], info: TensorI
 
 
 def _stored(values: Array, rows: Sequence[Row], info: TensorInfo) -> Array:
-    limits = np.iinfo(info.dtype)
+    lo, hi = limits_of(info.dtype)
     remedy = "check the data" if info.scale is None else "if these are real values, write them with a decimal mark"
-    outside = (values < limits.min) | (values > limits.max)
-    _refuse_where(outside, rows, f"is outside the {limits.min} to {limits.max} that input {info} stores: {remedy}")
+    outside = (values < lo) | (values > hi)
+    _refuse_where(outside, rows, f"is outside the {lo} to {hi} that input {info} stores: {remedy}")
     _refuse_where(values != np.rint(values), rows, f"is not whole, and input {info} has no scale: round the data")
     _refuse_where(abs(values) >= _EXACT_IN_A_DOUBLE, rows, "is too large to be read exactly from text: use a .npy file")
     return values.astype(info.dtype)

@@ -36,9 +36,9 @@ class Settle(ModulePass):
         if keeps:
             block = main_function(op).body.block
             for keep in keeps:
-                keep.detach()
+                block.detach_op(keep)
             states, values = ([keep.operands[side] for keep in keeps] for side in range(2))
-            taken = {result for node in everything for result in node.results} if may_fault else callers_of(op)
+            taken = {r for node in everything for r in list[SSAValue](node.results)} if may_fault else callers_of(op)
             for keep, value in zip(keeps, _store(block, states, values, taken, "state")):
                 keep.operands[1] = value
                 Rewriter.insert_op(keep, InsertPoint.before(ending(block)))

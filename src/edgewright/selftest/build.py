@@ -11,7 +11,7 @@ from edgewright.codegen.library import Library, print_library
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, TargetError
 from edgewright.ir import nn
-from edgewright.ir.graph import module_fact
+from edgewright.ir.graph import has_control_flow, module_fact
 from edgewright.ir.kernel import kernels
 from edgewright.ir.layers import layers
 from edgewright.ir.traverse import walk
@@ -70,9 +70,14 @@ def with_selftest(artifact: Artifact, module: ModuleOp, library: Library, chip: 
     name, first = library.name, module_fact(module, "first_layer", 0)
     if name.lower() == "selftest":
         raise InputError(f"a library named {name!r} would have the same files as its self-test: choose another --name")
+    if has_control_flow(module):
+        raise InputError(
+            "--selftest expects each layer to run once, and this model has branches or loops: "
+            "fix the inputs that decide them with --constant, or leave it out"
+        )
     results = [nn.operand_of(layer.result) for layer in layers(module)]
     steps = [
-        Step(first + n, info.name, result.element, layer.fact("adds_floats", False))
+        Step(first + n, info.name, result.element.stored, layer.fact("adds_floats", False))
         for n, (info, result, layer) in enumerate(zip(artifact.layers, results, layers(module)))
     ]
     tensors = sum(operand.tensor.nbytes for operand in (*results, *(port.operand for port in library.ports)))

@@ -9,7 +9,7 @@ from edgewright.codegen.library import Library
 from edgewright.codegen.names import in_comment
 from edgewright.codegen.port import port_macro
 from edgewright.codegen.prelude import c_type
-from edgewright.ir.elements import Element
+from edgewright.ir.elements import Element, boolean, f16
 from edgewright.selftest.log import TOLERANCE, Line
 
 _NAME_LENGTH = 40
@@ -45,6 +45,10 @@ def log_bytes(steps: Sequence[Step]) -> int:
 def _random_element(port: Port) -> str:
     """Bytes and quantised values over their range, floats within 2, and other integers small, as they may index."""
     element, word = port.operand.element, "ew_random(&ew_test.seed)"
+    if element == f16:
+        return f"(uint16_t)({word} >> 16 & 0xbfff)"
+    if element == boolean:
+        return f"{word} >> 31"
     if element.real:
         return f"(float)((int32_t)({word} >> 16) - 32768) / 16384"
     if element.bits > 8 and not port.operand.quant:

@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from edgewright.errors import IllShaped
 from edgewright.frontends.building import ModelBuilder
@@ -117,9 +117,19 @@ class Algebra:
             require(shape.count(0) == 1, f"it is {shape}, and only one of an output's sizes can be zero")
             room = np.zeros([extent or 1 for extent in shape], type_of(tensor))
             tensor = self.counted(room, shape.index(0), np.zeros((), np.int32))
+        elif dtype == np.float64 and isinstance(tensor, SSAValue):
+            self._insist_on_finite(tensor)
         value = self._converted(self.value(tensor), element_for(dtype))
         quant = nn.operand_of(value).quant
         return value if quant is None or quant.axis is None else self.builder.with_quant(value, None)
+
+    def _insist_on_finite(self, tensor: Tensor) -> None:
+        """Where float32 gives infinity or NaN, the float64 that it stands for may not have."""
+        axes = tuple(range(max(rank_of(tensor), 1)))
+        sizes = self.map("abs", self.filled(self.reshape(tensor, shape_of(tensor) or (1,)), axes, 0.0))
+        finite = self.reshape(self.apply(Reduce("min", axes), self.map("less", sizes, math.inf)), ())
+        message = "a float64 output is not finite, perhaps only because it is computed as float32"
+        self.builder.add_branch(self.value(finite), (Block(), ()), (Block(), message))
 
     def _converted(self, value: SSAValue, element: Element) -> SSAValue:
         if nn.operand_of(value).element == element:

@@ -49,7 +49,7 @@ def _standard(node: Node) -> tuple[FunctionProto, Iterable[AttributeProto]]:
     version = max((version for version in _versions(schema) if version <= node.opset), default=min(_versions(schema)))
     types = [_type_of(node, position).SerializeToString() for position in range(len(proto.input))]
     try:
-        if version in schema.function_opset_versions:
+        if version in schema.function_opset_versions:  # type: ignore[attr-defined]
             body = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined, unused-ignore]
         else:
             body = schema.get_context_dependent_function_with_opset_version(version, proto.SerializeToString(), types)  # type: ignore[attr-defined, unused-ignore]

@@ -1,7 +1,7 @@
 """The functions of `nn.map` on floats, plain integers and Booleans. Operands come first, then parameters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from edgewright.ir import floatmath
@@ -161,7 +161,9 @@ def mapped(name: str, element: Element, result: Element, values: Sequence[Expr],
     """`element` is the type of the last operand. Integers wrap."""
     if name == "where":
         return where(*values)
-    table = ON_FLOATS if element.real else _ON_BOOLEANS if element == boolean else _on_integers(element)
+    table: Mapping[str, Function] = (
+        ON_FLOATS if element.real else _ON_BOOLEANS if element == boolean else _on_integers(element)
+    )
     require(name in table, f"{name} is not supported on {element}")
     value = table[name](*(value > 0 if element == boolean else value for value in values), *parameters)
     return value if value.real else wrap(result.stored, value)

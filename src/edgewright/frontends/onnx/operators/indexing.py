@@ -38,11 +38,22 @@ def gather_nd(node: Node) -> Tensor:
 
 @converts("Scatter", "ScatterElements", "ScatterND")
 def scatter(node: Node) -> Tensor:
-    (x, positions, updates), combine = map(node.input, range(3)), _COMBINES[node.choice("reduction", *_COMBINES)]
-    if node.proto.op_type == "ScatterND":
-        return scattered_nd(node, x, positions, updates, combine)
-    require_shape(shape_of(positions) == shape_of(updates), "its indices and its updates differ in shape")
-    return put_along(node, x, positions, updates, node.integer("axis", 0), combine)
+    (x, positions, updates), reduction = map(node.input, range(3)), node.choice("reduction", *_COMBINES, "mean")
+
+    def put(old: Tensor, new: Tensor, combine: Combine) -> Tensor:
+        if node.proto.op_type == "ScatterND":
+            return scattered_nd(node, old, positions, new, combine)
+        require_shape(shape_of(positions) == shape_of(new), "its indices and its updates differ in shape")
+        return put_along(node, old, positions, new, node.integer("axis", 0), combine)
+
+    if reduction != "mean":
+        return put(x, updates, _COMBINES[reduction])
+    dtype, real = type_of(x), type_of(x).kind == "f"
+    require(real or dtype.itemsize < 8, f"a mean of {dtype.name} may overflow")
+    wide = np.dtype(np.float32 if real else np.int64)
+    counts = put(np.ones(shape_of(x), wide), np.ones(shape_of(updates), wide), "add")
+    total = put(node.cast(x, wide), node.cast(updates, wide), "add")
+    return node.cast(node.map("div" if real else "floor_div", total, counts), dtype)
 
 
 @converts("TensorScatter")

@@ -38,7 +38,7 @@ def _centres(mapping: str, old: int, new: int, scale: float, region: tuple[float
         case "tf_half_pixel_for_nn":
             return (at + 0.5) / scale
         case "align_corners":
-            return at * (old - 1) / (exact - 1) if new > 1 else at
+            return at * (old - 1) / max(new - 1, 1)
         case "tf_crop_and_resize":
             share = at / (exact - 1) if new > 1 else at + 0.5
             return (region[0] + share * (region[1] - region[0])) * (old - 1)

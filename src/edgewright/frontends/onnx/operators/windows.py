@@ -10,7 +10,7 @@ from edgewright.frontends.algebra.arithmetic import power
 from edgewright.frontends.algebra.core import require_size
 from edgewright.frontends.algebra.indexing import scattered
 from edgewright.frontends.algebra.matrices import product
-from edgewright.frontends.algebra.movement import padded, selected
+from edgewright.frontends.algebra.movement import selected
 from edgewright.frontends.algebra.resizing import sampled
 from edgewright.frontends.algebra.windows import (
     ceiling_pads,
@@ -179,11 +179,10 @@ def max_unpool(node: Node) -> Tensor:
     geometry = _Geometry.of(node, shape_of(x)[2:], node.integers("kernel_shape"))
     sides = zip(geometry.space, geometry.strides, geometry.window, geometry.pads)
     shape = (*shape_of(x)[:2], *((size - 1) * stride + taps - sum(pad) for size, stride, taps, pad in sides))
-    wanted = node.indices(2) if node.has(2) else shape
-    require_size(shape)
+    require_size(shape := node.indices(2) if node.has(2) else shape)
     blank = np.broadcast_to(np.zeros((), type_of(x)), math.prod(shape))
     filled = scattered(node, blank, node.reshape(x, [-1]), [None], {0: node.reshape(node.input(1), [-1])}, False)
-    return padded(node, node.reshape(filled, shape), tuple((0, size - own) for size, own in zip(wanted, shape)))
+    return node.reshape(filled, shape)
 
 
 @converts("Col2Im")
