@@ -12,12 +12,15 @@ from edgewright.ir.operators import (
     ArgExtreme,
     Concat,
     Conv,
+    Cumulative,
+    Gather,
     Map,
     MatMul,
     Operator,
     Pad,
     Pool,
     Reduce,
+    Resample,
     Reshape,
     Slice,
     Softmax,
@@ -73,7 +76,9 @@ def _before_transpose(operator: Operator | None, node: Node, order: tuple[int, .
             return operator
         case Reshape() if node.operand.shape == node.inputs[0].operand.shape:
             return Reshape(_permuted(operator.to, back))
-        case Concat() | Softmax() | ArgExtreme():
+        case Concat() | Softmax() | ArgExtreme() | Cumulative() | Resample():
+            return replace(operator, axis=order[operator.axis])
+        case Gather() if node.inputs[1].operand.rank == 1:
             return replace(operator, axis=order[operator.axis])
         case Reduce():
             return replace(operator, axes=_permuted(order, operator.axes))
@@ -86,7 +91,8 @@ def _before_transpose(operator: Operator | None, node: Node, order: tuple[int, .
 
 def sink_transpose(graph: Builder, node: Node) -> SSAValue | None:
     out = node.operand
-    found = [x for x in node.inputs if isinstance(x.operator, Transpose) and x.operand.rank == out.rank]
+    data = node.inputs[:1] if isinstance(node.operator, Gather | Resample) else node.inputs  # the rest say where
+    found = [x for x in data if isinstance(x.operator, Transpose) and x.operand.rank == out.rank]
     if not found:
         return None
     transposed = max(found, key=lambda x: x.operand.size)
@@ -97,7 +103,7 @@ def sink_transpose(graph: Builder, node: Node) -> SSAValue | None:
     if operator is None:
         return None
     values = []
-    for x in node.inputs:
+    for x in data:
         shape = (1,) * (out.rank - x.operand.rank) + x.operand.shape
         if x.operator == transpose:
             values.append(x.values[0])
@@ -108,7 +114,7 @@ def sink_transpose(graph: Builder, node: Node) -> SSAValue | None:
         else:
             return None
     quant = out.quant if out.quant is None or out.quant.axis is None else replace(out.quant, axis=order[out.quant.axis])
-    result = graph.apply(operator, *values, like=replace(out, quant=quant))
+    result = graph.apply(operator, *values, *node.values[len(data) :], like=replace(out, quant=quant))
     absorb(graph, transposed)
     return graph.apply(transpose, result)
 

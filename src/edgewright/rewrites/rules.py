@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriter, PatternRewriteWalker, RewritePattern
 
 from edgewright.errors import Unsupported
 from edgewright.ir import nn
+from edgewright.ir.control import LoopOp
 from edgewright.ir.elements import Array
 from edgewright.ir.graph import Builder, evaluate_operator
 from edgewright.ir.operators import Dequantize, Operand, Operator
@@ -43,7 +44,9 @@ class Node:
 
     @property
     def used_once(self) -> bool:
-        return self.value.has_one_use()
+        """And as often as it is computed: a reader in a loop must not draw it in."""
+        owner = self.value.owner
+        return self.value.has_one_use() and _loop_around(next(iter(self.value.uses)).operation) is _loop_around(owner)
 
     @property
     def is_constant(self) -> bool:
@@ -56,6 +59,11 @@ class Node:
         if self.operand.data is not None:
             return self.operand.values
         return evaluate_operator(Dequantize(), self.operand, [self.inputs[0].operand])
+
+
+def _loop_around(place: Operation | Block) -> LoopOp | None:
+    op = place.parent_op()
+    return op if op is None or isinstance(op, LoopOp) else _loop_around(op)
 
 
 def absorb(graph: Builder, *nodes: Node) -> None:
