@@ -363,3 +363,10 @@ class _RandomNetwork:
                 x = self.weighted(self.pick("Gemm", "MatMul"), x, (depth, units), 1)
             x = x if last else self.activate(x)
         return self.layer("Softmax", x, axis=-1) if self.chance(0.5) else x
+
+
+def from_text(graph: str, opset: int = 21, **constants: Any) -> onnx.ModelProto:
+    """A graph in ONNX's own text form, from its signature on."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> test {graph}')
+    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), name) for name, x in constants.items())
+    return model

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
+from edgewright.analysis.ranges import points
 from edgewright.ir import nn
-from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, kernels
+from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, kernels, tensor_names
 from edgewright.ir.loops import Code, If, nested
 from edgewright.ir.scalar import ONE, Expr, axis
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
@@ -36,8 +37,21 @@ class Lower(ModulePass):
             layer.body = lower(layer.body, site, (), itertools.count())
 
 
+def _writes(body: Sequence[Statement]) -> int:
+    """How many times the result is written to."""
+    return sum(
+        part.axis.extent * _writes(part.body)
+        if isinstance(part, Steps)
+        else points(part.axes) * (part.output.name == nn.RESULT)
+        for part in body
+    )
+
+
 def _may_overwrite(body: Sequence[Statement], name: str) -> bool:
     """Whether the result may share an input's buffer: each element is read only to compute the one in its place."""
+    size = next((kernel.output.size for kernel in kernels(body) if kernel.output.name == nn.RESULT), 0)
+    if _writes(body) > size and name in tensor_names(body[isinstance(body[0], Kernel) :]):
+        return False  # an element is written again, so it may be gone before it is read
     for kernel in kernels(body):
         accesses = live_reads(kernel.value, *kernel.index)
         reduced = live_reads(*reductions(kernel.value))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.ir import Block, SSAValue
 
-from edgewright.errors import IllShaped
+from edgewright.errors import IllShaped, Unsupported
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.varying import Count
 from edgewright.ir import nn
@@ -183,6 +183,10 @@ class Algebra:
     def count_of(self, tensor: Tensor) -> Count | None:
         return self.builder.counts.get(tensor) if isinstance(tensor, SSAValue) else None
 
+    def require_fixed(self, tensor: Tensor, axis: int) -> None:
+        count = self.count_of(tensor)
+        require(not count or count.axis != axis, f"it works along axis {axis}, whose size depends on data")
+
     def counted(self, tensor: Tensor, axis: int, count: Tensor) -> Tensor:
         """The tensor, of which only the first `count` positions along `axis` are filled."""
         if 0 in shape_of(tensor):
@@ -263,8 +267,8 @@ class Algebra:
         require(working_type(dtype) == dtype, f"the bits of {np.dtype(dtype).name} are not kept")
         return self.apply(Reinterpret(), tensor, like=Operand((), element_for(dtype)))
 
-    def reshape(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
-        """One size may be -1."""
+    def reshape(self, tensor: Tensor, shape: Sequence[int], varying: int | None = None) -> Tensor:
+        """One size may be -1. If the tensor has a count, `varying` is the axis to which the model gives it."""
         found, sizes = shape_of(tensor), list(shape)
         if sizes.count(-1) == 1 and (others := -math.prod(sizes)) > 0:
             sizes[sizes.index(-1)] = math.prod(found) // others
@@ -273,7 +277,10 @@ class Algebra:
         require_size(sizes)
         if not isinstance(tensor, SSAValue):
             return tensor.reshape(sizes)
-        return tensor if found == tuple(sizes) else self.move(Reshape(tuple(map(int, sizes))), tensor)
+        result = tensor if found == tuple(sizes) else self.move(Reshape(tuple(map(int, sizes))), tensor)
+        if (count := self.count_of(result)) and varying not in (None, count.axis):
+            raise Unsupported(f"it spreads a size that depends on data over more than axis {varying}")
+        return result
 
     def transpose(self, tensor: Tensor, order: Sequence[int]) -> Tensor:
         unchanged = list(range(rank_of(tensor)))

@@ -20,10 +20,41 @@ def _positions(g: Algebra, positions: Tensor) -> Tensor:
     return g.cast(positions, np.int64) if type_of(positions) == np.uint64 else g.resolved(positions)
 
 
+def _from_counted_end(g: Algebra, x: Tensor, axis: int, positions: Tensor) -> Tensor:
+    """Negative positions count from where the filled part ends, not from the bound."""
+    count = g.count_of(x)
+    if not count or count.axis != axis or type_of(positions).kind == "u":
+        return positions
+    if not isinstance(positions, SSAValue) and positions.min(initial=0) >= 0:
+        return positions
+    wide = g.cast(positions, np.promote_types(type_of(positions), np.int32))
+    return g.map("where", g.map("less", wide, 0), g.map("add", wide, g.cast(count.value, type_of(wide))), wide)
+
+
+def between(g: Algebra, x: Tensor, axis: int, start: int, end: int, step: int = 1) -> Tensor:
+    """Python's `x[start:end:step]` along one axis, also if its size depends on data."""
+    count, bound = g.count_of(x), shape_of(x)[axis]
+    if not count or count.axis != axis or (start == 0 <= end and step == 1):
+        kept = range(bound)[start:end:step]
+        part = sliced(g, x, {axis: kept})
+        return g.counted(g.room_of(part), *count) if count and count.axis == axis and len(kept) == 1 else part
+    size, stride, low = count.value, min(abs(step), bound), -(step < 0)
+    limits = (max(min(limit, bound), -bound - 1) for limit in (start, end))
+    first, last = (
+        g.map("max", g.map("add", size, at), low) if at < 0 else g.map("min", g.map("add", size, low), at)
+        for at in limits
+    )
+    span = g.map("sub", last, first) if step > 0 else g.map("sub", first, last)
+    offsets = np.arange(0, bound, stride, np.int32) * (1 if step > 0 else -1)
+    picked = gathered(g, g.room_of(x), g.map("add", first, offsets), axis)
+    return g.counted(picked, axis, g.map("div", g.map("add", span, stride - 1), stride))
+
+
 def gathered(g: Algebra, x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """NumPy's `take`. Negative positions count from the end."""
     shape, axis, positions = shape_of(x), axis_in(axis, rank_of(x)), _positions(g, positions)
     require_size(result := resized_axis(shape, axis, *shape_of(positions)))
+    positions = _from_counted_end(g, x, axis, positions)
     if not isinstance(positions, SSAValue):
         inside = (positions >= -shape[axis]) & (positions < shape[axis])
         require_shape(bool(inside.all()), f"an index is outside axis {axis} of {shape}")
@@ -60,6 +91,7 @@ def _simplified(
 def taken(g: Algebra, x: Tensor, sizes: Shape, along: Along, starts: Mapping[int, Tensor], from_end: bool) -> Tensor:
     """A result of `sizes`. x's dimension d is read at `starts[d]`, broadcast, plus the result's `along[d]`."""
     require_size(sizes)
+    starts = {d: _from_counted_end(g, x, d, start) if from_end else start for d, start in starts.items()}
     along, starts = _simplified(g, sizes, along, starts, shape_of(x))
     return g.move(Take(along, tuple(starts), from_end, tuple(sizes)), x, by=list(starts.values()))
 
@@ -78,6 +110,7 @@ def scattered(
     space = shape_of(updates)
     if 0 in space:
         return x
+    starts = {d: _from_counted_end(g, x, d, start) if from_end else start for d, start in starts.items()}
     along, starts = _simplified(g, space, along, starts, shape_of(x))
     if any(map(g.count_of, (updates, *starts.values()))):  # updates past the count are sent out of range
         require(bool(starts) and not clamped, "the size of its updates depends on data")

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra import Tensor, axes_in, axis_in, shape_of
 from edgewright.frontends.algebra.core import require_same_type
-from edgewright.frontends.algebra.indexing import window_at
+from edgewright.frontends.algebra.indexing import between, window_at
 from edgewright.frontends.algebra.movement import (
     PadMode,
     expanded,
@@ -59,6 +59,7 @@ def split(node: Node) -> list[Tensor]:
     axis = axis_in(node.integer("axis", 0), len(shape_of(x)))
     extent = shape_of(x)[axis]
     require(node.integer("num_outputs", count) == count, f"num_outputs is not {count}, the number of its outputs")
+    node.require_fixed(x, axis)
     share = -(-extent // count)
     sizes = node.listed("split", 1, 13, ()) or (*[share] * (count - 1), extent - share * (count - 1))
     fits = len(sizes) == count and min(sizes) >= 0 and sum(sizes) == extent
@@ -78,7 +79,10 @@ def slice_(node: Node) -> Tensor:
     steps = node.indices(4) if node.has(4) else (1,) * len(starts)
     require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length")
     require(0 not in steps, "a step is zero")
-    return sliced(node, x, {axis: _kept(shape[axis], *limits) for axis, *limits in zip(axes, starts, ends, steps)})
+    limits = {axis: rest for axis, *rest in zip(axes, starts, ends, steps)}
+    if (count := node.count_of(x)) and count.axis in limits:
+        x = between(node, x, count.axis, *limits.pop(count.axis))
+    return sliced(node, x, {axis: _kept(shape[axis], *rest) for axis, rest in limits.items()})
 
 
 def _as_offset(node: Node, tensor: Tensor) -> tuple[Tensor, int]:

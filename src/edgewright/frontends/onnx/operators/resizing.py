@@ -91,6 +91,8 @@ def resize(node: Node) -> Tensor:
     x, inside = x if curve == "nearest" else node.cast(x, np.float32), np.ones((), bool)
     for number in sorted(range(len(axes)), key=scales.__getitem__):  # what shrinks the tensor goes first
         axis, scale, old = axes[number], scales[number], shape_of(x)[axes[number]]
+        if scale != 1:
+            node.require_fixed(x, axis)
         centres = _centres(mapping, old, sizes[number], scale, (regions[number], regions[number + len(axes)]))
         if crops:
             inside = inside & ((centres >= 0) & (centres <= old - 1)).reshape(-1, *[1] * (rank_of(x) - 1 - axis))

@@ -27,12 +27,14 @@ def dropout(node: Node) -> list[Tensor]:
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, (wanted, _) = node.input(0), node.extents(1)
-    found = shape_of(x)
+    x, (wanted, stated) = node.input(0), node.extents(1)
+    found, own = shape_of(x), node.count_of(x)
+    varying = stated.axis if stated else wanted.index(-1) if -1 in wanted else None
     if node.flag("allowzero"):
-        return node.reshape(x, wanted)
+        return node.reshape(x, wanted, varying)
     require_shape(0 not in wanted[len(found) :], f"{found} cannot be reshaped to {wanted}")
-    return node.reshape(x, [extent or found[dimension] for dimension, extent in enumerate(wanted)])
+    varying = own.axis if own and wanted[own.axis : own.axis + 1] == (0,) else varying
+    return node.reshape(x, [extent or found[dimension] for dimension, extent in enumerate(wanted)], varying)
 
 
 @converts("Flatten")

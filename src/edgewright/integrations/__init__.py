@@ -1,0 +1,1 @@
+"""Back ends for other frameworks: ONNX's `Backend`, and `torch.compile`."""
