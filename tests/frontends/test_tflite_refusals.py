@@ -38,8 +38,8 @@ REFUSALS = {
     "the fused activation TANH is not supported": conv(fused_activation_function=4),
     "its stride is 0x1, and must be positive": conv(stride_h=0),
     "padding 7 is neither SAME nor VALID": conv(padding=7),
-    "tensor 't1' is stored sparse": conv(Tensor([2, 1, 1, 2], "int8", 0.1, data=b"\1", sparse=True)),
-    "tensor 't0' is a variable": conv(x=Tensor(IMAGE, "int8", 0.1, variable=True)),
+    "a sparse tensor's indices do not suit its shape": conv(Tensor([2, 1, 1, 2], "int8", 0.1, data=b"\1", sparse=True)),
+    "tensor 't0' has a first value": conv(x=Tensor(IMAGE, "int8", 0.1, data=b"\1" * 32, variable=True)),
     "its weights must have zero point 0": conv(constant(np.ones((2, 1, 1, 2)), "int8", 0.1, 3)),
     "weights must be quantised by output channel": conv(constant(np.ones((2, 1, 1, 2)), "int8", [1, 2], axis=3)),
     "its bias must be i32, not i64": conv(bias=constant([1, 2], "int64")),
@@ -51,8 +51,8 @@ REFUSALS = {
     "shuffled weights are not supported": single(
         "FULLY_CONNECTED", [Tensor([1, 2]), Tensor([2, 2])], Tensor([1, 2]), weights_format=1
     ),
-    "its new shape must be constant": single("RESHAPE", [Tensor([4]), Tensor([2], "int32")], Tensor([2, 2])),
-    "batch_dims must be 0, not 1": single("GATHER", [Tensor([2, 2]), constant([0, 1])], Tensor([2]), batch_dims=1),
+    "its new shape must be a constant": single("RESHAPE", [Tensor([4]), Tensor([2], "int32")], Tensor([2, 2])),
+    "do not share 1 batch dimension": single("GATHER", [Tensor([2, 2]), constant([0, 1])], Tensor([2]), batch_dims=1),
     "a position lies outside 2 element(s)": single("GATHER", [Tensor([2]), constant([2])], Tensor([1])),
     "are quantised differently": single("CONCATENATION", [int8([2]), int8([2], 0.2)], int8([4])),
     "must have scale 1/256 and zero point -128": single("SOFTMAX", [int8([4])], int8([4]), beta=1.0),

@@ -1,7 +1,8 @@
 """The model's own runtime, given what the user fixed or fed back as the program has it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,11 @@ from edgewright.ir.graph import interface, module_fact, shown_outputs
 Trace = tuple[str, list[Array], dict[str, Array]]
 
 
-def _trace(source: Source, inputs: Sequence[Array], keys: Sequence[str]) -> Trace:
+def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]:
     if isinstance(source, TfliteSource):
-        return tflite_reference.trace(source, inputs, keys)
+        return tflite_reference.Runtime(source).trace
     if isinstance(source, OnnxSource):
-        return onnx_reference.trace(source, inputs, keys)
+        return partial(onnx_reference.trace, source)
     raise InputError(f"{source.name} has no runtime here to compare with: compare `run`'s outputs with its framework's")
 
 
@@ -49,6 +50,7 @@ class Reference:
             for name in self._feedback.values()
         }
         self._fixed = module_fact(self.untied, "fixed", ())
+        self._trace = _tracer(self.model)
         self._constants = tied.given.constants
 
     def call(self, sample: Sequence[Array], keys: Sequence[str]) -> Call:
@@ -57,7 +59,7 @@ class Reference:
         everything = list(inputs)
         for position, name, dtype, shape in self._fixed:
             everything.insert(position, self._constants[name].astype(dtype).reshape(shape))
-        runtime, found, tensors = _trace(self.model, everything, keys)
+        runtime, found, tensors = self._trace(everything, keys)
         named = list(zip(self._outputs, found, strict=True))
         for name, array in named:
             if target := self._feedback.get(name):

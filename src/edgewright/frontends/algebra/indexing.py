@@ -5,7 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.frontends.algebra.core import Algebra, Tensor, axis_in, rank_of, require_size, shape_of, type_of
+from edgewright.frontends.algebra.core import (
+    Algebra,
+    Tensor,
+    axis_in,
+    positions_along,
+    rank_of,
+    require_size,
+    shape_of,
+    type_of,
+)
 from edgewright.frontends.algebra.movement import expanded, resized_axis, selected, sliced
 from edgewright.ir.graph import MAX_ELEMENTS
 from edgewright.ir.operators import Gather, Scatter, Take
@@ -158,6 +167,14 @@ def scattered_nd(g: Algebra, x: Tensor, tuples: Tensor, updates: Tensor, combine
     space, along, starts = _by_tuples(g, x, tuples, 0)
     require_shape(shape_of(updates) == space, f"its updates are {shape_of(updates)}, and must be {space}")
     return scattered(g, x, updates, along, starts, True, combine)
+
+
+def reversed_within(g: Algebra, x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
+    """Each member of the batch has its first `lengths` steps reversed."""
+    lengths = g.reshape(lengths, (-1, *[1] * (rank_of(x) - 1 - batch)))
+    steps = positions_along(shape_of(x), time, type_of(lengths))
+    places = g.map("where", g.map("less", steps, lengths), g.map("sub", lengths, steps + 1), steps)
+    return taken(g, x, shape_of(x), [None if d == time else d for d in range(rank_of(x))], {time: places}, False)
 
 
 def window_at(g: Algebra, x: Tensor, starts: Mapping[int, Tensor], sizes: Shape) -> Tensor:

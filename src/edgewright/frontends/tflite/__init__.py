@@ -20,7 +20,7 @@ class TfliteSource(Source):
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.tflite.importer import import_model
 
-        return import_model(self.name, self.content, shapes)
+        return import_model(self.name, self.content, shapes, given)
 
 
 def from_bytes(path: Path | str, content: bytes) -> TfliteSource:

@@ -73,6 +73,7 @@ def _fake_quant(node: Node) -> SSAValue:
 CONVERTERS = {
     "BITCAST": Converter(_bitcast, tuple(name for name in ANY if name != "bool")),
     "CAST": Converter(lambda node: node.cast(node.value(0), node.result.element), (*ANY, "float16")),
+    "DENSIFY": Converter(lambda node: node.weights(0), (*FLOAT, "float16", "int8")),
     "DEQUANTIZE": Converter(lambda node: dequantised(node, node.weights(0)), (*QUANTISED, "int4", "float16")),
     "FAKE_QUANT": Converter(_fake_quant, FLOAT),
     "QUANTIZE": Converter(_quantize, (*FLOAT, *QUANTISED, "int32")),

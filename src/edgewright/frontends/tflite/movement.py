@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.frontends.tflite.node import ANY, Converter, Node, resolve_axis
+from edgewright.frontends.algebra import Tensor
+from edgewright.frontends.algebra.movement import joined, padded
+from edgewright.frontends.tflite.node import ANY, MOVED, Converter, Node, resolve_axis
+from edgewright.frontends.tflite.shapes import sizes_of
 from edgewright.frontends.tflite.slicing import take
 from edgewright.ir import nn
 from edgewright.ir.elements import u8
@@ -16,19 +19,13 @@ from edgewright.ir.operators.curves import nearest
 from edgewright.ir.operators.windows import Pads
 
 
-def _shape(node: Node) -> SSAValue:
-    element = node.result.element
-    require(element.name in ("i32", "i64"), f"its result must be i32 or i64, not {element}")
-    return node.builder.constant(np.array(node.shape(0), element.dtype))
-
-
 def _reshape(node: Node) -> SSAValue:
     size = math.prod(node.shape(0))
     if node.has(1) and len(node.tensor(1).shape) == 1:
-        shape = node.integers(1, "new shape")
+        shape, _ = sizes_of(node, 1, "new shape")  # a count passes through with the data
     else:
         # TFLite Micro needs no more than the result's declared shape, so some files give no more.
-        shape = list(node.options("Reshape")["shape"] or node.scope.model.tensors[node.stored.outputs[0]].shape)
+        shape = list(node.options("Reshape")["shape"] or node.declared(0).shape)
         shape = [] if shape == [0] else shape  # how old converters wrote a scalar
     require(shape.count(-1) <= 1 and all(n == -1 or n > 0 for n in shape), f"{shape[:16]} is not a shape")
     rest = math.prod(extent for extent in shape if extent != -1)
@@ -58,6 +55,9 @@ def _transpose(node: Node) -> SSAValue:
 
 
 def _join(node: Node, parts: Sequence[SSAValue], axis: int) -> SSAValue:
+    if any(part in node.builder.counts for part in parts):
+        require_alike(*map(nn.operand_of, parts), node.result)
+        return node.algebra.value(joined(node.algebra, parts, axis))
     return node.apply(Concat(axis), *parts, like=node.result)
 
 
@@ -73,9 +73,9 @@ def _at_result_scale(node: Node, value: SSAValue) -> SSAValue:
 
 
 def _concatenation(node: Node) -> SSAValue:
-    options, parts = node.options("Concatenation"), [node.value(i) for i in range(len(node.stored.inputs))]
-    parts = [_at_result_scale(node, part) for part in parts]
-    return node.activate(_join(node, parts, resolve_axis(options["axis"], len(node.shape(0)))), options)
+    options, filled = node.options("Concatenation"), [n for n in range(len(node.stored.inputs)) if not node.is_empty(n)]
+    parts = [_at_result_scale(node, node.value(position)) for position in filled or [0]]
+    return node.activate(_join(node, parts, resolve_axis(options["axis"], nn.operand_of(parts[0]).rank)), options)
 
 
 def _pack(node: Node) -> SSAValue:
@@ -96,14 +96,19 @@ def _padded(node: Node, pads: Pads, fill: float | None = None) -> SSAValue:
     return node.apply(Pad(pads, fill), node.value(0)) if any(map(any, pads)) else node.value(0)
 
 
-def _pad(node: Node) -> SSAValue:
-    fill = None
-    if node.has(2):
-        values = node.constant(2, "fill value")
-        require(values.size == 1, f"it needs one fill value, not {values.size}")
-        require_alike(nn.operand_of(node.value(2)), node.result)
-        fill = values.item()
-    return _padded(node, _pairs(node, 1, "pads", len(node.shape(0))), fill)
+def _pad(node: Node) -> Tensor:
+    pads = _pairs(node, 1, "pads", len(node.shape(0)))
+    if not node.has(2):
+        return _padded(node, pads)
+    require_alike(fill := nn.operand_of(node.value(2)), node.result)
+    require(fill.size == 1, f"it needs one fill value, not {fill.size}")
+    return padded(node.algebra, node.value(0), pads, node.plain(2))
+
+
+def _reverse(node: Node) -> SSAValue:
+    shape = node.shape(0)
+    axes = {resolve_axis(axis, len(shape)) for axis in node.integers(1, "axes")}
+    return take(node, node.value(0), [range(n)[:: -1 if axis in axes else 1] for axis, n in enumerate(shape)])
 
 
 def _mirror_pad(node: Node) -> SSAValue:
@@ -156,13 +161,13 @@ def _batch_blocks(node: Node, margins: str) -> tuple[list[int], Pads]:
 
 def _space_to_batch(node: Node) -> SSAValue:
     blocks, pads = _batch_blocks(node, "pads")
-    padded = _padded(node, ((0, 0), *pads, (0, 0)))
-    batch, *space, depth = nn.operand_of(padded).shape
+    whole = _padded(node, ((0, 0), *pads, (0, 0)))
+    batch, *space, depth = nn.operand_of(whole).shape
     require(not any(n % block for n, block in zip(space, blocks)), f"{space} does not divide into blocks of {blocks}")
     counts, last = [n // block for n, block in zip(space, blocks)], 2 * len(blocks) + 1
     split = (batch, *(extent for pair in zip(counts, blocks) for extent in pair), depth)
     order = (*range(2, last, 2), 0, *range(1, last, 2), last)
-    return _rearranged(node, padded, split, order, (batch * math.prod(blocks), *counts, depth))
+    return _rearranged(node, whole, split, order, (batch * math.prod(blocks), *counts, depth))
 
 
 def _batch_to_space(node: Node) -> SSAValue:
@@ -178,17 +183,17 @@ def _batch_to_space(node: Node) -> SSAValue:
 
 CONVERTERS = {
     "BATCH_TO_SPACE_ND": Converter(_batch_to_space, ANY, 3),
-    "CONCATENATION": Converter(_concatenation, ANY, None),
+    "CONCATENATION": Converter(_concatenation, MOVED, None),
     "DEPTH_TO_SPACE": Converter(_depth_to_space, ANY),
-    "EXPAND_DIMS": Converter(_expand_dims, ANY, 2),
+    "EXPAND_DIMS": Converter(_expand_dims, MOVED, 2),
     "MIRROR_PAD": Converter(_mirror_pad, ANY, 2),
-    "PACK": Converter(_pack, ANY, None),
+    "PACK": Converter(_pack, MOVED, None),
     "PAD": Converter(_pad, ANY, 3),
     "PADV2": Converter(_pad, ANY, 3),
-    "RESHAPE": Converter(_reshape, ANY, 2),
-    "SHAPE": Converter(_shape, ANY),
+    "RESHAPE": Converter(_reshape, MOVED, 2),
+    "REVERSE_V2": Converter(_reverse, ANY, 2),
     "SPACE_TO_BATCH_ND": Converter(_space_to_batch, ANY, 3),
     "SPACE_TO_DEPTH": Converter(_space_to_depth, ANY),
-    "SQUEEZE": Converter(_squeeze, ANY),
-    "TRANSPOSE": Converter(_transpose, ANY, 2),
+    "SQUEEZE": Converter(_squeeze, MOVED),
+    "TRANSPOSE": Converter(_transpose, MOVED, 2),
 }

@@ -1,23 +1,25 @@
 """One node as its converter sees it: operands, declared results, options, and a way to add operations."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.errors import Unsupported
+from edgewright.frontends.algebra import Algebra, Tensor
+from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.tflite import tensors
-from edgewright.frontends.tflite.flatbuffer import Damaged
 from edgewright.frontends.tflite.options import Options, read_options
-from edgewright.frontends.tflite.schema import ABSENT, StoredModel, StoredNode, StoredTensor
+from edgewright.frontends.tflite.schema import ABSENT, StoredNode, StoredTensor
+from edgewright.frontends.tflite.scope import AfterRefusal, Complex, Scope
+from edgewright.frontends.tflite.variables import Key
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, Element
-from edgewright.ir.graph import GraphBuilder
 from edgewright.ir.operators import Cast, Clamp, Map, Operand, Operator
 from edgewright.ir.operators.base import require
 
+Result = Tensor | Key | Complex
 Limits = tuple[float | None, float | None]
 RELU: Limits = (0.0, None)
 RELU6: Limits = (0.0, 6.0)
@@ -34,47 +36,22 @@ SIGNED = (*FLOAT, "int8", "int16")
 INDICES = ("int32", "int64")
 INTEGERS = (*QUANTISED, "uint16", "uint32", *INDICES)
 ANY = FLOAT + INTEGERS + BOOLEAN
-
-
-class AfterRefusal(Exception):
-    """The node cannot be judged, since it needs something that a refused node would have given."""
-
-
-@dataclass
-class Scope:
-    """The graph so far, by the index of each tensor."""
-
-    model: StoredModel
-    builder: GraphBuilder = field(default_factory=GraphBuilder)
-    values: dict[int, SSAValue] = field(default_factory=dict)
-    downstream: set[int] = field(default_factory=set)  # of a refused node; those without a value have no known shape
-
-    def is_stored(self, index: int) -> bool:
-        """Whether the file holds its values. An input's buffer does not count."""
-        return index not in self.values and tensors.is_constant(self.model.tensors[index])
-
-    def value(self, index: int) -> SSAValue:
-        if index in self.values:
-            return self.values[index]
-        if index in self.downstream:
-            raise AfterRefusal
-        tensor = self.model.tensors[index]
-        tensors.require_plain(tensor)
-        if not tensors.is_constant(tensor):
-            raise Damaged(f"tensor {tensor.name!r} is read before anything writes it")
-        values, operand = tensors.values_of(tensor), tensors.operand_of(tensor, tensor.shape)
-        self.values[index] = self.builder.constant(values, operand.element, operand.quant)
-        return self.values[index]
+MOVED = (*ANY, tensors.COMPLEX)  # for operators that treat each part of a complex number alike
 
 
 @dataclass(frozen=True)
 class Node:
     stored: StoredNode
     scope: Scope
+    imaginary: bool = False  # whether complex operands show that part
 
     @property
-    def builder(self) -> GraphBuilder:
-        return self.scope.builder
+    def builder(self) -> ModelBuilder:
+        return self.scope.model.builder
+
+    @property
+    def algebra(self) -> Algebra:
+        return Algebra(self.builder)
 
     def options(self, kind: str) -> Options:
         return read_options(self.stored, kind)
@@ -82,16 +59,22 @@ class Node:
     def has(self, position: int) -> bool:
         return position < len(self.stored.inputs) and self.stored.inputs[position] != ABSENT
 
+    def is_empty(self, position: int) -> bool:
+        return self.scope.is_stored(self._index(position)) and 0 in self.tensor(position).shape
+
     def _index(self, position: int) -> int:
         require(self.has(position), f"operand {position} is missing")
         return self.stored.inputs[position]
 
     def tensor(self, position: int) -> StoredTensor:
-        return self.scope.model.tensors[self._index(position)]
+        return self.scope.graph.tensors[self._index(position)]
 
     def weights(self, position: int) -> SSAValue:
         """An operand that may have a scale for each channel."""
-        return self.scope.value(self._index(position))
+        index = self._index(position)
+        return (
+            self.scope.imaginary[index] if self.imaginary and index in self.scope.imaginary else self.scope.value(index)
+        )
 
     def value(self, position: int) -> SSAValue:
         value = self.weights(position)
@@ -114,13 +97,21 @@ class Node:
         operand = nn.operand_of(self.weights(position))
         return None if operand.data is None else operand.values
 
+    def plain(self, position: int) -> Tensor:
+        """An operand's stored values, without their scale."""
+        values = self.known(position)
+        return self.builder.with_quant(self.value(position), None) if values is None else values
+
     def constant(self, position: int, what: str) -> Array:
         values = self.known(position)
         if values is not None:
             return values
+        raise self.not_constant(position, what)
+
+    def not_constant(self, position: int, what: str) -> Exception:
         if self._index(position) in self.scope.downstream:
-            raise AfterRefusal
-        raise Unsupported(f"its {what} must be constant, not computed at run time")
+            return AfterRefusal()
+        return self.builder.not_constant(self.weights(position), f"its {what}")
 
     def integers(self, position: int, what: str, count: int | None = None) -> list[int]:
         values = self.constant(position, what)
@@ -131,7 +122,11 @@ class Node:
     @property
     def result(self) -> Operand:
         """The type and scale that the file declares for the first result. Its shape is left to the operators."""
-        return tensors.operand_of(self.scope.model.tensors[self.stored.outputs[0]], ())
+        return tensors.operand_of(self.declared(0), ())
+
+    def declared(self, position: int) -> StoredTensor:
+        require(position < len(self.stored.outputs), f"result {position} is missing")
+        return self.scope.graph.tensors[self.stored.outputs[position]]
 
     def apply(self, operator: Operator, *inputs: SSAValue, like: Operand | None = None) -> SSAValue:
         operands = [nn.operand_of(value) for value in inputs]
@@ -185,9 +180,9 @@ def resolve_axis(axis: int, rank: int) -> int:
 
 @dataclass(frozen=True)
 class Converter:
-    """How one TFLite operator becomes `nn` operations. `types` are those allowed for operand `data`."""
+    """How one TFLite operator becomes `nn` operations. `types` are those allowed for operand `data`, if it has one."""
 
-    convert: Callable[[Node], SSAValue | list[SSAValue]]
+    convert: Callable[[Node], Tensor | Sequence[Result]]
     types: tuple[str, ...]
     max_inputs: int | None = 1
-    data: int = 0
+    data: int | None = 0

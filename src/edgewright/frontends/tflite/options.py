@@ -1,6 +1,9 @@
 """The operators' option tables, with the fields of each in the schema's order."""
 
+from contextlib import suppress
 from typing import Any
+
+from flatbuffers import flexbuffers
 
 from edgewright.frontends.tflite.flatbuffer import Table
 from edgewright.frontends.tflite.schema import StoredNode
@@ -9,6 +12,8 @@ from edgewright.ir.operators.base import require
 Options = dict[str, Any]
 
 _BYTE, _FLAG, _INT, _FLOAT, _INTS, _TEXT = "b", "?", "i", "f", "[i]", "text"
+_FLOATS, _BYTES = "[f]", "[B]"
+_MAX_CUSTOM_BYTES = 1 << 20
 _DEFAULTS = {"dilation_d": 1, "dilation_w": 1, "dilation_h": 1}
 _SLIDING = {"padding": _BYTE, "stride_w": _INT, "stride_h": _INT}
 _DILATED = {"dilation_w": _INT, "dilation_h": _INT}
@@ -24,6 +29,8 @@ _FIELDS: dict[str, dict[str, str]] = {
     "Add": _ACTIVATED | {"power_of_two": _FLAG},
     "BatchMatMul": {"transpose_a": _FLAG, "transpose_b": _FLAG} | _HYBRID,
     "BidirectionalSequenceLSTM": _LSTM | {"merge": _FLAG, "time_major": _FLAG} | _HYBRID,
+    "BidirectionalSequenceRNN": {"time_major": _FLAG} | _ACTIVATED | {"merge": _FLAG} | _HYBRID,
+    "Bucketize": {"boundaries": _FLOATS},
     "CallOnce": {"body": _INT},
     "Concatenation": {"axis": _INT} | _ACTIVATED,
     "Conv2D": _SLIDING | _ACTIVATED | _DILATED | {"bias_type": _BYTE},
@@ -59,6 +66,7 @@ _FIELDS: dict[str, dict[str, str]] = {
     "Split": {"count": _INT},
     "SplitV": {"count": _INT},
     "Squeeze": {"axes": _INTS},
+    "StableHLOComposite": {"name": _TEXT, "body": _INT, "attributes": _BYTES, "format": _BYTE, "version": _INT},
     "StridedSlice": _MASKS | {"offset": _FLAG},
     "Sub": _ACTIVATED | {"power_of_two": _FLAG},
     "SVDF": {"rank": _INT} | _ACTIVATED | _HYBRID,
@@ -80,9 +88,32 @@ def read_options(node: StoredNode, kind: str) -> Options:
     return {name: _read(table, slot, code, defaults.get(name, 0)) for slot, (name, code) in enumerate(fields.items())}
 
 
+def custom_options(node: StoredNode) -> dict[str, object]:
+    """The entries of a FlexBuffer map. Anything else is one entry of bytes, named `options`."""
+    content = bytes(node.custom_options)
+    require(len(content) <= _MAX_CUSTOM_BYTES, f"its options take over {_MAX_CUSTOM_BYTES:,} bytes")
+    room = 8 * len(content)  # entries may share their parts, but must not unfold without end
+
+    def plain(entry: Any) -> object:
+        nonlocal room
+        room -= 1 + (len(entry.AsString) if entry.IsString else len(entry.AsBlob) if entry.IsBlob else 0)
+        if room < 0:
+            raise ValueError
+        if entry.IsMap:
+            return {key.AsKey: plain(value) for key, value in zip(entry.AsMap.Keys, entry.AsMap.Values)}
+        if entry.IsVector or entry.IsTypedVector:
+            return [plain(item) for item in (entry.AsVector if entry.IsVector else entry.AsTypedVector)]
+        return entry.Value
+
+    with suppress(Exception):  # the reader checks nothing, and fails in any way
+        if isinstance(found := plain(flexbuffers.GetRoot(content)), dict):
+            return found
+    return {"options": content} if content else {}
+
+
 def _read(table: Table | None, slot: int, code: str, default: int) -> Any:
     if code == _TEXT:
         return table.text(slot) if table else ""
-    if code == _INTS:
-        return table.numbers(slot, _INT) if table else ()
+    if code in (_INTS, _FLOATS, _BYTES):
+        return table.numbers(slot, code[1]) if table else ()
     return table.number(slot, code, default) if table else default

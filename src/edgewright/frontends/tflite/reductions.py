@@ -4,8 +4,10 @@ import math
 from functools import partial
 from typing import Literal
 
+import numpy as np
 from xdsl.ir import SSAValue
 
+from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.tflite.elementwise import operands, term_of, total_of
 from edgewright.frontends.tflite.node import BOOLEAN, FLOAT, INDICES, NUMERIC, SIGNED, Converter, Node, resolve_axis
 from edgewright.ir import nn
@@ -30,9 +32,15 @@ def _scaled_product(node: Node, x: SSAValue, axes: tuple[int, ...]) -> SSAValue:
 
 
 def _reduce(kind: Literal["sum", "mean", "max", "min", "product"], node: Node) -> SSAValue:
+    if node.is_empty(0) and kind in ("sum", "product"):  # of part of a shape
+        return node.builder.constant(
+            np.full([1] * node.options("Reducer")["keep_dims"], kind == "product"), node.result.element
+        )
     (x,), shape, result = operands(node), node.shape(0), node.result
     axes = tuple(sorted({resolve_axis(axis, len(shape)) for axis in node.integers(1, "axes")}))
-    if kind in ("max", "min"):
+    if x in node.builder.counts and result.quant is None:
+        found = node.algebra.value(reduced(node.algebra, kind, x, axes))
+    elif kind in ("max", "min"):
         require_alike(nn.operand_of(x), result)
         found = node.apply(Reduce(kind, axes), x)
     elif kind == "product" and result.quant is not None:
@@ -72,7 +80,7 @@ def _log_softmax(node: Node) -> SSAValue:
 
 def _rows(node: Node) -> SSAValue:
     shape = node.shape(0)
-    return node.builder.reshape(*operands(node), (math.prod(shape[:-1]), shape[resolve_axis(-1, len(shape))]))
+    return node.builder.reshape(operands(node)[0], (math.prod(shape[:-1]), shape[resolve_axis(-1, len(shape))]))
 
 
 def _l2_normalization(node: Node) -> SSAValue:

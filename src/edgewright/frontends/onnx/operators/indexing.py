@@ -8,9 +8,9 @@ from edgewright.frontends.algebra.indexing import (
     gathered,
     gathered_nd,
     put_along,
+    reversed_within,
     scattered,
     scattered_nd,
-    taken,
     taken_along,
 )
 from edgewright.frontends.algebra.movement import selected, unsqueezed
@@ -83,7 +83,4 @@ def one_hot(node: Node) -> Tensor:
 def reverse_sequence(node: Node) -> Tensor:
     x, batch, time = node.input(0), node.integer("batch_axis", 1), node.integer("time_axis", 0)
     require({batch, time} == {0, 1} and rank_of(x) >= 2, "its batch and time axes must be the first two")
-    lengths = node.reshape(node.input(1), (-1, *[1] * (rank_of(x) - 1 - batch)))
-    steps = positions_along(shape_of(x), time, type_of(lengths))
-    places = node.map("where", node.map("less", steps, lengths), node.map("sub", lengths, steps + 1), steps)
-    return taken(node, x, shape_of(x), [None if d == time else d for d in range(rank_of(x))], {time: places}, False)
+    return reversed_within(node, x, node.input(1), time, batch)

@@ -1,0 +1,25 @@
+"""Every built-in operator that can be compiled, by name."""
+
+from edgewright.frontends.tflite import (
+    contractions,
+    control,
+    conversions,
+    detection,
+    elementwise,
+    indexing,
+    logic,
+    movement,
+    recurrent,
+    reductions,
+    resizing,
+    shapes,
+    slicing,
+    spectra,
+    streaming,
+)
+
+_FAMILIES = (
+    contractions, control, conversions, detection, elementwise, indexing, logic, movement, recurrent, reductions,
+    resizing, shapes, slicing, spectra, streaming,
+)  # fmt: skip
+CONVERTERS = {name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()}
