@@ -21,7 +21,7 @@ def digits(request):
 
 
 def test_the_public_names():
-    assert sorted(ew.__all__) == ["EdgewrightError", "compile", "target"]
+    assert sorted(ew.__all__) == ["EdgewrightError", "NeedsConstant", "chain", "compile", "target"]
     assert all(hasattr(edgewright.describe, name) for name in edgewright.describe.__all__)
     public = {name for name in dir(ew.compile(DIGITS)) if not name.startswith("_")}
     assert public == {"inputs", "outputs", "run", "reset", "profile", "save"}

@@ -1,6 +1,8 @@
 import importlib.metadata
+import io
 import json
 import os
+import zipfile
 
 import numpy as np
 import onnx
@@ -74,17 +76,30 @@ def test_check_passes_a_correct_program():
     assert "tensors agree with ONNX Runtime" in cli("check", DIGITS, "-t", "cv32e40p").stdout
 
 
+def zipped(*names):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, b"")
+    return packed.getvalue()
+
+
 BAD_FILES = {
     "empty.onnx": (b"", "is empty"),
     "page.onnx": (b"<!doctype html><p>Not found", "web page"),
     "pointer.tflite": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "git lfs pull"),
-    "weights.pt": (b"PK\x03\x04rest", "export the model"),
+    "cut.pt2": (b"PK\x03\x04rest", "cut short"),
+    "weights.pt": (zipped("weights/data.pkl"), "torch.export.save"),
+    "old.pth": (b"\x80\x02\x8a\n", "never loaded"),
+    "script.pt": (zipped("script/data.pkl", "script/constants.pkl"), "torch.jit.load"),
+    "model.keras": (zipped("config.json", "model.weights.h5"), "from_keras_model"),
+    "saved_model.pb": (b"\x08\x01", "from_saved_model"),
+    "samples.npz": (zipped("x.npy"), "export the model"),
     "spikes.nir": (b"\x89HDF\r\n\x1a\n", "spiking"),
     "keras.h5": (b"\x89HDF\r\n\x1a\n", "TFLiteConverter"),
     "samples.npy": (b"\x93NUMPY\x01\x00", "with -i"),
     "frozen.pb": (b"\n\x03\n\x01x", "TFLiteConverter"),
     "weights.safetensors": (b"\x02\0\0\0\0\0\0\0{}", "holds only weights"),
-    "notes.txt": (b"some words", "neither a TFLite nor an ONNX model"),
+    "notes.txt": (b"some words", "not a model that can be read"),
     "cut.onnx": (DIGITS.read_bytes()[:5000], "again"),
     "cut.tflite": (tflite_models.random_graph(0)[:700], "again"),
 }
@@ -127,13 +142,13 @@ def test_an_output_that_cannot_be_written_leaves_what_was_there(tmp_path):
 
 def test_every_unsupported_operator_is_listed_at_once(tmp_path):
     w = Writer()
-    y = w.node("Relu", w.node("Det", w.input("x", (2, 3, 3))))
-    model = w.model(w.node("Celu", w.node("NonZero", y)))
+    y = w.node("Relu", w.node("Odd", w.input("x", (2, 3, 3))))
+    model = w.model(w.node("Bernoulli", w.node("Other", y)))
     for node, name in zip(model.graph.node, ["first", "fine", "second", "third"]):
         node.name = name
     onnx.save(model, tmp_path / "m.onnx")
     message = cli("run", tmp_path / "m.onnx", expect=2).stderr
-    assert all(text in message for text in ["Det ('first')", "NonZero ('second')", "Celu ('third')"])
+    assert all(text in message for text in ["Odd ('first')", "Other ('second')", "Bernoulli ('third')"])
     assert "fine" not in message
 
 

@@ -30,7 +30,12 @@ def refusal(model):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (single_node("Det", IMAGE), "Det ('det_0'): this operator is not supported"),
+        (single_node("Unheard", IMAGE), "Unheard ('unheard_0'): this operator is not supported"),
+        (single_node("RandomNormalLike", IMAGE), "RandomNormalLike ('randomnormallike_0'): this operator is not"),
+        (single_node("Relu", Live((2,), np.complex64)), "input ('x0'): complex64 tensors are not supported"),
+        (single_node("Cast", IMAGE, to=TensorProto.STRING), "Cast ('cast_0')"),
+        (single_node("Celu", IMAGE, beta=1.0), "the attribute 'beta' is not supported"),
+        (single_node("LSTM", STEPS, GATES, GATES, activations=["Sine"] * 3), "sine"),
         (single_node("my.own.Relu", IMAGE), "my.own.Relu ('relu_0'): this operator is not supported"),
         (single_node("Relu", IMAGE, slope=2), "the attribute 'slope' is not supported"),
         (single_node("Relu", IMAGE, IMAGE), "the extra input 'x1' is not supported"),
@@ -40,18 +45,14 @@ def refusal(model):
         (single_node("Elu", IMAGE, alpha=1), "the attribute 'alpha' has the wrong type"),
         (single_node("Concat", IMAGE), "the attribute 'axis' is missing"),
         (single_node("ReduceMean", IMAGE, axes=[1], opset=18), "the attribute 'axes' is not supported"),
-        (single_node("Relu", Live((2,), np.float16)), "input ('x0'): float16 tensors are not supported"),
-        (single_node("Cast", IMAGE, to=TensorProto.DOUBLE), "float64 tensors are not supported"),
         (single_node("Reshape", IMAGE, Live((2,), np.int64)), "its input 'x1' must be a constant"),
         (single_node("Reshape", IMAGE, [5, -1]), "(1, 2, 4, 4) cannot be reshaped to (5, -1)"),
         (single_node("Gather", IMAGE, [2], axis=1), "an index is outside axis 1"),
         (single_node("Softmax", IMAGE, axis=4), "has no axis 4"),
-        (single_node("Pow", IMAGE, np.float32(0.3)), "the exponent 0.3 is not a multiple of 0.5"),
         (single_node("Div", [1], [0]), "divides an integer by zero"),
         (single_node("Conv", IMAGE, ones(2, 2, 3, 3), auto_pad="SAME"), "auto_pad is 'SAME', and must be one of"),
         (single_node("Conv", IMAGE, ones(2, 2, 3, 3), strides=[0, 1]), "strides is [0, 1]"),
         (single_node("Conv", IMAGE, ones(2, 2, 3, 3), kernel_shape=[1, 1]), "kernel_shape is not (3, 3)"),
-        (single_node("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "optional output 't0_1' is not supported"),
         (
             single_node("AveragePool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1),
             "runtimes disagree",
@@ -60,18 +61,12 @@ def refusal(model):
         (single_node("ConvTranspose", IMAGE, ones(2, 2, 1, 1), strides=[64, 65]), "strides must be at most 4,096"),
         (single_node("Dropout", IMAGE, None, np.True_), "training_mode is not supported"),
         (single_node("BatchNormalization", IMAGE, *[ones(2)] * 4, training_mode=1), "training_mode=1 is not supported"),
-        (single_node("LSTM", STEPS, GATES, GATES, clip=1.0), "the attribute 'clip' is not supported"),
-        (single_node("LSTM", STEPS, GATES, GATES, None, None, ones(1, 1, 1)), "initial_h must be absent or"),
-        (single_node("LSTM", STEPS, GATES, GATES, None, np.int32([2])), "sequence_lens must all be 3"),
-        (single_node("LSTM", STEPS, GATES, GATES, activations=["Relu"] * 3), "the activations relu, relu, relu"),
-        (single_node("QuantizeLinear", IMAGE, ones(1, 1, 4, 4), block_size=2), "block_size=2 is not supported"),
-        (single_node("QuantizeLinear", IMAGE, ones(3)), "one for each index of axis 1"),
+        (single_node("QuantizeLinear", IMAGE, ones(3)), "for axis 1 of (1, 2, 4, 4)"),
         (single_node("QuantizeLinear", IMAGE, np.float32(0)), "a quantisation scale is zero"),
         (single_node("Relu", Live((2**40, 2**40))), "has more than 268,435,456 elements"),
         (single_node("ConstantOfShape", [2**31, 2**31]), "has more than 268,435,456 elements"),
         (single_node("Range", np.int64(0), np.int64(2**60), np.int64(1)), "has more than 268,435,456 elements"),
         (single_node("Expand", IMAGE, [-3]), "has a negative dimension"),
-        (single_node("Slice", IMAGE, [1], [1]), "output ('t0'): f32[0,2,4,4] is empty"),
         (single_node("Relu", IMAGE, opset=6), "uses opset 6, and opsets 7 to"),
         (single_node("Relu", IMAGE, opset=999), "upgrade the onnx package"),
     ],
@@ -84,11 +79,11 @@ def test_a_refusal_gives_its_reason(model, message):
 def test_all_refusals_come_at_once_and_none_cascades():
     writer = Writer()
     x = writer.input("x", (1, 2, 4, 4))
-    after = writer.node("Reshape", writer.node("Relu", writer.node("Det", x, name="a")), [-1])
-    outputs = writer.node("Det", after, name="b"), writer.node("Hardmax", after), writer.node("Relu", x, slope=1)
+    after = writer.node("Reshape", writer.node("Relu", writer.node("Odd", x, name="a")), [-1])
+    outputs = writer.node("Odd", after, name="b"), writer.node("Other", after), writer.node("Relu", x, slope=1)
     assert refusal(writer.model(*outputs)).splitlines()[1:-1] == [
-        "  Det ('a', 'b'): this operator is not supported",
-        "  Hardmax ('hardmax_4'): this operator is not supported",
+        "  Odd ('a', 'b'): this operator is not supported",
+        "  Other ('other_4'): this operator is not supported",
         "  Relu ('relu_5'): the attribute 'slope' is not supported",
     ]
 
@@ -96,7 +91,7 @@ def test_all_refusals_come_at_once_and_none_cascades():
 def test_what_no_output_needs_is_not_refused():
     writer = Writer()
     pooled, indices = writer.nodes(2, "MaxPool", writer.input("x", (1, 2, 4, 4)), kernel_shape=[2, 2])
-    writer.node("Det", indices)
+    writer.node("Odd", indices)
     ((_, output),) = interface(from_proto(writer.model(pooled)).graph({}))[1]
     assert nn.operand_of(output).shape == (1, 2, 3, 3)
 

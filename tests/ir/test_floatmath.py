@@ -9,6 +9,7 @@ from edgewright.frontends.onnx import from_proto
 from edgewright.ir import floatmath
 from edgewright.ir.elements import f32
 from edgewright.ir.kernel import assign
+from edgewright.ir.operators.functions import ON_FLOATS
 from edgewright.ir.scalar import axis
 from edgewright.ir.tensors import Tensor
 from support.compiled import module_of, onnx_runtime, program_of
@@ -56,3 +57,52 @@ def test_gelu_is_within_a_millionth_of_its_input():
     (found,) = program_of(from_proto(single_node("Gelu", Live(x.shape))).graph({}), "c").run(x)
     wanted = [value / 2 * math.erfc(-value / math.sqrt(2)) for value in x.tolist()]
     assert np.all(np.abs(found - wanted) < 1e-6 * np.abs(x))
+
+
+UNARY = {
+    "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
+    "sinh": np.sinh, "cosh": np.cosh, "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh, "log1p": np.log1p,
+    "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint,
+}  # fmt: skip
+
+
+def computed(names, target, *arrays):
+    inputs = [Tensor(f"in{n}", array.shape, f32) for n, array in enumerate(arrays)]
+    at, out = axis("at", arrays[0].size), Tensor("out", (len(names), arrays[0].size), f32)
+    kernels = [
+        assign([at], out, (row, at), ON_FLOATS[name](*(x[at] for x in inputs))) for row, name in enumerate(names)
+    ]
+    return program_of(module_of(kernels, out, *inputs), target).run(*arrays)[0]
+
+
+def in_float64(function, *arrays):
+    with np.errstate(all="ignore"):
+        return function(*(array.astype(np.float64) for array in arrays)).astype(np.float32)
+
+
+@pytest.mark.parametrize("target", ["host", "rv32imfc"])
+def test_trigonometry_and_rounding_are_within_a_millionth(target):
+    magnitudes = np.concatenate([np.geomspace(1e-37, 3e38, 3000), np.linspace(0, 100, 4001), [np.inf, np.nan]])
+    magnitudes = np.concatenate([magnitudes, 1 + np.geomspace(1e-7, 1, 100), 1 - np.geomspace(1e-7, 1, 100)])
+    values = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    for (name, exact), row in zip(UNARY.items(), computed(UNARY, target, values)):
+        np.testing.assert_allclose(row, in_float64(exact, values), 1e-6, TINY, err_msg=name)
+
+
+def test_sines_and_cosines_near_their_zeros_have_a_small_absolute_error():
+    values = (np.arange(2000) * np.pi / 2).astype(np.float32)
+    for exact, row in zip((np.sin, np.cos), computed(["sin", "cos"], "c", values)):
+        np.testing.assert_allclose(row, in_float64(exact, values), 1e-6, 1e-11)
+
+
+def test_functions_of_two_floats():
+    special = [0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, np.inf, -np.inf, np.nan]
+    others = np.random.default_rng(0).normal(0, 4, 60)
+    a, b = (grid.ravel().astype(np.float32) for grid in np.meshgrid(*[np.concatenate([special, others])] * 2))
+    exact = {"atan2": np.arctan2, "rem": np.fmod, "mod": np.mod, "pow": np.power}
+    for (name, function), row in zip(exact.items(), computed(exact, "host", a, b)):
+        wanted = in_float64(function, a, b)
+        with np.errstate(all="ignore"):  # a power's error grows with the logarithm of its result
+            allowed = 1e-6 * np.abs(wanted) * (1 + np.abs(np.log(np.abs(wanted))) / 4 * (name == "pow"))
+            right = (np.abs(row - wanted) <= allowed + TINY) | (row == wanted) | (np.isnan(row) & np.isnan(wanted))
+        assert right.all(), (name, a[~right], b[~right], row[~right])
