@@ -8,11 +8,12 @@ from edgewright.errors import EdgewrightError, NeedsConstant
 if TYPE_CHECKING:
     from edgewright.catalogue import target
     from edgewright.compiler import compile
+    from edgewright.frontends.chain import chain
 
-__all__ = ["EdgewrightError", "NeedsConstant", "compile", "target"]
+__all__ = ["EdgewrightError", "NeedsConstant", "chain", "compile", "target"]
 
 # Imported on first use, so that the command line starts quickly.
-_HOMES = {"compile": "edgewright.compiler", "target": "edgewright.catalogue"}
+_HOMES = {"chain": "edgewright.frontends.chain", "compile": "edgewright.compiler", "target": "edgewright.catalogue"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,13 +9,21 @@ from edgewright.frontends.source import NOTHING, Given, Shapes
 _NAMES_SHOWN = 8
 
 
-def bind_shapes(
-    declared: dict[str, Sequence[int | None] | None], shapes: Shapes, given: Given = NOTHING
-) -> dict[str, tuple[int, ...]]:
+Declared = dict[str, Sequence[int | None] | None]
+
+
+class UnknownInput(InputError):
+    def __init__(self, message: str, declared: Declared) -> None:
+        super().__init__(message)
+        self.declared = declared
+
+
+def bind_shapes(declared: Declared, shapes: Shapes, given: Given = NOTHING) -> dict[str, tuple[int, ...]]:
     """Each input's shape. None is a free dimension, or an unknown rank; a free batch dimension alone becomes 1."""
     for what, names in ("shape", shapes), ("constant", given.constants):
         for name in (name for name in names if name not in declared):
-            raise InputError(f"a {what} is given for {name!r}, but the inputs are {', '.join(map(repr, declared))}")
+            known = ", ".join(map(repr, declared))
+            raise UnknownInput(f"a {what} is given for {name!r}, but the inputs are {known}", declared)
     free = {name for name, shape in declared.items() if shape is None or None in shape}
     shapes = {name: array.shape for name, array in given.constants.items() if name in free} | dict(shapes)
     return {name: _bind(name, shape, shapes.get(name)) for name, shape in declared.items()}

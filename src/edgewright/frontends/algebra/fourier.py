@@ -8,10 +8,12 @@ from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra.core import Algebra, Tensor, axis_in, rank_of, shape_of
 from edgewright.frontends.algebra.movement import expanded, moved, padded, sliced, unsqueezed
-from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.elements import f32
+from edgewright.ir.operators.base import Operand, require, require_shape
 from edgewright.ir.operators.fourier import Fourier, Frames, OverlapAdd
+from edgewright.ir.operators.short_time import ShortTime
 
-_LEAST_ENVELOPE = 1e-11  # PyTorch's
+LEAST_ENVELOPE = 1e-11  # PyTorch's
 
 
 def as_complex(g: Algebra, x: Tensor) -> Tensor:
@@ -59,12 +61,12 @@ def stft(g: Algebra, x: Tensor, window: Tensor, hop: int, onesided: bool = True,
     """[…, samples] as […, frames, bins, 2]. A frame is as long as the real `window`. Nothing is padded."""
     require_shape(rank_of(window) == 1, f"its window is {shape_of(window)}, and must have one dimension")
     require(not (onesided and is_complex), "a complex signal has no one-sided transform")
+    if onesided:
+        return g.apply(ShortTime(shape_of(window)[0], hop), x, window, like=Operand((), f32))
     if is_complex:
         x = moved(g, x, _complex_axis(x, -1), -1)
-    cut = frames(g, x, shape_of(window)[0], hop)
-    if isinstance(window, SSAValue) or np.any(window != 1):
-        cut = g.map("mul", cut, window)
-    return rfft(g, cut) if onesided else fft(g, moved(g, cut, -3, -1) if is_complex else as_complex(g, cut))
+    cut = g.map("mul", frames(g, x, shape_of(window)[0], hop), window)
+    return fft(g, moved(g, cut, -3, -1) if is_complex else as_complex(g, cut))
 
 
 def istft(g: Algebra, x: Tensor, window: Tensor, hop: int, kept: range | None = None) -> Tensor:
@@ -75,7 +77,7 @@ def istft(g: Algebra, x: Tensor, window: Tensor, hop: int, kept: range | None = 
     envelope = overlap_add(g, expanded(g, g.map("mul", window, window), shape_of(pieces)[-2:]), hop)
     if kept is not None:
         summed, envelope = sliced(g, summed, {rank_of(summed) - 1: kept}), sliced(g, envelope, {0: kept})
-    covered = isinstance(envelope, SSAValue) or bool(np.all(envelope >= _LEAST_ENVELOPE))
+    covered = isinstance(envelope, SSAValue) or bool(np.all(envelope >= LEAST_ENVELOPE))
     require(covered, "its windows are all zero at some sample, so the transform has no inverse")
     return g.map("mul", summed, g.map("div", 1.0, envelope))
 
@@ -94,4 +96,4 @@ def _fitted(g: Algebra, x: Tensor, axis: int, length: int) -> Tensor:
     missing = length - shape_of(x)[axis]
     if missing <= 0:
         return sliced(g, x, {axis: range(length)})
-    return padded(g, x, [(0, missing * (dimension == axis)) for dimension in range(rank_of(x))])
+    return padded(g, x, tuple((0, missing * (dimension == axis)) for dimension in range(rank_of(x))))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from edgewright.ir.elements import f32
+from edgewright.ir.elements import f32, i32
 from edgewright.ir.fft import Complex, Signal, Transforms
 from edgewright.ir.kernel import Statement, Steps, assign, compute
 from edgewright.ir.operators.base import Operand, Operator, Shape, require, require_alike, require_shape
-from edgewright.ir.scalar import Expr, axis, lift, minimum, reduce, where
+from edgewright.ir.scalar import Expr, axis, lift, minimum, reduce, sat, where
 from edgewright.ir.tensors import Tensor
 
 MAX_LENGTH = 1 << 20  # the twiddles are stored, and are about as many
@@ -102,7 +102,7 @@ class Frames(Operator):
 
 @dataclass(frozen=True)
 class OverlapAdd(Operator):
-    """The sum of [frames, length] laid out `hop` apart along one axis, in float32."""
+    """The sum of [frames, length] laid out `hop` apart along one axis. Integers saturate."""
 
     name = "overlap_add"
     hop: int
@@ -115,11 +115,12 @@ class OverlapAdd(Operator):
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
         (x,) = inputs
-        require(x.element == f32, f"only float32 frames can be added, not {x}")
+        require(x.element in (f32, i32), f"only float32 and int32 frames can be added, not {x}")
         back = axis("back", -(-x.shape[-1] // self.hop))
 
         def value(*index: Expr) -> Expr:
             place = (*index[:-1], index[-1] // self.hop - back, index[-1] % self.hop + back * self.hop)
-            return reduce("sum", [back], x.tensor.get(*place, outside=0.0))
+            total = reduce("sum", [back], x.tensor.get(*place, outside=0))
+            return total if total.real else sat(i32, total)
 
         return [compute(out.tensor, value)]

@@ -1,0 +1,1 @@
+"""Audio front ends: stages between PCM and a model, in floats or in fixed point."""

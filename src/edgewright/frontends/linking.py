@@ -1,0 +1,156 @@
+"""Importing a chain's stages into one graph."""
+
+import math
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from edgewright.errors import InputError, NeedsConstant, Unsupported
+from edgewright.frontends.building import drop_unused
+from edgewright.frontends.importing import Declared, UnknownInput, bind_shapes
+from edgewright.frontends.joining import joined
+from edgewright.frontends.source import Given, Shapes, Source
+from edgewright.ir import nn
+from edgewright.ir.graph import GraphBuilder, interface, lengths, main_function, module_fact, record
+from edgewright.ir.operators.base import Shape
+
+
+@dataclass(eq=False)
+class _Output:
+    name: str
+    stage: int
+    value: SSAValue
+    length: tuple[int, SSAValue] | None  # the axis whose size depends on data, and that size
+    taken: bool = False
+
+
+def _declared(stage: Source, given: Given) -> Declared:
+    """Importers bind shapes before all else, and list their inputs when asked for one that they lack."""
+    try:
+        module = stage.graph({"\0": (1,)}, Given(operators=given.operators))
+    except UnknownInput as problem:
+        return problem.declared
+    except InputError:
+        module = stage.graph({}, Given(operators=given.operators))
+    return {name: nn.operand_of(value).shape for name, value in interface(module)[0]}
+
+
+def _distinct(name: str, stage: int, taken: Container[str]) -> str:
+    while name in taken:
+        name = f"{name}_{stage + 1}"
+    return name
+
+
+def _suiting(declared: Sequence[int | None] | None, shape: Shape) -> Shape | None:
+    """Free dimensions, bound to take a tensor of this shape."""
+    if declared is None or (len(declared) == len(shape) and all(n in (None, m) for n, m in zip(declared, shape))):
+        return shape
+    free = [axis for axis, extent in enumerate(declared) if extent is None]
+    rest, over = divmod(math.prod(shape), math.prod(filter(None, declared)))
+    if over or not free or free[:-1] not in ([], [0]):
+        return None
+    return tuple(rest if axis == free[-1] else extent or 1 for axis, extent in enumerate(declared))
+
+
+class _Linker:
+    def __init__(self, stages: Sequence[Source], links: Mapping[str, str], shapes: Shapes, given: Given) -> None:
+        self.stages, self.links, self.shapes, self.given = stages, dict(links), shapes, given
+        self.builder, self.outputs, self.notes = GraphBuilder(), list[_Output](), list[str]()
+        self.declared: Declared = {}
+        self.names: list[dict[str, str]] = []  # for each stage, what the chain calls its inputs
+        for number, stage in enumerate(stages):
+            self.names.append({})
+            for name, shape in _declared(stage, given).items():
+                self.names[-1][name] = _distinct(name, number, self.declared)
+                self.declared[self.names[-1][name]] = shape
+        if not {*shapes, *given.constants} <= set(self.declared):
+            bind_shapes(self.declared, shapes, given)  # names the one that is unknown
+        for name in (name for name in links.values() if name not in self.declared or name in given.constants):
+            free = ", ".join(repr(known) for known in self.declared if known not in given.constants)
+            raise InputError(f"links joins an output to an input, and {name!r} is not among the inputs: {free}")
+
+    def feeds(self, number: int) -> dict[str, _Output]:
+        """What each joined input of a stage takes."""
+        own = {called: name for name, called in self.names[number].items() if called not in self.given.constants}
+        earlier, found = {output.name: output for output in self.outputs}, {}
+        for source, target in (link for link in self.links.items() if link[1] in own):
+            if source not in earlier:
+                known = ", ".join(map(repr, earlier)) or "none"
+                raise InputError(f"links joins {source!r} to {target!r}, but the outputs before that are {known}")
+            found[own[target]] = earlier[source]
+        first = next((output for output in self.outputs if output.stage == number - 1), None)
+        if first is not None and not own:
+            raise InputError(f"{self.stages[number].name} has no input left for {self.stages[number - 1].name} to feed")
+        if first is not None and first not in found.values():
+            found.setdefault(next(iter(own.values())), first)
+        return found
+
+    def imported(self, number: int, feeds: Mapping[str, _Output]) -> ModuleOp:
+        names, shapes = self.names[number], dict[str, Shape]()
+        for name, called in names.items():
+            suited = _suiting(self.declared[called], nn.operand_of(feeds[name].value).shape) if name in feeds else None
+            if (shape := self.shapes.get(called, suited)) is not None and shape != self.declared[called]:
+                shapes[name] = shape
+        fixed = {name: self.given.constants[called] for name, called in names.items() if called in self.given.constants}
+        try:
+            return self.stages[number].graph(shapes, Given(fixed, self.given.operators))
+        except NeedsConstant as need:
+            raise NeedsConstant(str(need), tuple(names[name] for name in need.inputs)) from None
+
+    def join(self, output: _Output, number: int, name: str, argument: SSAValue) -> SSAValue:
+        self.builder.sources, output.taken = (f"{output.name} to {name}",), True
+        try:
+            if output.length:
+                raise Unsupported("its size depends on data")
+            return joined(self.builder, output.value, argument)
+        except Unsupported as problem:
+            raise InputError(
+                f"{output.name!r} of {self.stages[output.stage].name} ({nn.operand_of(output.value)}) cannot feed "
+                f"{name!r} of {self.stages[number].name} ({nn.operand_of(argument)}): {problem}. "
+                "Change a stage, put one between them, or join other tensors with links"
+            ) from None
+
+    def add(self, number: int) -> None:
+        module = self.imported(number, feeds := self.feeds(number))
+        for name, argument in interface(module)[0]:
+            if name in feeds:
+                value = self.join(feeds[name], number, name, argument)
+            else:
+                value = self.builder.input(self.names[number][name], nn.operand_of(argument))
+            argument.replace_all_uses_with(value)
+        results, axes = interface(module)[1], lengths(module)
+        for n, (name, value) in enumerate(results):
+            if n - 1 not in axes:
+                self.outputs.append(_Output(name, number, value, (axes[n], results[n + 1][1]) if n in axes else None))
+        self.notes += module_fact(module, "notes", ())
+        *body, end = main_function(module).body.block.ops
+        end.operands = []
+        for op in body:
+            op.detach()
+            self.builder.sources = nn.sources_of(op)
+            self.builder.add(op)
+
+    def finish(self) -> ModuleOp:
+        left: dict[str, _Output] = {}
+        for output in (output for output in self.outputs if not output.taken):
+            left[_distinct(output.name, output.stage, left)] = output
+        ports, varying = [], []
+        for name, output in sorted(left.items(), key=lambda item: -item[1].stage):
+            ports.append((name, output.value))
+            if output.length:
+                varying.append((name, output.length[0]))
+                ports.append((_distinct(f"{name}_length", output.stage, left), output.length[1]))
+        module = self.builder.finish(ports)
+        record(module, varying=varying, notes=list(dict.fromkeys(self.notes)))
+        drop_unused(module)
+        return module
+
+
+def linked(stages: Sequence[Source], links: Mapping[str, str], shapes: Shapes, given: Given) -> ModuleOp:
+    """The last stage's outputs come first. Of ports with one name, a later stage's gets that stage's number."""
+    linker = _Linker(stages, links, shapes, given)
+    for number in range(len(stages)):
+        linker.add(number)
+    return linker.finish()
