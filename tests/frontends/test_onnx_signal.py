@@ -12,8 +12,8 @@ from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.onnx import from_proto
 from edgewright.frontends.source import NOTHING
 from edgewright.ir.interpret import interpret
-from support.compiled import assert_same, onnx_runtime
-from support.onnx_models import Live, random_inputs, single_node
+from support.compiled import assert_same, onnx_runtime, program_of
+from support.onnx_models import Live, Writer, random_inputs, single_node
 
 WINDOW = signal.get_window("hann", 12).astype(np.float32)
 i64 = np.int64
@@ -63,6 +63,13 @@ def test_agrees_with_onnx_runtime(name):
 def test_refusals(model, words):
     with pytest.raises(ModelError, match=words):
         from_proto(model).graph({})
+
+
+def test_a_short_transform_of_one_row_compiles_with_an_epilogue():
+    writer = Writer()
+    model = writer.model(writer.node("Relu", writer.node("DFT", writer.input("x", (1, 1, 8, 2)))))
+    inputs = random_inputs(model, 0)
+    assert_same(program_of(from_proto(model).graph({}), "c").run(*inputs)[0], onnx_runtime(model, *inputs)[0])
 
 
 def through(function, x):

@@ -57,6 +57,8 @@ def _can_fuse(producer: LayerOp, consumer: LayerOp) -> bool:
     body = producer.body
     if len(body) > _MAX_KERNELS or not all(isinstance(statement, Kernel) for statement in body):
         return False
+    if any(kernel.output.name == nn.RESULT and kernel.output.shape != shape for kernel in body):
+        return False
     values = [kernel.value for kernel in body]
     rereads = any(access.attr.name == nn.RESULT for access in live_reads(*values))
     shallow = max(value.depth for value in values) + epilogue.value.depth <= _MAX_DEPTH
