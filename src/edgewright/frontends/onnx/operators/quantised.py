@@ -1,17 +1,12 @@
 """Quantised operators. The QLinear family becomes dequantise, compute, quantise: one form for the rewrites to fold."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
-from xdsl.ir import SSAValue
 
-from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of, type_of
-from edgewright.frontends.algebra.arithmetic import clipped
-from edgewright.frontends.algebra.core import dtype_of, element_for, require_same_type, working_type
-from edgewright.frontends.algebra.indexing import gathered
+from edgewright.frontends.algebra import Tensor, shape_of, type_of
+from edgewright.frontends.algebra.core import element_for, require_same_type, working_type
 from edgewright.frontends.algebra.matrices import product
 from edgewright.frontends.algebra.movement import joined
+from edgewright.frontends.algebra.quantisation import Grid
 from edgewright.frontends.algebra.windows import channels_first, channels_last
 from edgewright.frontends.onnx.node import Node, converts
 from edgewright.frontends.onnx.operators.elementwise import unary
@@ -20,76 +15,23 @@ from edgewright.frontends.onnx.operators.reductions import global_pool, softmax_
 from edgewright.frontends.onnx.operators.windows import average_pooled, convolution
 from edgewright.frontends.onnx.tensors import dtype_for
 from edgewright.ir.elements import Element, i32, u8
-from edgewright.ir.operators import Dequantize, Operand, Quant, Quantize
-from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.operators import Operand
+from edgewright.ir.operators.base import require
 
 _SUMS = Operand((), i32)
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """Scales and zero points: one pair, one for each index of `axis`, or one for each `block` of its indices."""
-
-    scales: Tensor
-    zeros: Tensor
-    axis: int | None = None
-    block: int = 0
-
-    @staticmethod
-    def at(node: Node, position: int, axis: int | None = None, block: int = 0) -> "_Grid":
-        node.floats(position)
-        zeros = node.folded(position + 1) if node.has(position + 1) else np.zeros((), np.int64)
-        return _Grid(node.folded(position), zeros, axis, block)
-
-    def quant_for(self, node: Node, x: Tensor) -> Quant | None:
-        """None where no integer kernel could take it: in blocks, or known only at run time."""
-        scales, zeros = self.scales, self.zeros
-        if self.block or isinstance(scales, SSAValue) or isinstance(zeros, SSAValue):
-            return None
-        self.spread(node, x)
-        single = scales.size == zeros.size == 1 or self.axis is None
-        return Quant.of(scales, zeros.astype(np.int64), None if single else axis_in(self.axis or 0, rank_of(x)))
-
-    def spread(self, node: Node, x: Tensor) -> list[Tensor]:
-        """The scales and the zero points, to be broadcast over x."""
-        return [self._spread(node, part, shape_of(x)) for part in (self.scales, self.zeros)]
-
-    def _spread(self, node: Node, part: Tensor, shape: tuple[int, ...]) -> Tensor:
-        if math.prod(shape_of(part)) == 1:
-            return node.reshape(part, ())
-        require(self.axis is not None, f"its scales or zero points are {shape_of(part)}: there must be one")
-        axis = axis_in(self.axis or 0, len(shape))
-        wanted = (*shape[:axis], -(-shape[axis] // self.block), *shape[axis + 1 :]) if self.block else (shape[axis],)
-        problem = (
-            f"its scales or zero points are {shape_of(part)}: there must be one, or {wanted} for axis {axis} of {shape}"
-        )
-        require_shape(shape_of(part) == wanted, problem)
-        if self.block:
-            return gathered(node, part, np.arange(shape[axis]) // self.block, axis)
-        return node.reshape(part, (-1, *[1] * (len(shape) - 1 - axis)))
-
-    def real(self, node: Node, x: Tensor) -> Tensor:
-        require(type_of(x).kind != "f" or not isinstance(x, SSAValue), "its input must be an integer")
-        if type_of(x).kind != "f" and (quant := self.quant_for(node, x)):
-            return node.scaled(Dequantize(), node.builder.with_quant(node.value(x), quant))
-        scales, zeros = self.spread(node, x)
-        return node.map("mul", node.map("sub", node.cast(x, np.float32), node.cast(zeros, np.float32)), scales)
-
-    def stored(self, node: Node, x: Tensor, element: Element) -> Tensor:
-        require(not element.real and element.bits <= 16, f"it cannot quantise to {element}")
-        if quant := self.quant_for(node, x):
-            require(min(quant.scales) > 0, "a quantisation scale is zero")
-            return node.apply(Quantize("half_even"), x, like=Operand((), element, quant))
-        scales, zeros = self.spread(node, x)
-        steps = node.map("add", node.map("round", node.map("div", x, scales)), node.cast(zeros, np.float32))
-        return node.cast(clipped(node, steps, element.lo, element.hi), dtype_of(element))
+def _grid_at(node: Node, position: int, axis: int | None = None, block: int = 0) -> Grid:
+    node.floats(position)
+    zeros = node.folded(position + 1) if node.has(position + 1) else np.zeros((), np.int64)
+    return Grid(node.folded(position), zeros, axis, block)
 
 
 def _dequantised(node: Node, position: int, axis: int | None = None, block: int = 0) -> Tensor:
     """The input at `position`, which its scale and zero point follow."""
     if node.has(position + 2):
         require_same_type(node.input(position), node.input(position + 2))
-    return _Grid.at(node, position + 1, axis, block).real(node, node.input(position))
+    return _grid_at(node, position + 1, axis, block).real(node, node.input(position))
 
 
 def _dequantised_bias(node: Node, position: int, axis: int) -> Tensor:
@@ -97,7 +39,7 @@ def _dequantised_bias(node: Node, position: int, axis: int) -> Tensor:
     bias = node.input(position)
     require(type_of(bias) == np.int32, f"its bias is {type_of(bias).name}, and must be int32")
     scales = node.map("mul", node.reshape(node.folded(1), ()), node.reshape(node.folded(4), [-1]))
-    return _Grid(scales, np.zeros((), np.int64), axis).real(node, bias)
+    return Grid(scales, np.zeros((), np.int64), axis).real(node, bias)
 
 
 def _quantised(
@@ -105,7 +47,7 @@ def _quantised(
 ) -> Tensor:
     """`x` at the scale at `position`, which its zero point follows. Without one, the type is `default`."""
     element = element_for(type_of(node.input(position + 1))) if node.has(position + 1) else default
-    return _Grid.at(node, position, axis, block).stored(node, x, element)
+    return _grid_at(node, position, axis, block).stored(node, x, element)
 
 
 def _requantised(node: Node, x: Tensor, position: int, like: int = 0) -> Tensor:
@@ -157,7 +99,7 @@ def _centred(node: Node, position: int, axis: int | None = None) -> Tensor:
     require(type_of(x).name in ("int8", "uint8"), f"its input is {type_of(x).name}, and must be int8 or uint8")
     zeros = node.folded(position + 2) if node.has(position + 2) else np.zeros((), type_of(x))
     require_same_type(x, zeros)
-    grid = _Grid(np.ones((), np.float32), zeros, axis)
+    grid = Grid(np.ones((), np.float32), zeros, axis)
     if quant := grid.quant_for(node, x):
         return node.builder.with_quant(node.value(x), quant)
     return node.map("sub", node.cast(x, np.int16), node.cast(grid.spread(node, x)[1], np.int16))
