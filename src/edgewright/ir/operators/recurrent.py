@@ -32,6 +32,9 @@ class Recurrent(Operator):
     cell; a GRU's are update, reset, new.
 
     The result is [time + 1 or 2, batch, units]: each step's hidden state, and then the last state.
+
+    A `projected` LSTM has a last operand [outputs, units], which makes its hidden state shorter than its cell. The
+    recurrent weights are then [gates * units, outputs], and only the first `outputs` of each hidden state count.
     """
 
     name = "recurrent"
@@ -44,14 +47,17 @@ class Recurrent(Operator):
     coupled: bool = False  # an LSTM forgets as much as it takes in
     peepholes: bool = False
     lengths: bool = False
+    projected: bool = False
 
     def shape(self, *inputs: Operand) -> Shape:
         x, _, r, *_ = inputs
         require((x.rank, r.rank) == (3, 2), f"{x} and {r} do not suit a recurrence")
         (length, batch, features), units, states = x.shape, r.shape[1], 1 + (self.cell == "lstm")
+        outputs, units = units, r.shape[0] // GATES[self.cell] if self.projected else units
+        require(not self.projected or (states == 2 and outputs <= units), "only an LSTM projects, and to fewer units")
         rows = GATES[self.cell] * units
-        wanted = [(rows, features), (rows, units), (2, rows), (states, batch, units)]
-        wanted += [(3 * units,)] * self.peepholes + [(batch,)] * self.lengths
+        wanted = [(rows, features), (rows, outputs), (2, rows), (states, batch, units)]
+        wanted += [(3 * units,)] * self.peepholes + [(batch,)] * self.lengths + [(outputs, units)] * self.projected
         given = ", ".join(map(str, inputs[1:]))
         require([operand.shape for operand in inputs[1:]] == wanted, f"{given} do not suit a recurrence over {x}")
         return (length + states, batch, units)
@@ -61,7 +67,8 @@ class Recurrent(Operator):
         return _Recurrence(self, out, inputs).body()
 
     def macs(self, out: Operand, *inputs: Operand) -> int:
-        return inputs[0].shape[0] * inputs[0].shape[1] * (inputs[1].size + inputs[2].size)
+        weights = inputs[1].size + inputs[2].size + inputs[-1].size * self.projected
+        return inputs[0].shape[0] * inputs[0].shape[1] * weights
 
 
 class _Recurrence:
@@ -71,7 +78,7 @@ class _Recurrence:
         (length, batch, _), self.units = self.x.shape, out.shape[2]
         self.step, self.n, self.k = axis("t", length), axis("n", batch), axis("k", self.units)
         self.time = self.step.hi - self.step if operator.backward else lift(self.step)
-        self.running = self.time < self.extras[-1][self.n] if operator.lengths else ONE
+        self.running = self.time < self.extras[operator.peepholes][self.n] if operator.lengths else ONE
         self.states = [Tensor(name, (batch, self.units), f32) for name in ("hidden", "cell")[: self.first.shape[0]]]
         self.gates = Tensor("gates", (batch, self.w.shape[0]), f32)
 
@@ -103,7 +110,7 @@ class _Recurrence:
         return assign((self.n, row), self.gates, (self.n, row), summed + bias(row))
 
     def _product(self, state: Tensor, row: Expr) -> Expr:
-        previous = axis("c", self.units)
+        previous = axis("c", self.r.shape[1])
         return reduce("sum", [previous], state[self.n, previous] * self.r[row, previous])
 
     def _from_state(self, state: Tensor, first: int, count: int) -> Statement:
@@ -130,7 +137,18 @@ class _Recurrence:
         return [
             *self._all_gates(4),
             self._update(cell, clamp(kept, -operator.cell_clip, operator.cell_clip) if operator.cell_clip else kept),
-            self._update(hidden, gate(1) * self._activated(2, held, clipped=False)),
+            *self._shown(hidden, gate(1) * self._activated(2, held, clipped=False)),
+        ]
+
+    def _shown(self, hidden: Tensor, value: Expr) -> list[Statement]:
+        if not self.operator.projected:
+            return [self._update(hidden, value)]
+        n, whole = self.n, Tensor("unprojected", hidden.shape, f32)
+        row, unit = axis("k", self.r.shape[1]), axis("c", self.units)
+        projected = reduce("sum", [unit], whole[n, unit] * self.extras[-1][row, unit])
+        return [
+            assign((n, self.k), whole, (n, self.k), value),
+            assign((n, row), hidden, (n, row), where(self.running, projected, hidden[n, row])),
         ]
 
     def _gru(self) -> list[Statement]:
