@@ -11,12 +11,13 @@ from edgewright.frontends.algebra.movement import (
     moved,
     padded,
 )
-from edgewright.frontends.pytorch.call import (, on_complex
+from edgewright.frontends.pytorch.call import (
     Call,
     Complex,
     Value,
     axes_of,
     first_part,
+    on_complex,
     on_parts,
 )
 from edgewright.frontends.pytorch.operators import movement
