@@ -8,7 +8,7 @@ from typing import Literal
 from edgewright.ir import fixedpoint
 from edgewright.ir.kernel import Statement, assign
 from edgewright.ir.operators.base import Operand, Operator, Shape, require, require_alike
-from edgewright.ir.scalar import ONE, Expr, axis, divide, maximum, reduce, to_float, within
+from edgewright.ir.scalar import ONE, Expr, axis, divide, maximum, reduce, to_float, within, wrap
 
 Pads = tuple[tuple[int, int], ...]
 
@@ -54,7 +54,7 @@ class Pool(Sliding):
     """Padding never wins a maximum. An average divides by the taps on the input and on its `counted` padding."""
 
     name = "pool"
-    kind: Literal["max", "average"]
+    kind: Literal["max", "average", "sum"]
     window: Shape
     counted: Pads = ()
 
@@ -71,6 +71,10 @@ class Pool(Sliding):
         if self.kind == "max":
             require_alike(x, out)
             value = reduce("max", taps, x.tensor.get(*index, outside=-math.inf if x.element.real else x.element.lo))
+        elif self.kind == "sum":
+            require(x.quant is None, "quantised values can be averaged over a window, but not summed")
+            value = reduce("sum", taps, x.tensor.get(*index, outside=0.0 if x.element.real else 0))
+            value = value if value.real else wrap(out.element.stored, value)
         else:
             value = self._average(out, x, index, taps, self._count(x, source, taps))
         axes = (batch, *pixel, channel)
