@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgewright.checking import onnx_reference, tflite_reference
+from edgewright.checking import onnx_reference, stablehlo_reference, tflite_reference
 from edgewright.errors import InputError
 from edgewright.frontends.bound import BoundSource
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.source import NOTHING, Shapes, Source
+from edgewright.frontends.stablehlo import StablehloSource
 from edgewright.frontends.tflite import TfliteSource
 from edgewright.ir import nn
 from edgewright.ir.elements import Array
@@ -25,6 +26,8 @@ def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]
         return tflite_reference.Runtime(source).trace
     if isinstance(source, OnnxSource):
         return partial(onnx_reference.trace, source)
+    if isinstance(source, StablehloSource):
+        return partial(stablehlo_reference.trace, source)
     raise InputError(f"{source.name} has no runtime here to compare with: compare `run`'s outputs with its framework's")
 
 

@@ -57,9 +57,9 @@ def _load_file(path: Path) -> Source:
 
         return pytorch.from_bytes(path, content)
     start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
-    if _MLIR.match(start):
-        from edgewright.frontends import stablehlo
+    from edgewright.frontends import stablehlo
 
+    if _MLIR.match(start) or stablehlo.is_wrapped(content):
         return stablehlo.from_bytes(path, content)
     foreign.refuse_by_signature(path, start)
     if path.suffix.lower() == ".tflite":
