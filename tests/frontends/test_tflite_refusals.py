@@ -38,7 +38,9 @@ REFUSALS = {
     "the fused activation TANH is not supported": conv(fused_activation_function=4),
     "its stride is 0x1, and must be positive": conv(stride_h=0),
     "padding 7 is neither SAME nor VALID": conv(padding=7),
-    "a sparse tensor's indices do not suit its shape": conv(Tensor([2, 1, 1, 2], "int8", 0.1, data=b"\1", sparse=True)),
+    "a sparse tensor's indices do not suit its shape": conv(
+        Tensor([2, 1, 1, 2], "int8", 0.1, data=b"\1", sparse={"dim_metadata": [2]})
+    ),
     "tensor 't0' has a first value": conv(x=Tensor(IMAGE, "int8", 0.1, data=b"\1" * 32, variable=True)),
     "its weights must have zero point 0": conv(constant(np.ones((2, 1, 1, 2)), "int8", 0.1, 3)),
     "weights must be quantised by output channel": conv(constant(np.ones((2, 1, 1, 2)), "int8", [1, 2], axis=3)),

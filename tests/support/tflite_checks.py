@@ -1,12 +1,14 @@
 """Comparing the TFLite importer's graphs with the runtimes, tensor by tensor."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import ModuleOp
 
+import edgewright as ew
 from edgewright.checking.tflite_runtimes import LiteRt, Micro
 from edgewright.frontends.source import Shapes
 from edgewright.frontends.tflite import from_bytes
@@ -38,6 +40,23 @@ def assert_same(found: Array, wanted: Array, what: object = "") -> None:
     assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype), what
     allowed = 1e-5 * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0
     np.testing.assert_allclose(found.astype(float), wanted.astype(float), 0, allowed, False, str(what))
+
+
+def assert_compiled_agrees(
+    content: bytes, runtime: Runtime, folder: Path, samples: Sequence[Sequence[Array]] | int = 4, target: str = "host"
+) -> None:
+    """Consecutive calls of the compiled C, and the same again after a reset."""
+    pytest.importorskip(runtime)
+    samples = [random_inputs(content, seed) for seed in range(samples)] if isinstance(samples, int) else samples
+    (folder / "model.tflite").write_bytes(content)
+    program = ew.compile(folder / "model.tflite", target)
+    run = (Micro if runtime == MICRO else LiteRt)(content, samples[0])
+    wanted = [run(inputs)[0] for inputs in samples]
+    for _ in range(2):
+        for inputs, outputs in zip(samples, wanted):
+            for found, output in zip(program.run(*inputs), outputs, strict=True):
+                assert_same(found, output)
+        program.reset()
 
 
 def assert_agrees(content: bytes, runtime: Runtime = MICRO, inputs: Sequence[Array] | None = None) -> dict[str, Array]:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from edgewright.ir.elements import Array
 
@@ -22,6 +23,7 @@ _OPTION_TABLES = {
     "REDUCE_ANY": "Reducer", "L2_POOL_2D": "Pool2D", "CONV_3D": "Conv3D", "CONV_3D_TRANSPOSE": "Conv3D", "SVDF": "SVDF",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM", "LSTM": "LSTM", "RNN": "RNN",
     "BIDIRECTIONAL_SEQUENCE_LSTM": "BidirectionalSequenceLSTM", "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+    "BIDIRECTIONAL_SEQUENCE_RNN": "BidirectionalSequenceRNN", "STABLEHLO_COMPOSITE": "StableHLOComposite",
 }  # fmt: skip
 
 
@@ -36,7 +38,7 @@ class Tensor:
     name: str | None = None
     signature: Sequence[int] | None = None
     variable: bool = False
-    sparse: bool = False
+    sparse: dict[str, Any] | None = None  # the fields of SparsityParameters; a level is a size, or segments and indices
 
 
 def constant(values: Any, type: str | None = None, scale: Any = None, zero_point: Any = 0, axis: int = 0) -> Tensor:
@@ -57,27 +59,40 @@ class Node(NamedTuple):
     options: dict[str, Any]
 
 
-@dataclass
+@dataclass(eq=False)
 class Model:
-    """Tensors that no node writes and that hold no data are the inputs, in order of first use."""
+    """Unless given, the inputs are the tensors that no node writes and that hold no data, in order of first use."""
 
     nodes: list[Node] = field(default_factory=list)
+    inputs: Sequence[Tensor] | None = None
+    outputs: Sequence[Tensor] | None = None  # by default, the last node's
 
-    def add(self, operator: str, inputs: Sequence[Tensor | None], *outputs: Tensor, **options: Any) -> Tensor:
-        """Options are spelled as in the schema, such as stride_w. Gives the first result."""
+    def add(self, operator: str, inputs: Sequence[Tensor | None], *outputs: Tensor, **options: Any) -> Any:
+        """Options are spelled as in the schema, such as stride_w; a subgraph is a Model. Gives the first result."""
         self.nodes.append(Node(operator, inputs, outputs, options))
-        return outputs[0]
+        return next(iter(outputs), None)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        used = (t for node in self.nodes for t in (*node.inputs, *node.outputs) if t is not None)
+        return list(dict.fromkeys([*(self.inputs or ()), *used, *(self.outputs or ())]))
+
+    @property
+    def ends(self) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+        written = {tensor for node in self.nodes for tensor in node.outputs}
+        free = [t for t in self.tensors if t not in written and not t.data and not t.variable and 0 not in t.shape]
+        return free if self.inputs is None else self.inputs, self.outputs or self.nodes[-1].outputs
 
     def to_bytes(self, outputs: Sequence[Tensor] | None = None, data_outside: bool = False) -> bytes:
-        """The outputs default to the last node's. With `data_outside`, constants follow the FlatBuffer."""
-        tensors = list(dict.fromkeys(t for node in self.nodes for t in (*node.inputs, *node.outputs) if t is not None))
-        written = {tensor for node in self.nodes for tensor in node.outputs}
-        inputs = [t for t in tensors if t not in written and not t.data and not t.variable and 0 not in t.shape]
-        graph = self.nodes, tensors, inputs, outputs or self.nodes[-1].outputs
+        """With `data_outside`, constants follow the FlatBuffer."""
+        graphs = [replace(self, outputs=outputs) if outputs else self]
+        for graph in graphs:
+            called = (value for node in graph.nodes for value in node.options.values() if isinstance(value, Model))
+            graphs += [inner for inner in dict.fromkeys(called) if inner not in graphs]
         if not data_outside:
-            return _Writer().write(*graph, None)
-        start = len(_Writer().write(*graph, 2))
-        return _Writer().write(*graph, start) + b"".join(tensor.data for tensor in tensors)
+            return _Writer().write(graphs, None)
+        start = len(_Writer().write(graphs, 2))
+        return _Writer().write(graphs, start) + b"".join(tensor.data for graph in graphs for tensor in graph.tensors)
 
 
 def _camel(name: str) -> str:
@@ -103,7 +118,18 @@ class _Writer(flatbuffers.Builder):
             self.PrependUOffsetTRelative(offset)
         return self.EndVector()
 
-    def tensor(self, index: int, tensor: Tensor) -> int:
+    def level(self, level: Any) -> int:
+        if isinstance(level, int):
+            return self.table("DimensionMetadata", dense_size=level)
+        segments, indices = (self.table("Int32Vector", values=np.array(part, np.int32)) for part in level)
+        kinds = {"format": 1, "array_segments_type": 1, "array_indices_type": 1}
+        return self.table("DimensionMetadata", array_segments=segments, array_indices=indices, **kinds)
+
+    def sparsity(self, dim_metadata: Sequence[Any], **lists: Sequence[int]) -> int:
+        arrays = {name: np.array(values, np.int32) for name, values in lists.items()}
+        return self.table("SparsityParameters", dim_metadata=self.tables(list(map(self.level, dim_metadata))), **arrays)
+
+    def tensor(self, index: int, tensor: Tensor, buffer: int) -> int:
         quantisation = None
         if tensor.scale is not None:
             scales = np.array(tensor.scale, np.float32).ravel()
@@ -114,11 +140,11 @@ class _Writer(flatbuffers.Builder):
             "Tensor",
             shape=np.array(tensor.shape, np.int32),
             type=getattr(tflite.TensorType, tensor.type.upper()),
-            buffer=index + 1 if tensor.data else 0,
+            buffer=buffer if tensor.data else 0,
             name=f"t{index}" if tensor.name is None else tensor.name,
             quantization=quantisation,
             is_variable=tensor.variable,
-            sparsity=self.table("SparsityParameters") if tensor.sparse else None,
+            sparsity=tensor.sparse and self.sparsity(**tensor.sparse),
             shape_signature=tensor.signature and np.array(tensor.signature, np.int32),
         )
 
@@ -127,38 +153,44 @@ class _Writer(flatbuffers.Builder):
         custom = operator if code == tflite.BuiltinOperator.CUSTOM else None
         return self.table("OperatorCode", deprecated_builtin_code=min(code, 127), builtin_code=code, custom_code=custom)
 
-    def write(
-        self,
-        nodes: Sequence[Node],
-        tensors: Sequence[Tensor],
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        data_start: int | None,
-    ) -> bytes:
-        def indices(listed: Sequence[Tensor | None]) -> Array:
-            return np.array([-1 if tensor is None else tensors.index(tensor) for tensor in listed], np.int32)
+    def options(self, node: Node, graphs: Sequence[Model]) -> dict[str, Any]:
+        if not node.options:
+            return {}
+        if not hasattr(tflite.BuiltinOperator, node.operator):
+            return {"custom_options": np.frombuffer(flexbuffers.Dumps(node.options), np.uint8)}
+        kind = f"{_OPTION_TABLES.get(node.operator, _camel(node.operator))}Options"
+        table = self.table(kind, **{k: graphs.index(v) if isinstance(v, Model) else v for k, v in node.options.items()})
+        if hasattr(tflite.BuiltinOptions2, kind):
+            return {"builtin_options2_type": getattr(tflite.BuiltinOptions2, kind), "builtin_options2": table}
+        return {"builtin_options_type": getattr(tflite.BuiltinOptions, kind), "builtin_options": table}
 
-        buffers = [self.table("Buffer")]
-        for tensor in tensors:
-            if data_start is None or not tensor.data:
-                self.Prep(16, len(tensor.data))
-                buffers.append(self.table("Buffer", data=np.frombuffer(tensor.data, np.uint8)))
-            else:
-                buffers.append(self.table("Buffer", offset=data_start, size=len(tensor.data)))
-                data_start += len(tensor.data)
-        operators, written = list(dict.fromkeys(node.operator for node in nodes)), []
-        for operator, reads, writes, options in nodes:
-            kind = f"{_OPTION_TABLES.get(operator, _camel(operator))}Options"
-            fields = {"opcode_index": operators.index(operator), "inputs": indices(reads), "outputs": indices(writes)}
-            if options:
-                fields["builtin_options_type"] = getattr(tflite.BuiltinOptions, kind)
-                fields["builtin_options"] = self.table(kind, **options)
-            written.append(self.table("Operator", **fields))
-        stored = self.tables([self.tensor(index, tensor) for index, tensor in enumerate(tensors)])
-        ends = {"inputs": indices(inputs), "outputs": indices(outputs)}
-        graph = self.table("SubGraph", tensors=stored, operators=self.tables(written), **ends)
+    def graph(self, graph: Model, graphs: Sequence[Model], operators: Sequence[str], first_buffer: int) -> int:
+        tensors, written = graph.tensors, []
+
+        def ends(*sides: Sequence[Tensor | None]) -> dict[str, Array]:
+            indices = ([-1 if tensor is None else tensors.index(tensor) for tensor in side] for side in sides)
+            return {name: np.array(side, np.int32) for name, side in zip(("inputs", "outputs"), indices)}
+
+        for node in graph.nodes:
+            fields = ends(node.inputs, node.outputs) | self.options(node, graphs)
+            written.append(self.table("Operator", opcode_index=operators.index(node.operator), **fields))
+        stored = self.tables([self.tensor(index, tensor, first_buffer + index) for index, tensor in enumerate(tensors)])
+        return self.table("SubGraph", tensors=stored, operators=self.tables(written), **ends(*graph.ends))
+
+    def write(self, graphs: Sequence[Model], data_start: int | None) -> bytes:
+        operators = list(dict.fromkeys(node.operator for graph in graphs for node in graph.nodes))
+        buffers, written = [self.table("Buffer")], []
+        for graph in graphs:
+            written.append(self.graph(graph, graphs, operators, len(buffers)))
+            for tensor in graph.tensors:
+                if data_start is None or not tensor.data:
+                    self.Prep(16, len(tensor.data))
+                    buffers.append(self.table("Buffer", data=np.frombuffer(tensor.data, np.uint8)))
+                else:
+                    buffers.append(self.table("Buffer", offset=data_start, size=len(tensor.data)))
+                    data_start += len(tensor.data)
         codes = self.tables([self.code(operator) for operator in operators])
-        parts = {"operator_codes": codes, "subgraphs": self.tables([graph]), "buffers": self.tables(buffers)}
+        parts = {"operator_codes": codes, "subgraphs": self.tables(written), "buffers": self.tables(buffers)}
         self.Finish(self.table("Model", version=3, **parts), b"TFL3")
         return bytes(self.Output())
 
@@ -172,7 +204,7 @@ def random_inputs(content: bytes, seed: int) -> list[Array]:
     """Seeded inputs for any model: 8-bit and 16-bit ones span their range, and floats span -2 to 2."""
     rng, graph, arrays = np.random.default_rng(seed), tflite.Model.GetRootAs(content).Subgraphs(0), []
     names = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-    for tensor in map(graph.Tensors, graph.InputsAsNumpy()):
+    for tensor in map(graph.Tensors, map(graph.Inputs, range(graph.InputsLength()))):
         dtype, noise = np.dtype(names[tensor.Type()]), _noise(rng, list(map(tensor.Shape, range(tensor.ShapeLength()))))
         stored = noise * 2 if dtype.kind == "f" else np.rint((noise + 1) * 127.5) - 128 * (dtype.kind == "i")
         arrays.append(np.asarray({"bool": noise > 0, "int16": noise * 32767}.get(dtype.name, stored), dtype))

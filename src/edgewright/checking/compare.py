@@ -22,6 +22,7 @@ from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.reference import Reference
 from edgewright.checking.rounding import drifting, reproducible
 from edgewright.checking.scaling import following, nodes_of, scaled_by_units
+from edgewright.checking.tflite_reference import MICRO
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import MiB
 from edgewright.errors import InputError
@@ -152,8 +153,12 @@ def compare(
     goals: Goals = DEFAULT,
 ) -> Report:
     module, reference = source.graph(shapes), Reference(source, shapes)
-    by_reals = not isinstance(reference.model, TfliteSource)  # such a format leaves integer arithmetic to the runtime
-    exact = not by_reals and not _computes_in_uint8(module)
+    cuts = isolate(apart := reference.untied)
+    calls = (reference.call(sample, [cut.key for cut in cuts]) for sample in samples)
+    first, old_format = next(calls), _computes_in_uint8(module)
+    # Integers are computed as TFLite Micro computes them. ONNX leaves that to the runtime, and LiteRT rounds otherwise.
+    by_reals = first.runtime != MICRO and not (old_format and isinstance(reference.model, TfliteSource))
+    exact = not by_reals and not old_format
     stepped = {key: value for key, value in labelled(module).items() if not exact and nn.operand_of(value).quant}
     drifts = drifting(module, stepped.values())
     tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(shown_outputs(module), drifts)]
@@ -165,7 +170,6 @@ def compare(
     if stepped:
         Rewrite().apply(context(), whole)
         held = [position for position, sure in enumerate(reproducible(whole)) if sure and not unbounded[position]]
-    cuts = isolate(apart := reference.untied)
 
     @functools.cache  # not before the runtime has been found to work
     def each_layer_alone() -> tuple[Program, set[str]]:
@@ -192,7 +196,7 @@ def compare(
     stateful = any(isinstance(op, StateOp) for op in operations(module))
     for number, sample in enumerate(samples):
         progress(f"checking sample {number + 1:,} of {len(samples):,}")
-        runtime, untied, wanted, tensors = reference.call(sample, [cut.key for cut in cuts])
+        runtime, untied, wanted, tensors = next(calls) if number else first
         # The layers after one of another shape cannot be given the runtime's inputs, and so are not judged.
         fits = [tensors[cut.key].shape == cut.operand.shape for cut in cuts]
         judged = cuts if all(fits) else cuts[: fits.index(False) + 1]

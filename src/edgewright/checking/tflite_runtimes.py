@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     Results = tuple[list[Array], dict[str, Array]]
 
 MODEL, INPUTS, RESULTS = "model.tflite", "inputs.npz", "results.npz"
+_DETECTION = b"TFLite_Detection_PostProcess"
 
 
 class LiteRt:
@@ -42,10 +43,14 @@ class LiteRt:
         for index, values in zip(self._inputs, inputs, strict=True):
             self.interpreter.resize_tensor_input(index, values.shape)
         self.interpreter.allocate_tensors()
+        nodes = model.subgraphs[0].operators or ()
+        self._partly_written = [i for node in nodes if _custom_name(model, node) == _DETECTION for i in node.outputs]
 
     def __call__(self, inputs: Sequence[Array], keys: Sequence[str] = ()) -> Results:
         for index, values in zip(self._inputs, inputs, strict=True):
             self.interpreter.set_tensor(index, values)
+        for index in self._partly_written:
+            self.interpreter.tensor(index)().fill(0)
         self.interpreter.invoke()
         return list(map(self.tensor, self._outputs)), {key: self.tensor(int(key)) for key in keys}
 
@@ -66,8 +71,8 @@ class Micro:
         _refuse_misread(schema, model)
         editing.pad_before_batching(schema, model)
         buffers = [node for _, node in nodes_of(model) if _custom_name(model, node) == b"CIRCULAR_BUFFER"]
-        for node in buffers:  # so that they are cleared
-            graph.tensors[node.outputs[0]].isVariable = True
+        for index in (index for node in buffers for index in (*node.outputs, *graph.outputs)):
+            graph.tensors[index].isVariable = True  # so that it is cleared before a run that does not reach it
         # Room for every tensor at its widest, and as much again for scratch.
         tensors = [tensor for part in model.subgraphs for tensor in part.tensors or ()]
         arena = sum(512 if is_stored(model, t) else 16 * math.prod(shape_of(t)) + 4096 for t in tensors)
@@ -123,8 +128,8 @@ def _refuse_misread(schema: Any, model: Any) -> None:
             options.fusedActivationFunction != schema.ActivationFunctionType.TANH
         ):
             raise RuntimeError("its LSTM has only tanh")
-        if _custom_name(model, node) == b"TFLite_Detection_PostProcess":
-            raise RuntimeError("it leaves unused detections undefined")
+        if _custom_name(model, node) == _DETECTION:
+            raise RuntimeError("it needs the shapes of detections, which files leave out")
 
 
 def _serve(runtime: type[Micro | LiteRt], folder: Path) -> None:

@@ -28,6 +28,19 @@ def suppressed(
     `corners` are the boxes' two least and two greatest coordinates, each [batch, boxes]. `scores` is [batch, classes,
     boxes], and only those above `floor` count. The result is int32 [batch, classes, most]: the kept boxes, and then -1.
     """
+    return suppressed_softly(g, corners, scores, most, overlap, floor, 0.0)[0]
+
+
+def suppressed_softly(
+    g: Algebra,
+    corners: Sequence[Tensor],
+    scores: Tensor,
+    most: int,
+    overlap: Tensor | Number,
+    floor: Tensor | None,
+    decay: float,
+) -> list[Tensor]:
+    """Each kept box scales the other scores by exp(-decay * overlap**2). With a decay, the kept scores follow."""
     batch, classes, count = shape_of(scores)
     sides = [unsqueezed(g, g.room_of(corner), 1) for corner in corners]
     areas = g.map("mul", g.map("sub", sides[2], sides[0]), g.map("sub", sides[3], sides[1]))
@@ -38,7 +51,7 @@ def suppressed(
     def pick(carried: list[Tensor], _: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         (left,) = carried
         best = g.cast(arg_extreme(g, "max", left, 2), np.int32)
-        found = g.map("greater", reduced(g, "max", left, [2]), -math.inf)
+        found = g.map("greater", peak := reduced(g, "max", left, [2]), -math.inf)
         *own, area = (taken(g, x, (batch, classes, 1), [0, None, None], {2: best}, False) for x in (*sides, areas))
         height, width = (
             clipped(g, g.map("sub", g.map("min", sides[n + 2], own[n + 2]), g.map("max", sides[n], own[n])), 0.0, None)
@@ -48,10 +61,15 @@ def suppressed(
         ratio = g.map("div", shared, g.map("sub", g.map("add", areas, area), shared))
         gone = g.map("or", g.map("greater", ratio, overlap), g.map("equal", np.arange(count, dtype=np.int32), best))
         number = g.map("where", found, g.map("add", best, 1), 0)
-        return reduced(g, "max", found, [0, 1]), [g.map("where", gone, -math.inf, left)], [selected(g, number, 2, 0)]
+        rows = [selected(g, row, 2, 0) for row in ([number, peak] if decay else [number])]
+        if decay:
+            weight = g.map("exp", g.map("mul", g.map("mul", ratio, -decay), ratio))
+            left = g.map("where", g.map("greater", shared, 0.0), g.map("mul", left, weight), left)
+            gone = g.map("or", gone, g.map("not", g.map("greater", left, -math.inf if floor is None else floor)))
+        return reduced(g, "max", found, [0, 1]), [g.map("where", gone, -math.inf, left)], rows
 
-    _, (numbers,), _ = scan(g, most, [keys], pick)
-    return g.map("sub", moved(g, numbers, 0, 2), 1)
+    numbers, *kept_scores = (moved(g, stack, 0, 2) for stack in scan(g, most, [keys], pick)[1])
+    return [g.map("sub", numbers, 1), *kept_scores]
 
 
 def roi_aligned(

@@ -17,9 +17,12 @@ from edgewright.frontends.tflite import (
     spectra,
     streaming,
 )
+from edgewright.frontends.tflite.node import Converter
 
 _FAMILIES = (
     contractions, control, conversions, detection, elementwise, indexing, logic, movement, recurrent, reductions,
     resizing, shapes, slicing, spectra, streaming,
 )  # fmt: skip
-CONVERTERS = {name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()}
+CONVERTERS: dict[str, Converter] = {
+    name: converter for family in _FAMILIES for name, converter in family.CONVERTERS.items()
+}

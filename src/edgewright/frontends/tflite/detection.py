@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from edgewright.frontends.algebra import Algebra, Tensor, shape_of
-from edgewright.frontends.algebra.detection import suppressed
+from edgewright.frontends.algebra.detection import suppressed, suppressed_softly
 from edgewright.frontends.algebra.indexing import gathered, taken_along
 from edgewright.frontends.algebra.movement import expanded, padded, selected, sliced, stacked, unsqueezed
 from edgewright.frontends.algebra.reductions import reduced
@@ -37,15 +37,19 @@ def _suppression(with_scores: bool, node: Node) -> list[Tensor]:
     """Unlike TensorFlow's own, LiteRT's drops a box whose overlap equals the threshold."""
     g, boxes, scores, (size,) = node.algebra, node.value(0), node.value(1), node.ranked(1, 1, "scores")
     require(node.shape(0) == (size, 4), f"boxes of {list(node.shape(0))} do not suit {size} score(s)")
-    require(not (with_scores and node.constant(5, "sigma").any()), "soft suppression is not supported: sigma must be 0")
+    sigma = node.constant(5, "sigma").ravel().tolist() if with_scores else [0]
+    require(len(sigma) == 1 and sigma[0] >= 0, "its sigma must be one number, and not negative")
     room, overlap, floor = node.integers(2, "limit", 1)[0], *(g.reshape(node.plain(n), ()) for n in (3, 4))
     require(room >= 1, f"its limit is {room}, and must be positive")
     sides = [unsqueezed(g, selected(g, boxes, 1, n), 0) for n in range(4)]
     corners = [g.map(extreme, sides[n], sides[n + 2]) for extreme in ("min", "max") for n in range(2)]
     overlap = g.map("where", g.map("greater", overlap, 0.0), g.map("mul", overlap, _JUST_BELOW), -1.0)
-    picks = g.reshape(suppressed(g, corners, g.reshape(scores, (1, 1, size)), min(room, size), overlap, floor), [-1])
+    rows, decay = g.reshape(scores, (1, 1, size)), sigma[0] and 0.5 / sigma[0]
+    picks, *faded = (
+        g.reshape(x, [-1]) for x in suppressed_softly(g, corners, rows, min(room, size), overlap, floor, decay)
+    )
     found = g.map("greater_equal", picks, 0)
-    columns = [picks, gathered(g, g.room_of(scores), picks, 0)] if with_scores else [picks]
+    columns = [picks, *(faded or [gathered(g, g.room_of(scores), picks, 0)])] if with_scores else [picks]
     return [*(_listed(g, found, column, room) for column in columns), _total(g, found)]
 
 

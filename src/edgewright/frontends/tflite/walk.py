@@ -63,7 +63,7 @@ def _run_if(scope: Scope, gate: SSAValue, nodes: Sequence[Named]) -> None:
             variables.write(key, scope.value(index))
         return []
 
-    either(scope, gate, changed | {key: replace(like, quant=None) for key, like in outputs.items()}, rest, list)
+    either(scope, gate, changed | outputs, rest, list)
     for key, index in held.items():
         scope.values[index] = scope.model.builder.with_quant(variables.current[key], outputs[key].quant)
 
