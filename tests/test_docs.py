@@ -13,7 +13,7 @@ import pytest
 import edgewright as ew
 import edgewright.describe
 from edgewright.frontends.onnx.operators import CONVERTERS
-from edgewright.frontends.tflite.importer import CONVERTERS as TFLITE_CONVERTERS
+from edgewright.frontends.tflite.converters import CONVERTERS as TFLITE_CONVERTERS
 from support.compiled import DIGITS, cli
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -65,7 +65,7 @@ def test_the_example_chip_is_shown_as_it_is():
 
 
 def test_every_operator_and_every_word_of_the_description_language_is_in_the_manual():
-    words = set(re.findall(r"\w+", (ROOT / "docs/models.md").read_text("utf-8")))
+    words = set(re.findall(r"\w+", " ".join(page.read_text("utf-8") for page in PAGES)))
     assert {name.rpartition(".")[2] for name in (*CONVERTERS, *TFLITE_CONVERTERS)} - words == set()
     words = set(re.findall(r"\w+", (ROOT / "docs/descriptions.md").read_text("utf-8")))
     assert set(edgewright.describe.__all__) - words == set()

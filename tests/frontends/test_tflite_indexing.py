@@ -106,6 +106,13 @@ def test_a_window_from_a_computed_start():
         assert_agrees(model.to_bytes(), LITERT, [whole([first]), real(8, 2)])
 
 
+def test_empty_slices_may_be_joined():
+    model, x = Model(), Tensor([2, 3])
+    nothing = model.add("SLICE", [x, constant([2, 0]), constant([-1, -1])], Tensor([0, 3]))
+    model.add("CONCATENATION", [nothing, x, nothing], Tensor([2, 3]), axis=0)
+    assert_agrees(model.to_bytes(), LITERT)
+
+
 def masked():
     """The positive rows, as `tf.boolean_mask` finds them, and some things that are computed from their number."""
     model, x = Model(), Tensor([20])

@@ -6,13 +6,16 @@ from pathlib import Path
 
 from edgewright.errors import ModelError
 
+# Without the setting, TensorFlow cannot convert a recurrent layer whose batch is free.
 _FROM_KERAS = """Convert it, and compile model.tflite:
   import pathlib, tensorflow as tf
-  converter = tf.lite.TFLiteConverter.from_keras_model(tf.keras.models.load_model({path!r}))
+  converter = tf.lite.TFLiteConverter.from_keras_model(tf.keras.models.load_model({path!r}, compile=False))
+  converter._experimental_default_to_single_batch_in_tensor_list_ops = True
   pathlib.Path("model.tflite").write_bytes(converter.convert())"""
 _FROM_SAVED_MODEL = """Convert it, and compile model.tflite:
   import pathlib, tensorflow as tf
   converter = tf.lite.TFLiteConverter.from_saved_model({path!r})
+  converter._experimental_default_to_single_batch_in_tensor_list_ops = True
   pathlib.Path("model.tflite").write_bytes(converter.convert())"""
 _FROM_TORCHSCRIPT = """If you trust it, export it with an input of the right shape, and compile model.onnx:
   import torch

@@ -60,7 +60,8 @@ class Node:
         return position < len(self.stored.inputs) and self.stored.inputs[position] != ABSENT
 
     def is_empty(self, position: int) -> bool:
-        return self.scope.is_stored(self._index(position)) and 0 in self.tensor(position).shape
+        index = self._index(position)
+        return index in self.scope.empty or (self.scope.is_stored(index) and 0 in self.tensor(position).shape)
 
     def _index(self, position: int) -> int:
         require(self.has(position), f"operand {position} is missing")
@@ -92,6 +93,8 @@ class Node:
 
     def known(self, position: int) -> Array | None:
         """An operand's values, if they are known at compile time."""
+        if self._index(position) in self.scope.empty and len(self.tensor(position).shape) == 1:
+            return np.empty(0, np.int32)
         if self.scope.is_stored(self._index(position)):
             return tensors.values_of(self.tensor(position))
         operand = nn.operand_of(self.weights(position))

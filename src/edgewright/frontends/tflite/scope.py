@@ -62,6 +62,7 @@ class Scope:
     values: dict[int, SSAValue] = field(default_factory=dict)
     imaginary: dict[int, SSAValue] = field(default_factory=dict)  # of the complex ones
     handles: dict[int, Key] = field(default_factory=dict)
+    empty: set[int] = field(default_factory=set)  # computed, and only of use to a join or as a list of no numbers
     downstream: set[int] = field(default_factory=set)  # of a refused node; those without a value have no known shape
     gate: SSAValue | None = None  # set by a node that lets the rest of the graph run only at times
 
@@ -87,6 +88,7 @@ class Scope:
         if index in self.downstream:
             raise AfterRefusal
         tensor = self.graph.tensors[index]
+        require(index not in self.empty, f"tensor {tensor.name!r} is empty, and empty tensors are not supported")
         tensors.require_plain(tensor)
         operand = tensors.operand_of(tensor, tensor.shape)
         if tensor.variable:

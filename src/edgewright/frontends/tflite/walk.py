@@ -83,8 +83,8 @@ def _add_node(scope: Scope, stored: StoredNode) -> None:
         require(fits, f"it cannot give {kind}")
         if isinstance(result, Key):
             scope.handles[index] = result
-        elif isinstance(result, np.ndarray) and result.shape == scope.graph.tensors[index].shape == (0,):
-            continue  # such as a scalar's shape: it reads as an empty constant
+        elif isinstance(result, np.ndarray) and not result.size:
+            scope.empty.add(index)
         elif isinstance(result, Complex):
             scope.values[index], scope.imaginary[index] = (_as_declared(scope, part, index) for part in result)
         else:
