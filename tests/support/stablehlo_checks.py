@@ -5,8 +5,9 @@ import functools
 import numpy as np
 import pytest
 
+from edgewright.checking.stablehlo_reference import trace
 from edgewright.frontends.source import NOTHING
-from edgewright.frontends.stablehlo import normalise
+from edgewright.frontends.stablehlo import from_bytes, normalise
 from edgewright.frontends.stablehlo.importer import import_model
 from edgewright.frontends.stablehlo.syntax import parse
 from edgewright.ir.interpret import interpret
@@ -65,5 +66,23 @@ def spec_results(text, *inputs):
         return [np.array(result) for result in stablehlo.eval_module(ir.Module.parse(text), arguments)]
 
 
+def xla_results(text, *inputs):
+    source = from_bytes("model", text.encode())
+    vars(source)["text"] = text
+    return trace(source, inputs, [])[1]
+
+
 def assert_agrees_with_spec(text, *inputs):
     assert_all_close(interpret(graph_of(text), *inputs), spec_results(text, *inputs))
+
+
+def tensor(array):
+    element = {"b": "i1", "f": "f32", "i": f"i{8 * array.itemsize}", "u": f"ui{8 * array.itemsize}"}[array.dtype.kind]
+    return f"tensor<{''.join(f'{size}x' for size in array.shape)}{element}>"
+
+
+def main(inputs, types, *lines, returned="%y"):
+    """The text of a function of %x0, %x1, …, followed by its inputs."""
+    arguments = ", ".join(f"%x{n}: {tensor(x)}" for n, x in enumerate(inputs))
+    text = "\n".join([f"func.func @main({arguments}) -> ({types}) {{", *lines, f"return {returned} : {types}", "}"])
+    return text, *inputs

@@ -90,7 +90,7 @@ def _executable(source: StablehloSource, shapes: tuple[tuple[int, ...], ...], ke
             for name in [name for name in holder.attributes if name.startswith(prefixes)]:
                 del holder.attributes[name]  # they describe the old interface
         if "!quant." in source.text:
-            normalise.run_passes(module, normalise.WITHOUT_QUANTISED_TYPES)
+            normalise.run_passes(module, "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)")
         text = module.operation.get_asm(binary=True)
     free = b"?x" in text
     return _compiled(_jax.mlir.refine_polymorphic_shapes(text, validate_static_shapes=False) if free else text)

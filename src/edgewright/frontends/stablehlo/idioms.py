@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra import Algebra, Tensor, shape_of
-from edgewright.frontends.algebra.reductions import softmax
+from edgewright.frontends.algebra.reductions import reduced, softmax
 from edgewright.ir import nn
 from edgewright.ir.operators import Map, Pool, Reduce, Reshape
 from edgewright.ir.operators.base import folded
@@ -30,19 +30,23 @@ def _beside(x: Tensor, function: str, number: float) -> SSAValue | None:
     return next((other for one, other in zip(found, found[::-1]) if _is_about(one, number)), None)
 
 
-def _folded_axis(x: Tensor, kind: str, source: Tensor) -> int | None:
-    """The one axis along which `x` is that reduction of `source`, kept in its place."""
-    shape = shape_of(x)
+def _reduction(x: Tensor, kind: str) -> tuple[SSAValue, tuple[int, ...]] | None:
+    """The operand and the axes, if `x` is that reduction in any shape."""
     while isinstance(x, SSAValue) and isinstance(nn.operator_of(x), Reshape):
         (x,) = nn.inputs_of(x)
-    if not isinstance(x, SSAValue) or not isinstance(operator := nn.operator_of(x), Reduce):
-        return None
-    fits = operator.kind == kind and nn.inputs_of(x)[0] is source and shape == folded(shape_of(source), operator.axes)
-    return operator.axes[0] if fits and len(operator.axes) == 1 else None
+    if isinstance(x, SSAValue) and isinstance(operator := nn.operator_of(x), Reduce) and operator.kind == kind:
+        return nn.inputs_of(x)[0], operator.axes
+    return None
+
+
+def _folded_axis(x: Tensor, kind: str, source: Tensor) -> int | None:
+    """The one axis along which `x` is that reduction of `source`, kept in its place."""
+    operand, axes = _reduction(x, kind) or (None, ())
+    return axes[0] if operand is source and len(axes) == 1 and shape_of(x) == folded(shape_of(source), axes) else None
 
 
 def quotient(g: Algebra, a: Tensor, b: Tensor) -> Tensor:
-    """Of floats. It may be a sigmoid, a softmax or an average pool."""
+    """Of floats. It may be a sigmoid, a softmax, a mean or an average pool."""
     if _is_about(a, 1) and (power := _beside(b, "add", 1)) is not None:
         for exponent in operands_of(power, "exp"):
             for x in operands_of(exponent, "neg"):
@@ -51,6 +55,8 @@ def quotient(g: Algebra, a: Tensor, b: Tensor) -> Tensor:
         match operands_of(exponent, "sub"), _folded_axis(b, "sum", a):
             case (x, peak), int(axis) if _folded_axis(peak, "max", x) == axis:
                 return softmax(g, x, axis)
+    if (summed := _reduction(a, "sum")) and _is_about(b, math.prod(shape_of(summed[0])[axis] for axis in summed[1])):
+        return g.reshape(reduced(g, "mean", *summed), shape_of(a))
     operator = nn.operator_of(a) if isinstance(a, SSAValue) else None
     if isinstance(operator, Pool) and operator.kind == "sum" and _is_about(b, math.prod(operator.window)):
         average = Pool(operator.strides, operator.dilations, operator.pads, "average", operator.window, operator.pads)

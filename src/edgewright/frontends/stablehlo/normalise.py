@@ -15,7 +15,6 @@ BYTECODE = b"ML\xefR"
 HLO_PROTO = re.compile(rb"\n(?:[\x80-\xff]?.)[\w.<>-]+\x12(?:[\x80-\xff]?.)[\w.<>-]+\x1a", re.DOTALL)
 # These have kernels of their own. The rest of CHLO is spelled out in StableHLO, as XLA does it.
 KEPT_WHOLE = ("acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "erfc", "sinh", "tan", "top_k")
-WITHOUT_QUANTISED_TYPES = "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)"
 
 _ROOM, _ROOM_A_BYTE = 2 << 30, 64
 _REASON_LENGTH = 300
@@ -35,7 +34,7 @@ def new_context() -> Any:
     _mlirHlo.register_mhlo_dialect(context)
     _stablehlo.register_stablehlo_passes()
     # jaxlib has no binding for the dialect of quantised types, but a pass loads what it depends on.
-    run_passes(ir.Module.parse("module {}", context), WITHOUT_QUANTISED_TYPES)
+    run_passes(ir.Module.parse("module {}", context), "vhlo-legalize-to-stablehlo")
     return context
 
 

@@ -42,6 +42,7 @@ class Type:
     element: str
     sizes: tuple[int | None, ...] | None = None  # None for a free size, or for no known rank
     members: tuple[Type, ...] | None = None
+    bounds: tuple[int | None, ...] = ()  # of sizes that depend on data
 
     @property
     def quantised(self) -> bool:
@@ -57,6 +58,12 @@ class Type:
         if self.sizes is None or None in self.sizes:
             raise Unsupported("its result must have a fixed shape")
         return tuple(size or 0 for size in self.sizes)
+
+    @property
+    def room(self) -> Shape:
+        """The shape, with its bound in place of a size that depends on data."""
+        sizes = tuple(bound if size is None else size for size, bound in zip(self.sizes or (), self.bounds))
+        return (Type(self.element, sizes) if sizes else self).shape
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _TOKEN = re.compile(rf"\s*({_STRING}|->|[%#!@^]?[\w$.+-]+(?:#\d+)?|\S|\Z)")
 _BRACKET = re.compile(rf"{_STRING}|->|[<>()]")
-_TENSOR = re.compile(r"((?:(?:\d+|\?|\*)x)*+)(.*?)(?:, #.*)?", re.DOTALL)
+_TENSOR = re.compile(r"((?:(?:\d+|\?|\*)x)*+)(.*?)(?:, #(?:stablehlo.bounds<(.*)>|.*))?", re.DOTALL)
 _RESOURCE = re.compile(r'^ +"?([^\s"]+)"?: "0x[0-9A-F]{8}([0-9A-F]*+)"', re.MULTILINE)  # the alignment comes first
 _ENDINGS = ("func.return", "stablehlo.return")
 _MAX_OPS = 10 * MAX_NODES  # a layer takes several
@@ -161,9 +161,12 @@ class _Parser:
         if inside not in self._types:
             found = _TENSOR.fullmatch(inside)
             assert found
-            sizes = tuple(int(size) if size.isdigit() else None for size in found[1].split("x")[:-1])
+            sizes, bounds = (
+                tuple(None if size == "?" else int(size) for size in re.findall(r"\d+|\?", part or ""))
+                for part in found.group(1, 3)
+            )
             element = self._types[found[2]].element if found[2][0] == "!" and found[2] in self._types else found[2]
-            self._types[inside] = Type(element, None if "*" in found[1] else sizes)
+            self._types[inside] = Type(element, None if "*" in found[1] else sizes, bounds=bounds)
         return self._types[inside]
 
     def _dictionary(self) -> dict[str, Any]:

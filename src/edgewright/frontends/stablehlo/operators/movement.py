@@ -12,6 +12,7 @@ from edgewright.frontends.stablehlo.node import Node, converts
 from edgewright.frontends.stablehlo.operators.quantised import Grid
 from edgewright.frontends.stablehlo.program import Literal
 from edgewright.frontends.stablehlo.values import Complex, Real, Spread, Value, core, extent, from_array, spread, whole
+from edgewright.frontends.varying import Count
 from edgewright.ir.operators.base import Shape, require, require_shape
 
 
@@ -33,6 +34,13 @@ def iota(node: Node) -> Value:
     return from_array(node, positions.astype(node.op.result_types[0].dtype), shape)
 
 
+def _result_shape(node: Node) -> tuple[Shape, Count | None]:
+    """Where the last operand gives it, one size may follow from a tensor whose own size depends on data."""
+    if "dynamic_" in node.op.name:
+        return node.sizes(node.input(-1), "its shape")
+    return node.op.result_types[0].room, None
+
+
 def _rearranged(g: Algebra, x: Value, places: Sequence[int], shape: Shape) -> Real:
     """Axis n becomes axis `places[n]` of `shape`, and the rest are broadcast."""
     fits = all(size in (1, shape[place]) for size, place in zip(extent(x), places))
@@ -44,8 +52,9 @@ def _rearranged(g: Algebra, x: Value, places: Sequence[int], shape: Shape) -> Re
 
 @converts("broadcast_in_dim", "dynamic_broadcast_in_dim")
 def broadcast_in_dim(node: Node) -> Value:
-    shape = node.setting(1, "its shape") if len(node.operands) > 1 else node.shape
-    return _rearranged(node, node.operands[0], node.integers("broadcast_dimensions"), shape)
+    shape, count = _result_shape(node)
+    result = _rearranged(node, node.operands[0], node.integers("broadcast_dimensions"), shape)
+    return result if count is None else node.counted(node.room_of(whole(node, result)), *count)
 
 
 @converts("broadcast")
@@ -61,7 +70,10 @@ def transpose(node: Node) -> Value:
 
 @converts("reshape", "dynamic_reshape")
 def reshape(node: Node) -> Value:
-    x, shape = node.operands[0], node.setting(1, "its shape") if len(node.operands) > 1 else node.shape
+    x, (shape, count) = node.operands[0], _result_shape(node)
+    if count is not None:
+        require(node.count_of(core(x)) is not None, "its shape depends on data, and its operand's does not")
+        return node.reshape(whole(node, x), shape)
     require_shape(min(shape, default=0) >= 0, f"{shape} is not a shape")
     if isinstance(x, Spread) and math.prod(shape) == math.prod(x.shape):
         if math.prod(shape_of(x.core)) == 1:
@@ -125,7 +137,7 @@ def pad(node: Node) -> Tensor:
 @converts("get_dimension_size")
 def get_dimension_size(node: Node) -> Tensor:
     (x,), axis = node.operands, node.attribute("dimension")
-    count = node.count_of(x) if not isinstance(x, Spread | tuple | Complex) else None
+    count = node.count_of(core(x.real if isinstance(x, Complex) else x))
     return count.value if count and count.axis == axis else np.array(extent(x)[axis], np.int32)
 
 
