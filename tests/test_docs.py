@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -12,8 +13,7 @@ import pytest
 
 import edgewright as ew
 import edgewright.describe
-from edgewright.frontends.onnx.operators import CONVERTERS
-from edgewright.frontends.tflite.converters import CONVERTERS as TFLITE_CONVERTERS
+import edgewright.kernels
 from support.compiled import DIGITS, cli
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -64,11 +64,19 @@ def test_the_example_chip_is_shown_as_it_is():
     assert code and code in (ROOT / "docs/descriptions.md").read_text("utf-8")
 
 
-def test_every_operator_and_every_word_of_the_description_language_is_in_the_manual():
-    words = set(re.findall(r"\w+", " ".join(page.read_text("utf-8") for page in PAGES)))
-    assert {name.rpartition(".")[2] for name in (*CONVERTERS, *TFLITE_CONVERTERS)} - words == set()
-    words = set(re.findall(r"\w+", (ROOT / "docs/descriptions.md").read_text("utf-8")))
-    assert set(edgewright.describe.__all__) - words == set()
+def test_the_list_of_operators_is_current():
+    def ours(page):  # what ONNX defines changes with its version
+        return [part for part in page.split("\n\n") if not part.startswith(("**Through their", "**Not supported"))]
+
+    printed = runpy.run_path(ROOT / "docs/list_operators.py")["page"]()
+    assert ours(printed) == ours((ROOT / "docs/operators.md").read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("module", "page"), [(edgewright.describe, "descriptions"), (edgewright.kernels, "custom-operators")]
+)
+def test_every_public_word_is_in_the_manual(module, page):
+    assert set(module.__all__) <= set(re.findall(r"\w+", (ROOT / f"docs/{page}.md").read_text("utf-8")))
 
 
 def test_every_json_key_is_in_the_manual(tmp_path):

@@ -122,7 +122,9 @@ def sampling(d):
         modes = {"mode": d.one("linear", "nearest", "cubic"), "padding_mode": d.one("zeros", "border", "reflection")}
         modes["padding_mode"] = "zeros" if modes["mode"] == "cubic" else modes["padding_mode"]
         return d.node("GridSample", x, d.either(d.floats(2, 3, 4, 2)), align_corners=d.whole(0, 1), **modes)
-    boxes = np.sort(d.rng.uniform(-0.2, 1.2, (3, 2, 2)) * d.inputs[0].shape[:1:-1], 1).reshape(3, 4).astype(np.float32)
+    boxes = np.sort(d.rng.uniform(-0.1, 1.1, (3, 2, 2)) * d.inputs[0].shape[:1:-1], 1).reshape(3, 4).astype(np.float32)
+    if d.whole(0, 1):
+        return d.node("MaxRoiPool", x, d.live(np.insert(boxes, 0, d.whole(0, 1, 3), 1)), pooled_shape=[2, 3])
     attributes = d.some(sampling_ratio=2, spatial_scale=0.5, coordinate_transformation_mode="output_half_pixel")
     return d.node(
         "RoiAlign", x, d.live(boxes), d.either(d.whole(0, 1, 3)), output_height=2, output_width=3, **attributes
@@ -176,3 +178,9 @@ def test_in_compiled_code(kind, seed):
     targets = itertools.cycle(["host", "rv32imfc", "host", "pulp-ne16", "cv32e40p"])
     target = chip(next(itertools.islice(targets, seed, None)))
     assert_agrees(kind, seed, lambda model, inputs: ew.compile(model, target).run(*inputs))
+
+
+def test_a_long_search_for_the_greatest_float_compiles():
+    draw = Draw(0)
+    model = draw.node("ReduceMax", draw.live(draw.floats(32, 384)))
+    assert_same(*ew.compile(model).run(*draw.inputs), *onnx_runtime(model, *draw.inputs))

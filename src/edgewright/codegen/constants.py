@@ -6,13 +6,22 @@ import numpy as np
 
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.core import Core
-from edgewright.ir.elements import i64, u8
+from edgewright.ir.elements import Array, i64, u8
 from edgewright.ir.tensors import Tensor
 
 _LONGEST_LIST = 1 << 16  # compilers take some hundreds of bytes of memory for each number in a list
 _LONGEST_BYTES = 1 << 10  # blocks of mixed constants, whose bytes mean nothing to a reader
 _BYTES_A_LINE = 32
-_ESCAPES = {code: f"\\{code:03o}" for code in range(256) if not 32 <= code < 127 or chr(code) in '"\\?'}
+_BYTES_AT_ONCE = 1 << 20
+_PLAIN = set(range(32, 127)) - set(b'"\\?')
+_SPELLED = np.array([chr(code) if code in _PLAIN else f"\\{code:03o}" for code in range(256)], "S4")
+
+
+def _quoted(stored: Array) -> str:
+    """Lines of string literals. Each byte gets four characters, and the unused ones are then dropped."""
+    cells = np.pad(_SPELLED.view(np.uint32)[stored], (0, -stored.size % _BYTES_A_LINE)).reshape(-1, _BYTES_A_LINE)
+    breaks = np.full((len(cells), 1), np.array(b'"\n"', "S4").view(np.uint32))
+    return '"' + np.hstack([cells, breaks]).tobytes().translate(None, b"\0").decode()[:-2]
 
 
 @dataclass(frozen=True)
@@ -42,9 +51,8 @@ class Constant:
     def initialiser(self, prelude: Prelude) -> str:
         values = self.tensor.values.ravel()
         if self._as_string:
-            text = values.astype(values.dtype.newbyteorder("<")).tobytes().decode("latin-1")
-            lines = (text[at : at + _BYTES_A_LINE].translate(_ESCAPES) for at in range(0, len(text), _BYTES_A_LINE))
-            return '"' + '"\n"'.join(lines) + '"'
+            stored = values.astype(values.dtype.newbyteorder("<"), copy=False).view(np.uint8)
+            return "\n".join(_quoted(stored[at : at + _BYTES_AT_ONCE]) for at in range(0, stored.size, _BYTES_AT_ONCE))
         if self.tensor.element.real:
             words = [f"{text}f" for text in values.astype(str).tolist()]
             for position in np.flatnonzero(~np.isfinite(values)):

@@ -93,5 +93,5 @@ class Refusals:
             inputs = tuple(dict.fromkeys(name for names in needs for name in names))
             remedy = f"Give their values, as --constant {inputs[0]}=VALUE or constants={{{inputs[0]!r}: …}}."
             raise NeedsConstant("\n".join([f"{self._model} needs some inputs fixed:", *lines, remedy]), inputs)
-        remedy = "Replace these nodes, or cut the model before them; docs/models.md lists what is supported."
+        remedy = "Replace these nodes, or cut the model before them; docs/operators.md lists what is supported."
         raise ModelError("\n".join([f"{self._model} cannot be compiled:", *lines, remedy]))

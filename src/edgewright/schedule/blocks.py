@@ -27,7 +27,7 @@ from edgewright.ir.scalar import (
     where,
 )  # fmt: skip
 from edgewright.ir.tensors import Tensor, guard_of, place_of, word
-from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, walk, with_args
+from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, total, walk, with_args
 from edgewright.schedule.flatten import address
 from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
 from edgewright.schedule.site import Site
@@ -132,7 +132,9 @@ class BlockWriter:
         """Store every result of the block. `result` stands in `value` for each one's finished reduction."""
         block = self.block
         stores = []
-        (offset,) = self._parameters(*self.kernel.index)
+        place = Linear.of(*self.kernel.index)  # term by term, so that a table in it leaves the lanes side by side
+        terms = zip(self._parameters(*place.terms), place.terms.values())
+        offset = total(term * scale for term, scale in terms) + place.offset
         for instance in _instances(block.column, block.row):
             known = {} if result is None else {result: totals[instance[block.column], instance[block.row]]}
             stores.append((self._offset(offset, instance), self._selected(self._at(value, instance | known))))

@@ -10,6 +10,7 @@ _BLOCK_OVERHEAD = 10  # operations that start a block: addresses, counters, the 
 _CODE_WEIGHT = 3  # cycles that one more operation in the code has to save
 _MAX_LOOP = 220  # operations in an unrolled scalar loop
 _MAX_UNROLLED = 330  # operations in a reduction without any loop
+_MAX_COMPARISONS = 8  # chained in a loop; the time that Clang takes doubles with each
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Work:
     step_cycles: float = 0  # for each accumulator
     fused: bool = False  # one instruction multiplies and accumulates
     hardware_loop: bool = False
+    compares_floats: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def _unroll(work: Work, rows: int, columns: int) -> tuple[int, ...]:
     if step * math.prod(work.steps) <= (_MAX_UNROLLED // 3 if work.hardware_loop else _MAX_UNROLLED):
         return work.steps
     room = int((0 if work.hardware_loop else 64 if work.superscalar else _MAX_LOOP) // step)
+    room = min(room, _MAX_COMPARISONS) if work.compares_floats else room
     factors: list[int] = []
     for extent in reversed(work.steps):
         factor = max((n for n in range(1, min(room, extent) + 1) if extent % n == 0), default=1)

@@ -193,5 +193,6 @@ def _with_reduction(
         streams=tuple(streams),
         step_cycles=step_cycles,
         fused=fused,
+        compares_floats=terms[0].real and reduction.attr.kind != "sum",
         hardware_loop=bool(dot and dot.accumulates and HARDWARE_LOOPS in site.core.features),
     )

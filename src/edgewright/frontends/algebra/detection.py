@@ -72,6 +72,37 @@ def suppressed_softly(
     return [g.map("sub", numbers, 1), *kept_scores]
 
 
+def roi_pooled(g: Algebra, x: Tensor, boxes: Tensor, images: Tensor, sizes: Sequence[int], scale: float) -> Tensor:
+    """The greatest value in each bin of whole pixels, or zero in an empty one. Operands are those of `roi_aligned`."""
+    fits = rank_of(x) == 4 and shape_of(boxes) == (*shape_of(images), 4) and len(sizes) == 2 and min(sizes) >= 1
+    require_shape(fits, f"boxes of {shape_of(boxes)} do not suit {shape_of(x)}")
+    taps, filled = [], []
+    for first, extent, bins in zip((1, 0), shape_of(x)[2:], sizes):
+        start, end = (
+            g.reshape(g.map("round_away", g.map("mul", selected(g, boxes, 1, n), scale)), (-1, 1, 1))
+            for n in (first, first + 2)
+        )
+        step = g.map("div", clipped(g, g.map("add", g.map("sub", end, start), 1.0), 1.0, None), bins)
+        numbers = np.arange(bins, dtype=np.float32)[:, None]
+        low, high = (
+            clipped(g, g.map("add", g.map(rounding, g.map("mul", step, edge)), start), 0.0, extent)
+            for rounding, edge in (("floor", numbers), ("ceil", numbers + 1))
+        )
+        most = min(-(-extent // bins) + 2, extent)
+        _insist_on_taps(g, g.map("sub", high, low), most)
+        at = g.map("min", g.map("add", low, np.arange(most, dtype=np.float32)), g.map("sub", high, 1.0))
+        taps += [g.cast(at, np.int32), np.ones(shape_of(at), np.float32)]
+        filled.append(g.map("greater", high, low))
+    found = g.apply(Interpolate("max"), channels_last(g, x), images, *taps)
+    inside = g.map("and", unsqueezed(g, filled[0], 2), unsqueezed(g, filled[1], 1))
+    return channels_first(g, g.map("where", inside, found, 0.0))
+
+
+def _insist_on_taps(g: Algebra, count: Tensor, most: int) -> None:
+    too_large = reduced(g, "max", g.map("greater", count, most), range(rank_of(count)))
+    insist(g, g.map("not", too_large), "a box is far larger than its feature map: clip the boxes")
+
+
 def roi_aligned(
     g: Algebra,
     x: Tensor,
@@ -98,10 +129,7 @@ def roi_aligned(
         step = g.map("div", clipped(g, g.map("sub", end, start), None if aligned else 1.0, None), bins)
         most = samples or -(-extent // bins) + 1
         count = np.array(samples, np.float32) if samples else g.map("ceil", step)
-        too_large = reduced(g, "max", g.map("greater", count, most), range(rank_of(count)))
-        insist(
-            g, g.map("not", too_large), "a box is far larger than its feature map: clip it, or fix the sampling ratio"
-        )
+        _insist_on_taps(g, count, most)
         count, numbers = clipped(g, count, 1.0, None), np.arange(most, dtype=np.float32)
         inside_bin = g.map("div", g.map("add", g.map("min", numbers, g.map("sub", count, 1.0)), 0.5), count)
         at = g.map(

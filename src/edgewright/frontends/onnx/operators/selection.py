@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of
-from edgewright.frontends.algebra.detection import roi_aligned, suppressed
+from edgewright.frontends.algebra.detection import roi_aligned, roi_pooled, suppressed
 from edgewright.frontends.algebra.indexing import gathered, scattered
 from edgewright.frontends.algebra.movement import joined, moved, selected, sliced, stacked
 from edgewright.frontends.algebra.reductions import accumulated, reduced
@@ -88,6 +88,14 @@ def non_max_suppression(node: Node) -> Tensor:
     kept = true_positions(node, node.map("greater_equal", flat, 0))
     batch, category, _ = coordinates(node, kept, shape_of(picks))
     return node.cast(stacked(node, [batch, category, gathered(node, flat, kept, 0)], 1), np.int64)
+
+
+@converts("MaxRoiPool")
+def max_roi_pool(node: Node) -> Tensor:
+    x, rois = node.floats(0), node.floats(1)
+    require_shape(shape_of(rois)[1:] == (5,), f"its boxes are {shape_of(rois)}, and need five numbers each")
+    boxes, images = sliced(node, rois, {1: range(1, 5)}), node.cast(selected(node, rois, 1, 0), np.int32)
+    return roi_pooled(node, x, boxes, images, node.integers("pooled_shape"), node.real("spatial_scale", 1.0))
 
 
 @converts("RoiAlign")
