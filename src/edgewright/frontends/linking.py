@@ -114,6 +114,8 @@ class _Linker:
 
     def add(self, number: int) -> None:
         module = self.imported(number, feeds := self.feeds(number))
+        for name in (name for name in feeds if name not in dict(interface(module)[0])):
+            raise InputError(f"the input {name!r} of {self.stages[number].name} is fed already: link to another")
         for name, argument in interface(module)[0]:
             if name in feeds:
                 value = self.join(feeds[name], number, name, argument)

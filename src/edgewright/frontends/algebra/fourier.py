@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra.core import Algebra, Tensor, axis_in, rank_of, shape_of
-from edgewright.frontends.algebra.movement import expanded, moved, padded, sliced, unsqueezed
+from edgewright.frontends.algebra.movement import expanded, moved, padded, selected, sliced, unsqueezed
 from edgewright.ir.elements import f32
 from edgewright.ir.operators.base import Operand, require, require_shape
 from edgewright.ir.operators.fourier import Fourier, Frames, OverlapAdd
@@ -54,7 +54,7 @@ def frames(g: Algebra, x: Tensor, length: int, hop: int) -> Tensor:
 
 def overlap_add(g: Algebra, x: Tensor, hop: int) -> Tensor:
     """[frames, length] as one axis."""
-    return g.apply(OverlapAdd(hop), x)
+    return selected(g, x, -2, 0) if shape_of(x)[-2:-1] == (1,) and hop > 0 else g.apply(OverlapAdd(hop), x)
 
 
 def stft(g: Algebra, x: Tensor, window: Tensor, hop: int, onesided: bool = True, is_complex: bool = False) -> Tensor:

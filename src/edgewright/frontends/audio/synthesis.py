@@ -3,11 +3,12 @@
 import numpy as np
 
 from edgewright.frontends.algebra import Algebra, Tensor, fourier, shape_of, type_of
-from edgewright.frontends.algebra.movement import joined, padded, sliced, unsqueezed
+from edgewright.frontends.algebra.arithmetic import clipped
+from edgewright.frontends.algebra.movement import joined, sliced, unsqueezed
 from edgewright.frontends.audio import numbers
 from edgewright.frontends.audio.numbers import LEVEL_BITS, PCM, part
 from edgewright.frontends.audio.stages import Framing
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, i32
 from edgewright.ir.operators import Quantize
 from edgewright.ir.operators.base import require
 from edgewright.ir.operators.scales import RoundSum
@@ -35,11 +36,10 @@ def _streamed(g: Algebra, summed: Tensor, framing: Framing) -> Tensor:
     if not framing.margin:
         return summed
     state = g.builder.state(np.zeros((framing.channels, framing.margin), type_of(summed)))
-    earlier = padded(g, state, ((0, 0), (0, framing.samples)))
-    if type_of(summed).kind == "f":
-        whole = g.map("add", summed, earlier)
-    else:
-        whole = numbers.narrowed(g, g.map("add", g.cast(summed, np.int64), g.cast(earlier, np.int64)), 0)
+    terms = [part(g, summed, 0, framing.margin), state]
+    if framing.fixed:  # so that a sum far past full scale cannot wrap
+        terms = [clipped(g, term, i32.lo // 2, i32.hi // 2) for term in terms]
+    whole = joined(g, [g.map("add", *terms), part(g, summed, framing.margin)], 1)
     g.builder.keep(state, g.value(part(g, whole, framing.samples)))
     return part(g, whole, 0, framing.samples)
 

@@ -70,7 +70,9 @@ class Levels(Operator):
     ) -> list[Statement]:
         """One row of the result, from one of `spectra`, whose values are in steps of `scale`."""
         real, band = out.element.real, axis("b", out.shape[-1])
-        require(real or bool(self.gain) or (self.power == 1 and not weights), "int32 holds only the logarithm of these")
+        require(
+            real or bool(self.gain) or (self.power == 1 and not weights), "in fixed point, powers and bands need a log"
+        )
 
         def level(k: Expr) -> Expr:
             re, im = spectra[number, k, 0], spectra[number, k, 1]
