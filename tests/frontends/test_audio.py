@@ -100,13 +100,14 @@ def test_a_stream_is_a_clip_that_follows_silence(fixed):
     ("options", "delay"),
     [
         ({"samples": 700}, 0),
+        ({"samples": 100, "hop": 1}, 0),
         ({"samples": 350, "channels": 2, "like": "librosa", "window_length": 45, "gain": 20}, 0),
         ({"stream": True, "window": "sqrt_hann"}, 60 - 20),
         ({"stream": True, "samples": 100, "like": "tensorflow", "window_length": 51}, 51 - 20),
     ],
 )
 def test_the_inverse_gives_back_every_sample(fixed, options, delay):
-    spectrum, pcm = audio.stft(60, 20, fixed=fixed, **options), noise(700, 32768)
+    spectrum, pcm = audio.stft(60, fixed=fixed, **({"hop": 20} | options)), noise(700, 32768)
     found = evaluated(ew.chain(spectrum, audio.istft(spectrum)), pcm).ravel() * 32768
     np.testing.assert_array_equal(found, np.pad(pcm, (delay, 0))[:700])
 
@@ -123,7 +124,14 @@ def test_the_inverse_of_a_changed_spectrum_is_scipys(fixed):
     )
 
 
-@pytest.mark.parametrize("window", ["rectangular", "hann"])
+@both
+def test_a_mean_may_lie_beyond_every_magnitude(fixed):
+    magnitudes = audio.spectrogram(audio.stft(16, 16, samples=64, fixed=fixed), power=1)
+    wanted = (np.abs(scipy_stft(PCM[:64], 16, 16)) - 100) / 2
+    np.testing.assert_allclose(evaluated(audio.normalised(magnitudes, 100, 2), PCM[:64])[0], wanted, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("window", ["rectangular", pytest.param("hann", marks=pytest.mark.slow)])
 def test_full_scale_signals_do_not_overflow_fixed_point(window):
     n = np.arange(512)
     pcm = np.array([np.where(np.cos(2 * np.pi * k * n / 512 + 0.1) > 0, 32767, -32768) for k in (0, 1, 64, 128, 256)])

@@ -128,6 +128,7 @@ def test_a_mask_scales_each_bin(fixed):
     np.testing.assert_allclose(found[0, 112:] * 32768, low[64:-48] / 2, rtol=0, atol=1)
 
 
+@pytest.mark.slow
 def test_a_keyword_is_spotted_from_pcm_in_a_clip_and_in_a_stream():
     def spotter(**options):
         spectrum = audio.stft(512, 320, window_length=480, like="tensorflow", fixed=True, **options)

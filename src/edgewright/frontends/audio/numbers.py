@@ -10,6 +10,7 @@ from edgewright.frontends.audio.stages import Framing
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, f32, i16, i32, i64
 from edgewright.ir.operators import MatMul, Operand, Quant
+from edgewright.ir.operators.base import require
 from edgewright.ir.operators.short_time import spectrum_scale
 
 LEVEL_BITS = 16  # after the point, in logarithms and masks
@@ -58,11 +59,15 @@ def affine(g: Algebra, x: Tensor, factors: Array, centres: Array | None = None) 
     if type_of(x).kind == "f":
         x = x if centres is None else g.map("sub", x, centres.astype(np.float32))
         return g.map("mul", x, factors.astype(np.float32))
-    wide, bits = g.cast(x, np.int64), np.clip(29 - np.frexp(factors)[1], 0, 60)
-    if centres is not None:
-        wide = g.map("sub", wide, np.rint(centres).clip(i32.lo, i32.hi).astype(np.int64))
-    mantissas = np.rint(np.ldexp(factors, bits)).clip(-(1 << 29), 1 << 29).astype(np.int64)
-    return narrowed(g, g.map("mul", wide, mantissas), bits)
+    offsets = np.zeros(()) if centres is None else centres * factors
+    bits = np.minimum(29 - np.frexp(factors)[1], 60 - np.frexp(offsets)[1]).clip(0, 60)
+    mantissas, offsets = (np.rint(np.ldexp(values, bits)) for values in (factors, offsets))
+    require(
+        np.abs(mantissas).max(initial=0) <= 2**29 and np.abs(offsets).max(initial=0) <= 2**60,
+        "its gain or mean is beyond fixed point",
+    )
+    product = g.map("mul", g.cast(x, np.int64), mantissas.astype(np.int64))
+    return narrowed(g, g.map("sub", product, offsets.astype(np.int64)), bits)
 
 
 def projected(g: Algebra, x: Tensor, matrix: Array) -> Tensor:

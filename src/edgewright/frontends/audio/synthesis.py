@@ -14,6 +14,7 @@ from edgewright.ir.operators.base import require
 from edgewright.ir.operators.scales import RoundSum
 from edgewright.ir.operators.short_time import IntegerInverse, frame_scale
 
+_HEADROOM = 8  # times full scale, for a sum of frames in fixed point
 _UNCOVERED = "the windows leave a sample uncovered, so the transform has no inverse"
 
 
@@ -66,7 +67,8 @@ def pcm_of(g: Algebra, spectrum: Tensor, framing: Framing) -> Tensor:
     require(envelope.min() >= fourier.LEAST_ENVELOPE, _UNCOVERED)
     window = (framing.window.values / np.resize(envelope, framing.span) / framing.gain).astype(np.float32)
     if framing.fixed:
-        kind = numbers.number_type(framing, frame_scale(numbers.operand(spectrum).scale, framing.length, window))
+        finest = frame_scale(numbers.operand(spectrum).scale, framing.length, window)
+        kind = numbers.number_type(framing, max(finest, _HEADROOM / i32.hi))
         pieces = g.scaled(IntegerInverse(framing.length), spectrum, window, like=kind)
         pieces = g.builder.with_quant(g.value(pieces), None)
     else:

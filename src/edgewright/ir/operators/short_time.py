@@ -76,7 +76,7 @@ class ShortTime(Operator):
 
 
 def frame_scale(bin_scale: float, length: int, window: Array) -> float:
-    """The step of the frames that `IntegerInverse` gives."""
+    """The finest step of the frames that `IntegerInverse` can give."""
     return float(np.float32(bin_scale * 4 * (2 / length) * 2 * np.abs(window).max() / _ROOM))
 
 
