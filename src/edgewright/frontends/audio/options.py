@@ -13,7 +13,7 @@ from edgewright.ir.elements import Array
 from edgewright.ir.fft import radices
 from edgewright.ir.tensors import Blob
 
-_MAX_FIXED_LENGTH = 8192  # beyond it, rounding in the transform passes that of 16-bit samples
+_MAX_FIXED_LENGTH = 8192  # beyond it, rounding in the transform nears that of 16-bit samples
 _LEAST, _MOST = 1e-37, 1e30  # within float32
 _LOGS = {"ln": 1.0, "log10": 1 / math.log(10), "db": 20 / math.log(10)}
 
