@@ -152,3 +152,19 @@ def test_gtcrn_denoises_pcm_as_it_does_in_onnx_runtime(fixed):
     program = ew.compile(denoiser, state={f"{name}_cache_out": f"{name}_cache" for name in ("conv", "tra", "inter")})
     found = si_sdr(streamed(program, recording("speech1_noisy"), 256), recording("speech1_clean"))
     assert found == pytest.approx(11.4, abs=0.05)
+
+
+@pytest.mark.slow
+def test_dnsmos_scores_pcm_as_it_does_behind_librosa():
+    spectrum = audio.stft(321, 160, samples=144000, like="librosa")
+    front = audio.normalised(audio.mel(spectrum, 120, rate=16000, log="db", span=80, relative=True), -40, 40)
+    program = ew.compile(ew.chain(front, shared("models/dnsmos_p808.onnx")))
+    assert program.run(recording("speech1_noisy")[:144000])[0].item() == pytest.approx(2.56, abs=0.005)
+
+
+@pytest.mark.slow
+def test_a_pytorch_module_is_a_stage():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    layer, x = torch.nn.Linear(4, 5).eval(), torch.from_numpy(X)
+    assert_same(interpret(ew.chain(NEGATE, (layer, (x,))).graph({}), X)[0], layer(-x).detach().numpy())
