@@ -104,4 +104,10 @@ def test_the_encoder_of_whisper_agrees():
     model = downloaded(transformers.WhisperModel.from_pretrained, "openai/whisper-tiny")
     chirp = torch.sin(torch.linspace(0, 250, 80_000) ** 2).numpy()
     features = transformers.WhisperFeatureExtractor()(chirp, sampling_rate=16_000, return_tensors="pt")
-    assert_model_agrees(model.encoder, input_features=features.input_features)
+    encoder, x = model.encoder.eval(), features.input_features
+    (found,) = ew.compile(encoder, example_inputs=(x,)).run(x.numpy())
+    # This network magnifies rounding, so that PyTorch's own float32 result is no reference. Its float64 result is.
+    with torch.no_grad():
+        theirs, exact = encoder(x)[0].numpy(), encoder.double()(x.double())[0].numpy()
+    print(ours_off := abs(found - exact).max(), theirs_off := abs(theirs - exact).max())
+    assert found.shape == exact.shape and ours_off <= 4 * theirs_off < 1e-3 * abs(exact).max()
