@@ -128,13 +128,17 @@ def indexing(x, i):
 
 def products(x, y):
     a, b, mask = x[0], y[0], y[0, :, :4] > 0.5
-    attend = F.scaled_dot_product_attention
+    attend, heads = F.scaled_dot_product_attention, x[None].transpose(1, 2)
     return (
         [x @ y.mT, a @ b[0], a[0].dot(b[0]), a.mm(b.T), x.bmm(y.mT), F.linear(x, b, b[:, 0]), a[0].outer(b[0])],
         [a[0, :4].addmm(a, b.T, beta=2, alpha=3), x[..., :4].baddbmm(x, y.mT), torch.einsum("bij,bkj->ik", x, y)],
         [torch.tensordot(x, y, ([0, 2], [0, 2])), F.bilinear(a[:, :4], b, y), a.trace()],
         [attend(x, y, y), attend(x, y, x, is_causal=True, scale=0.3), attend(x, y, y, mask & (a[:, :1] > 0))],
-        [attend(x, y, y, a[:, :4]), attend(x[None], y[None, :1], y[None, :1], enable_gqa=True)],
+        [
+            attend(heads, heads, heads).transpose(1, 2).view(1, 3, 20),
+            attend(x, y, y, a[:, :4]),
+            attend(x[None], y[None, :1], y[None, :1], enable_gqa=True),
+        ],
     )
 
 

@@ -11,6 +11,7 @@ from edgewright.checking import onnx_reference, stablehlo_reference, tflite_refe
 from edgewright.errors import InputError
 from edgewright.frontends.bound import BoundSource
 from edgewright.frontends.onnx import OnnxSource
+from edgewright.frontends.pytorch import TorchSource
 from edgewright.frontends.source import NOTHING, Shapes, Source
 from edgewright.frontends.stablehlo import StablehloSource
 from edgewright.frontends.tflite import TfliteSource
@@ -28,6 +29,10 @@ def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]
         return partial(onnx_reference.trace, source)
     if isinstance(source, StablehloSource):
         return partial(stablehlo_reference.trace, source)
+    if isinstance(source, TorchSource):
+        from edgewright.checking import torch_reference  # torch is an extra
+
+        return torch_reference.Runtime(source).trace
     raise InputError(f"{source.name} has no runtime here to compare with: compare `run`'s outputs with its framework's")
 
 

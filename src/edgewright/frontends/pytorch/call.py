@@ -5,13 +5,12 @@ one that the converter lacks, it goes to torch's decomposition, or is refused. S
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from edgewright.errors import Unsupported
 from edgewright.frontends.algebra import Algebra, Tensor, axes_in, axis_in, rank_of
 from edgewright.frontends.algebra.core import Number, working_type
 from edgewright.frontends.building import ModelBuilder
@@ -76,16 +75,11 @@ def axes_of(x: Tensor, dim: int | Sequence[int] | None) -> tuple[int, ...]:
 class Converter:
     function: Callable[..., Any]
     parameters: frozenset[str]
+    required: frozenset[str]
     live: tuple[str, ...] = ()  # arguments that may be numbers which are known only at run time
     unchecked: bool = False  # torch cannot tell its results' shapes, so they are as it gives them
     by_name: bool = False  # its package need not be installed, so it takes the arguments as the graph has them
     moves: bool = False  # it treats the two parts of a complex tensor alike
-
-    def require_takes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        try:
-            inspect.signature(self.function).bind(None, *args, **kwargs)
-        except TypeError as problem:
-            raise Unsupported(f"this form of it is not supported ({problem})") from None
 
 
 CONVERTERS: dict[str, Converter] = {}  # by the operator's name, without its overload
@@ -104,7 +98,9 @@ def _registrar(table: dict[str, Converter], operators: Sequence[str], traits: An
     """Each string lists operators. One without a namespace is ATen's."""
 
     def register(function: _F) -> _F:
-        converter = Converter(function, frozenset(list(inspect.signature(function).parameters)[2:]), **traits)
+        parameters = list(inspect.signature(function).parameters.values())[2:]
+        required = frozenset(x.name for x in parameters if x.default is x.empty)
+        converter = Converter(function, frozenset(x.name for x in parameters), required, **traits)
         for name in " ".join(operators).split():
             table[name if "." in name else f"aten.{name}"] = converter
         return function

@@ -31,6 +31,7 @@ def _kinds(arguments: Sequence[Any]) -> list[Kind]:
 
 
 def _tensors(scope: Scope, arguments: Sequence[Any]) -> list[Tensor]:
+    require(isinstance(arguments, list | tuple), "its operands must be a list")
     values = [scope.tensor_for(x) for x in arguments]
     tensors = [x for x in values if not isinstance(x, Complex)]
     require(len(tensors) == len(values), "complex tensors cannot pass through it: use view_as_real")

@@ -4,18 +4,17 @@ Torch runs the operator on fake tensors, which checks the arguments and gives th
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from xdsl.ir import SSAValue
 
-from edgewright.errors import EdgewrightError, IllShaped, Unsupported
+from edgewright.errors import IllShaped, Unsupported
 from edgewright.frontends.algebra import Algebra, shape_of, type_of
 from edgewright.frontends.algebra.core import require_size
 from edgewright.frontends.algebra.movement import expanded
@@ -24,11 +23,10 @@ from edgewright.frontends.pytorch.graphs import each, leaves, numpy_type
 from edgewright.frontends.pytorch.memory import Memory
 from edgewright.frontends.pytorch.numbers import limits_of
 from edgewright.frontends.pytorch.operators import COMPLEX_CONVERTERS, CONVERTERS
+from edgewright.frontends.pytorch.schemas import Arguments, by_torch, decomposition_of, pure_form, require_typed
 from edgewright.frontends.pytorch.tensors import array_of, name_of
 from edgewright.ir.elements import Array
 from edgewright.ir.operators.base import require
-
-Arguments = Mapping[str, Any]
 
 _MAX_DEPTH = 32  # of decompositions inside one another
 # These change where or how a result is kept, or how it is trained, and not its values. Torch has applied `dtype`.
@@ -36,18 +34,8 @@ _HARMLESS = {
     "dtype", "device", "layout", "pin_memory", "memory_format", "non_blocking", "requires_grad", "cudnn_enable",
     "cudnn_enabled", "sparse_grad", "implicit",
 }  # fmt: skip
+_TORCH_OWN = ("aten", "prims")
 _STAND_INS = {"start": 0, "index": 0, "end": sys.maxsize}  # for torch's check, in place of numbers that data gives
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-
-
-def _by_torch(function: Callable[..., Any], args: Sequence[Any], kwargs: Arguments) -> Any:
-    try:
-        return function(*args, **kwargs)
-    except EdgewrightError:
-        raise
-    except (RuntimeError, LookupError, ValueError, TypeError, AssertionError, ArithmeticError) as problem:
-        reason = str(problem).strip().partition("\n")[0] or type(problem).__name__
-        raise (Unsupported if isinstance(problem, NotImplementedError) else IllShaped)(reason) from None
 
 
 class Lowering(TorchDispatchMode):
@@ -96,8 +84,10 @@ class Lowering(TorchDispatchMode):
         named = {argument.name: value for argument, value in zip(schema, args)} | dict(kwargs)
         written = [argument.name for argument in schema if argument.alias_info and argument.alias_info.is_write]
         if name in ("aten.as_strided", "prims.as_strided"):
-            view = _by_torch(op, args, kwargs)
+            view = by_torch(op, args, kwargs)
             return self.memory.bind(view, self.memory.as_strided(view), args[0])
+        if name == "prims.copy_to":
+            return self.call(torch.ops.aten.copy_.default, args, kwargs)
         if written and (name.endswith("_") or written == ["out"]):
             return self._in_place(op, args, kwargs, written[0])
         complex_call = any(_is_complex(x) for x in leaves(named))
@@ -107,18 +97,23 @@ class Lowering(TorchDispatchMode):
         defaults = {argument.name: argument.default_value for argument in schema if argument.has_default_value()}
         taken = _HARMLESS | {argument.name for argument in schema[:1]} | (converter.parameters if converter else set())
         unknown = [key for key, value in named.items() if key not in taken and not _is_default(value, key, defaults)]
-        if converter and not unknown and not written:
+        if converter and not unknown and not written and converter.required <= {argument.name for argument in schema}:
             return self._converted(converter, op, args, kwargs, defaults | named)
-        reason = "it is not supported on complex tensors" if name in CONVERTERS else "this operator is not supported"
-        return self._decomposed(
-            op, args, kwargs, f"its argument {unknown[0]!r} is not supported" if converter and unknown else reason
-        )
+        reason = "this operator is not supported" + "; define it in operators=" * (op.namespace not in _TORCH_OWN)
+        if converter and unknown:
+            reason = f"its argument {unknown[0]!r} is not supported"
+        elif complex_call and name in CONVERTERS:
+            reason = "it is not supported on complex tensors"
+        return self._decomposed(op, args, kwargs, reason)
 
     def by_name(self, name: str, args: Sequence[Any], kwargs: Arguments) -> Any:
         require(not any(_is_complex(x) for x in leaves(args)), "it is not supported on complex tensors")
         values, options = each(self.value, args), each(self.value, dict(kwargs))
-        CONVERTERS[name].require_takes(values, options)
-        return each(self.tensor, CONVERTERS[name].function(Call(self.g.builder, name), *values, **options))
+        try:
+            results = CONVERTERS[name].function(Call(self.g.builder, name), *values, **options)
+        except (TypeError, AttributeError, ValueError) as problem:  # there is no schema to check them by
+            raise Unsupported(f"its arguments are not those that it takes ({problem})") from None
+        return each(self.tensor, results)
 
     def assign(self, target: torch.Tensor, value: Value) -> None:
         require(target.is_complex() == isinstance(value, Complex), "it mixes real and complex tensors")
@@ -133,22 +128,14 @@ class Lowering(TorchDispatchMode):
         return found
 
     def _in_place(self, op: OpOverload, args: Sequence[Any], kwargs: Arguments, written: str) -> Any:
-        require(torch.Tag.nondeterministic_seeded not in op.tags or "dropout" in str(op), _RANDOM)
-        target = kwargs[written] if written in kwargs else args[0]
-        require(isinstance(target, torch.Tensor), "changing a list of tensors in place is not supported")
-        space, _, name = str(op.overloadpacket).partition(".")
-        pure = name.replace("__i", "__", 1) if name.startswith("__i") else name.removesuffix("_")
-        packet = getattr(getattr(torch.ops, space), pure, None)
-        require(packet is not None and pure not in ("resize", "set"), "this operator is not supported")
-        options = {key: value for key, value in kwargs.items() if key != written}
-        names = [argument.name for argument in op._schema.arguments if argument.name != "out"]
-        forms = [getattr(packet, overload) for overload in packet.overloads()]  # type: ignore[union-attr]
-        kinds = [str(argument.type) for argument in op._schema.arguments if argument.name != "out"]
-        fitting = [form for form in forms if [str(x.type) for x in form._schema.arguments] == kinds]
-        require(bool(fitting) and len(names) >= len(args), "this operator is not supported")
-        value = self.memory.read(self.call(fitting[0], args, options))
+        pure, target = pure_form(op), kwargs[written] if written in kwargs else next(iter(args), None)
+        require(isinstance(target, torch.Tensor), "only a single tensor can be changed in place")
+        assert isinstance(target, torch.Tensor)
+        result = self.call(pure, args, {key: value for key, value in kwargs.items() if key != written})
+        value = self.memory.read(result)
         if torch.Tag.inplace_view in op.tags:
-            return self.memory.bind(target if pure == "detach" else _by_torch(op, args, kwargs), value, target)
+            return self.memory.bind(target if "detach" in str(op) else by_torch(op, args, kwargs), value, target)
+        require(result.shape == target.shape, f"it would resize a tensor of {tuple(target.shape)}")
         self.assign(target, value)
         return target
 
@@ -156,27 +143,42 @@ class Lowering(TorchDispatchMode):
         self, converter: Converter, op: OpOverload, args: Sequence[Any], kwargs: Arguments, named: Arguments
     ) -> Any:
         g, first = Call(self.g.builder, str(op.overloadpacket)), op._schema.arguments[0].name
-        require(first in named, f"its argument {first!r} is missing")
+        for key in {first, *converter.required} - named.keys():
+            raise Unsupported(f"its argument {key!r} is missing")
         given = {key: value if key in converter.live else self._fixed(key, value) for key, value in named.items()}
         live = [key for key, value in given.items() if any(isinstance(x, SSAValue) for x in leaves(value))]
         source = next((x for x in leaves(named[first]) if isinstance(x, torch.Tensor)), None)
-        fakes = None
-        if not converter.unchecked:
-            checked = {key: self._stand_in(key, value) if key in live else value for key, value in given.items()}
-            places = [argument.name for argument in op._schema.arguments[: len(args)]]
-            fakes = _by_torch(op, [checked[key] for key in places], {key: checked[key] for key in kwargs})
-            self._describe(g, op, leaves(fakes), [checked[key] for key in places])
+        checked = {key: self._stand_in(key, value) if key in live else value for key, value in given.items()}
+        positional = [checked[argument.name] for argument in op._schema.arguments[: len(args)]]
+        by_name, fakes = {key: checked[key] for key in kwargs}, None
+        adrift = op.is_view and self._lies_where_data_says(source, given)
+        if converter.unchecked:
+            require_typed(op, positional, by_name)
+        else:
+            try:
+                fakes = by_torch(op, positional, by_name)
+            except IllShaped:
+                if op is not torch.ops.aten.view.default:
+                    raise
+                # The strides that allowed it were those of one of torch's kernels, such as attention's.
+                fakes, adrift = by_torch(torch.reshape, positional, {}), True
+            self._describe(g, op, leaves(fakes), positional)
         options = {
             key: each(self.value, value) for key, value in given.items() if key in converter.parameters and key != first
         }
         results = self._results(converter, g, each(self.value, given[first]), options)
-        if fakes is None:
+        if fakes is None or adrift:
             return each(lambda value: self._unchecked(value, source, op.is_view), results)
-        if live and op.is_view and {*live} & {*_STAND_INS}:
-            return self._unchecked(results, source, True)
         for fake, value in zip(leaves(fakes), leaves(results), strict=True):
             self.memory.bind(fake, self._fitted(value, fake), source)
         return fakes
+
+    def _lies_where_data_says(self, source: torch.Tensor | None, given: Arguments) -> bool:
+        """Whether a slice's ends are numbers that data gives, or count from the end of a size that it gives."""
+        ends = [given[key] for key in _STAND_INS if isinstance(given.get(key), int | SSAValue)]
+        count = self.g.count_of(first_part(self.value(source))) if ends and source is not None else None
+        varies = count is not None and source is not None and count.axis == given["dim"] % source.ndim
+        return any(isinstance(end, SSAValue) or (varies and end < 0) for end in ends)
 
     @staticmethod
     def _describe(g: Call, op: OpOverload, fakes: Sequence[torch.Tensor], args: Sequence[Any]) -> None:
@@ -191,7 +193,6 @@ class Lowering(TorchDispatchMode):
 
     @staticmethod
     def _results(converter: Converter, g: Call, first: Any, options: Arguments) -> Any:
-        converter.require_takes([first], options)
         if not converter.moves or not any(isinstance(x, Complex) for x in leaves([first, options])):
             return converter.function(g, first, **options)
         require(all(isinstance(x, Complex) for x in leaves(first)), "it mixes real and complex tensors")
@@ -229,34 +230,40 @@ class Lowering(TorchDispatchMode):
         return each(number, argument)
 
     def _decomposed(self, op: OpOverload, args: Sequence[Any], kwargs: Arguments, otherwise: str) -> Any:
-        composite = op.has_kernel_for_dispatch_key(_COMPOSITE) if torch._C._dispatch_has_kernel(op._name) else False
-        require(composite or torch.Tag.nondeterministic_seeded not in op.tags, _RANDOM)
-        require((composite or op in decomposition_table) and self._depth < _MAX_DEPTH, otherwise)
+        decomposition = decomposition_of(op)
+        if decomposition is None or self._depth == _MAX_DEPTH:
+            raise Unsupported(otherwise)
         args, kwargs = self._fixed("argument", args), self._fixed("argument", dict(kwargs))
         varies = self._vary(leaves([args, kwargs]))
         self._depth += 1
         try:
             with self:
-                results = _by_torch(op.decompose if composite else decomposition_table[op], args, kwargs)
+                results = by_torch(decomposition, args, kwargs)
         finally:
             self._depth -= 1
         require(results is not NotImplemented, otherwise)
         # A decomposition sees only the bound of such a size, and may have divided by it, or counted from its end.
         followed = not any(varies) or all(self._vary(leaves(results)))
         require(followed, "the size of an operand depends on data, and it cannot work along such an axis")
-        return results
+        if op.is_view or decomposition == op.decompose:
+            return results
+        given = [x for x in leaves([args, kwargs]) if isinstance(x, torch.Tensor) and x in self.memory]
+        shared = list(map(self.memory.storage_of, given))
+
+        def apart(x: Any) -> Any:
+            """A decomposition may take a view where the operator makes a copy."""
+            aliases = x in self.memory and self.memory.storage_of(x) in shared
+            return self.tensor(self.memory.read(x), x.dtype) if aliases else x
+
+        return each(apart, results)
 
     def _vary(self, found: Sequence[Any]) -> list[bool]:
         return [bool(self.g.count_of(first_part(self.value(x)))) for x in found if isinstance(x, torch.Tensor)]
 
 
-_RANDOM = "it draws random numbers: call .eval() on the module before exporting it, or pass the noise as an input"
-
-
 def _is_complex(x: object) -> bool:
-    return (
-        x.is_complex() if isinstance(x, torch.Tensor) else isinstance(x, complex) or getattr(x, "is_complex", 0) is True
-    )
+    dtype = x.dtype if isinstance(x, torch.Tensor) else x
+    return dtype.is_complex if isinstance(dtype, torch.dtype) else isinstance(x, complex)
 
 
 def _is_default(value: Any, key: str, defaults: Arguments) -> bool:

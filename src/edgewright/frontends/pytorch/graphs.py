@@ -13,6 +13,7 @@ from edgewright.errors import Unsupported
 from edgewright.ir.elements import Array
 
 Range = tuple[int | None, int | None]  # None leaves a side open
+CHANGED = "_changed"  # ends the name of an output that is an input's new value
 _BFLOAT16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
 _PLAIN_TYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 
@@ -88,7 +89,7 @@ class Exported:
     ranges: Mapping[str, Range] = field(default_factory=dict)  # of the symbols in free sizes
     guards: tuple[str, ...] = ()  # Python conditions on the inputs' sizes
     notes: tuple[str, ...] = ()
-    returns_changes: bool = False  # each input that changes in place is one more output, after the model's own
+    returns_changes: bool = False  # whatever changes in place is one more output, and nothing is state
 
 
 def numpy_type(name: str) -> np.dtype[Any]:

@@ -18,7 +18,7 @@ from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import Refusals
 from edgewright.frontends.pytorch.call import Complex, Value
 from edgewright.frontends.pytorch.dispatch import Lowering
-from edgewright.frontends.pytorch.graphs import Exported, Input, Opaque, Ref, Stored, leaves, numpy_type
+from edgewright.frontends.pytorch.graphs import CHANGED, Exported, Input, Opaque, Ref, Stored, leaves, numpy_type
 from edgewright.frontends.pytorch.numbers import as_number
 from edgewright.frontends.pytorch.scope import AfterRefusal, Scope
 from edgewright.frontends.pytorch.sizes import bound_shapes
@@ -26,8 +26,6 @@ from edgewright.frontends.pytorch.strided import Layout
 from edgewright.frontends.pytorch.tensors import name_of
 from edgewright.frontends.source import MAX_NODES, Given, Shapes
 from edgewright.ir.operators.base import Shape, require
-
-CHANGED = "_changed"  # ends the name of an output that is an input's new value
 
 
 def import_program(name: str, program: Exported, shapes: Shapes, given: Given) -> ModuleOp:
@@ -40,7 +38,7 @@ def import_program(name: str, program: Exported, shapes: Shapes, given: Given) -
             attempt = _Import(name, program, given)
             attempt.run(shapes, state)
             changed = {key for key in attempt.changed() if isinstance(program.inputs[key], Stored)}
-            if changed <= state:
+            if changed <= state or program.returns_changes:
                 return attempt.finish()
             state |= changed
 
@@ -95,8 +93,9 @@ class _Import:
                 self.lowering.assign(target, value)
 
     def changed(self) -> list[str]:
-        tensors = ((key, self.scope.values.get(key)) for key in self.program.inputs)
-        return [key for key, x in tensors if isinstance(x, torch.Tensor) and self.lowering.memory.storage_of(x).writes]
+        values = self.scope.values
+        tensors = ((key, x) for key in self.program.inputs if isinstance(x := values.get(key), torch.Tensor))
+        return [key for key, x in tensors if x.numel() and self.lowering.memory.storage_of(x).writes]
 
     def finish(self) -> ModuleOp:
         for key in self.changed():
@@ -104,12 +103,12 @@ class _Import:
             assert not isinstance(spec, Opaque)
             with self.refusals.noting("update", spec.name):
                 self.g.builder.sources = (spec.name,)
-                if isinstance(spec, Stored):
+                if self.program.returns_changes:
+                    self._output(spec.name + CHANGED, tensor)
+                elif isinstance(spec, Stored):
                     value = self._packed(self.lowering.memory.storage_of(tensor).value)
                     require(not self.g.count_of(value), "the size of its new value depends on data")
                     self.g.builder.keep(self.states[key], self.g.value(value))
-                elif self.program.returns_changes:
-                    self._output(spec.name + CHANGED, tensor)
                 else:
                     self.g.builder.notes.append(
                         f"the model changes its input {spec.name!r} in place, and the program does not: "
@@ -139,7 +138,7 @@ class _Import:
         if isinstance(spec.values, Opaque):
             raise Unsupported(spec.values.what)
         value, dtype = self.lowering.constant(spec.values), spec.values.dtype
-        if is_state and spec.values.size:
+        if is_state:
             others = (x for x in self.program.inputs.values() if isinstance(x, Stored) and x is not spec)
             shared = (
                 x.name

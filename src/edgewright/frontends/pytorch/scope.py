@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from edgewright.frontends.pytorch.dispatch import Lowering
 from edgewright.frontends.pytorch.graphs import Graph, Named, Node, Opaque, Ref, each, leaves, numpy_type
 from edgewright.frontends.pytorch.numbers import Scalar, as_array, as_number, calculated, within
 from edgewright.frontends.pytorch.operators import CONVERTERS
+from edgewright.frontends.pytorch.schemas import by_torch, registered, require_typed
 from edgewright.frontends.pytorch.tensors import constant_for, name_of
 from edgewright.ir.graph import MAX_NESTING
 from edgewright.ir.operators import Operand
@@ -41,15 +43,6 @@ class AfterRefusal(Exception):
 def operator_of(node: Node) -> str:
     """Without its overload."""
     return ".".join(node.target.split(".")[:2])
-
-
-def registered(target: str) -> torch._ops.OpOverload | None:
-    space, name, overload, *_ = (*target.split("."), "default", "")
-    try:
-        found = getattr(getattr(getattr(torch.ops, space), name), overload)
-    except (AttributeError, RuntimeError):
-        return None
-    return found if isinstance(found, torch._ops.OpOverload) else None
 
 
 @dataclass
@@ -118,11 +111,14 @@ class Scope:
         if operator in control.CONVERTERS:
             return control.convert(operator, self, args, kwargs)
         if operator == "python.getitem":
-            return args[0][args[1]]
+            require(bool(args) and isinstance(args[0], list | tuple), "it is supported on lists of results only")
+            return by_torch(getitem, args, {})
         if space == "python":
             return calculated(g, name, *args)
         if operator in _NUMBERS:
-            require(bool(args) and (isinstance(args[0], torch.Tensor) or operator in _ASSERTIONS), "it needs a tensor")
+            require(op is not None and bool(args), "this form of it is not supported")
+            assert op is not None
+            require_typed(op, [True if isinstance(x, SSAValue) else x for x in args], kwargs)
             return _NUMBERS[operator](self, node, first_part(self.tensor_for(args[0])), *args[1:], **kwargs)
         if operator in CONVERTERS and CONVERTERS[operator].by_name:
             return self.lowering.by_name(operator, args, kwargs)

@@ -123,6 +123,11 @@ def matmul(g: Call, x: Complex, other: Complex) -> Complex:
     return _product(g, partial(product, g), x, other)
 
 
+@on_complex("mm bmm")
+def fixed_product(g: Call, x: Complex, mat2: Complex) -> Complex:
+    return matmul(g, x, mat2)
+
+
 @on_complex("where")
 def where(g: Call, condition: Tensor, self: Term, other: Term) -> Value:
     return on_parts(partial(g.map, "where", condition), parts_of(g, self), parts_of(g, other))

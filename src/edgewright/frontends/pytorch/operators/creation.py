@@ -7,9 +7,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra import Tensor
 from edgewright.frontends.algebra.core import Number
-from edgewright.frontends.algebra.movement import (
-    expanded,
-)
+from edgewright.frontends.algebra.movement import expanded
 from edgewright.frontends.pytorch.call import Call, Complex, Value, converts
 from edgewright.frontends.pytorch.numbers import Scalar, calculated
 from edgewright.ir.operators.base import require

@@ -7,10 +7,7 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor
 from edgewright.frontends.algebra.arithmetic import clipped, power
 from edgewright.frontends.algebra.core import Number
-from edgewright.frontends.pytorch.call import (
-    Call,
-    converts,
-)
+from edgewright.frontends.pytorch.call import CONVERTERS, Call, converts
 from edgewright.ir.operators.base import require
 
 Term = Tensor | Number
@@ -61,7 +58,7 @@ def erfc(g: Call, x: Tensor) -> Tensor:
     return g.map("sub", 1.0, g.map("erf", g.typed(x)))
 
 
-@converts("signbit prims.signbit")
+@converts("signbit")
 def sign_bit(g: Call, x: Tensor) -> Tensor:
     return g.map("less", g.reinterpret(g.cast(x, np.float32), np.int32), 0)
 
@@ -134,6 +131,11 @@ def negation(g: Call, x: Tensor) -> Tensor:
 @converts("where", live=_LIVE)
 def where(g: Call, condition: Tensor, self: Term, other: Term) -> Tensor:
     return g.map("where", g.cast(condition, np.bool_), g.typed(self), g.typed(other))
+
+
+@converts("prims.where")
+def primitive_where(g: Call, condition: Tensor, a: Term, b: Term) -> Tensor:
+    return where(g, condition, a, b)
 
 
 @converts("masked_fill", live=("value",))
@@ -219,3 +221,8 @@ def dropout(g: Call, x: Tensor, p: float, train: bool) -> Tensor:
 
 def require_inference(holds: bool) -> None:
     require(holds, _TRAINING)
+
+
+# Some decompositions go straight to torch's primitives, which do as these do.
+for _name in f"{_ON_FLOATS} abs neg sign floor ceil trunc round erfc signbit add sub mul maximum minimum".split():
+    CONVERTERS[f"prims.{_name}"] = CONVERTERS[f"aten.{_name}"]

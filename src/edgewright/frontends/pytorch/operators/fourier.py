@@ -7,19 +7,8 @@ import numpy as np
 
 from edgewright.frontends.algebra import Tensor, fourier, shape_of
 from edgewright.frontends.algebra.core import require_size
-from edgewright.frontends.algebra.movement import (
-    moved,
-    padded,
-)
-from edgewright.frontends.pytorch.call import (
-    Call,
-    Complex,
-    Value,
-    axes_of,
-    first_part,
-    on_complex,
-    on_parts,
-)
+from edgewright.frontends.algebra.movement import moved, padded
+from edgewright.frontends.pytorch.call import Call, Complex, Value, axes_of, first_part, on_complex, on_parts
 from edgewright.frontends.pytorch.operators import movement
 from edgewright.frontends.pytorch.operators.complex_numbers import as_pairs, from_pairs
 from edgewright.ir.operators.base import require, require_shape

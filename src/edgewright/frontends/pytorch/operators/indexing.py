@@ -8,21 +8,10 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, rank_of, shape_of, type_of
 from edgewright.frontends.algebra.core import Number, require_size
 from edgewright.frontends.algebra.indexing import gathered, put_along, scattered, taken, taken_along
-from edgewright.frontends.algebra.movement import (
-    expanded,
-    resized_axis,
-    sliced,
-    unsqueezed,
-)
-from edgewright.frontends.algebra.reductions import (
-    neutral,
-)
+from edgewright.frontends.algebra.movement import expanded, resized_axis, sliced, unsqueezed
+from edgewright.frontends.algebra.reductions import neutral
 from edgewright.frontends.algebra.selection import coordinates, true_positions
-from edgewright.frontends.pytorch.call import (
-    Call,
-    axis_of,
-    converts,
-)
+from edgewright.frontends.pytorch.call import Call, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar
 from edgewright.ir.operators.base import Shape, broadcast_shape, require, require_shape
 from edgewright.ir.operators.indexing import Combine
@@ -62,7 +51,7 @@ def _is_mask(index: Tensor | None) -> bool:
 
 def _positions(g: Call, x: Tensor, indices: Indices) -> dict[int, Tensor]:
     """For each axis that is indexed. A mask stands for the positions at which it is true."""
-    found, axis, count = dict[int, Tensor](), 0, g.count_of(x)
+    found, axis = dict[int, Tensor](), 0
     for index in indices:
         if index is not None and _is_mask(index):
             shape = shape_of(index)
@@ -75,10 +64,6 @@ def _positions(g: Call, x: Tensor, indices: Indices) -> dict[int, Tensor]:
             axis += len(shape)
             continue
         if index is not None:
-            if count and count.axis == axis:  # its end is its count, not its bound
-                index = g.map(
-                    "where", g.map("less", index, 0), g.map("add", index, g.cast(count.value, type_of(index))), index
-                )
             found[axis] = index
         axis += 1
     require_shape(bool(found) and axis <= rank_of(x), f"{axis} indices do not suit {shape_of(x)}")

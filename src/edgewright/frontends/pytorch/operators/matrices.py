@@ -8,18 +8,10 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, rank_of, shape_of, type_of
 from edgewright.frontends.algebra.core import Number
 from edgewright.frontends.algebra.indexing import gathered
-from edgewright.frontends.algebra.matrices import einsum, product
-from edgewright.frontends.algebra.movement import (
-    moved,
-)
-from edgewright.frontends.algebra.reductions import (
-    reduced,
-    softmax,
-)
-from edgewright.frontends.pytorch.call import (
-    Call,
-    converts,
-)
+from edgewright.frontends.algebra.matrices import contracted, einsum, product
+from edgewright.frontends.algebra.movement import moved
+from edgewright.frontends.algebra.reductions import reduced, softmax
+from edgewright.frontends.pytorch.call import Call, converts
 from edgewright.frontends.pytorch.operators.elementwise import require_inference
 from edgewright.ir.operators.base import require, require_shape
 
@@ -68,6 +60,17 @@ def einsum_(g: Call, equation: str, tensors: Sequence[Tensor], path: object) -> 
 def bilinear(g: Call, x: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     result = einsum(g, "...i,oij,...j->...o", [x, weight, input2])
     return result if bias is None else g.map("add", result, bias)
+
+
+@converts("_trilinear")
+def trilinear(
+    g: Call, x: Tensor, i2: Tensor, i3: Tensor, expand1: Sequence[int], expand2: Sequence[int], expand3: Sequence[int],
+    sumdim: Sequence[int], unroll_dim: int,
+) -> Tensor:  # fmt: skip
+    """Each `expand` lists the axes that an operand lacks."""
+    axes = range(rank_of(x) + len(expand1))
+    *labels, wanted = ([axis for axis in axes if axis not in lacked] for lacked in (expand1, expand2, expand3, sumdim))
+    return contracted(g, [x, i2, i3], labels, wanted)
 
 
 @converts("scaled_dot_product_attention", unchecked=True)

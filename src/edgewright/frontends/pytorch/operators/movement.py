@@ -22,12 +22,7 @@ from edgewright.frontends.algebra.movement import (
     triangle,
     unsqueezed,
 )
-from edgewright.frontends.pytorch.call import (
-    Call,
-    axes_of,
-    axis_of,
-    converts,
-)
+from edgewright.frontends.pytorch.call import Call, axes_of, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar, as_array, calculated, limits_of
 from edgewright.frontends.pytorch.operators.creation import sized
 from edgewright.ir.elements import Array
@@ -39,12 +34,16 @@ _PAD_MODES: dict[str, PadMode] = {"reflect": "reflect", "replicate": "edge", "ci
 @converts("view _unsafe_view", live=("size",), moves=True)
 def view(g: Call, x: Tensor, size: Sequence[Scalar] | None = None) -> Tensor:
     """Without a size, it is given a type."""
-    return g.reinterpret(x, g.declared) if size is None else g.reshape(x, g.shape)
+    return g.reinterpret(x, g.declared) if size is None else reshape(g, x, size)
 
 
 @converts("reshape _reshape_alias", live=("shape", "size"), moves=True)
-def reshape(g: Call, x: Tensor, shape: object = None, size: object = None, stride: object = None) -> Tensor:
-    return g.reshape(x, g.shape)
+def reshape(
+    g: Call, x: Tensor, shape: Sequence[Scalar] = (), size: Sequence[Scalar] = (), stride: object = None
+) -> Tensor:
+    """A size that depends on data must end up where the model has it, or has -1."""
+    free = (axis for axis, extent in enumerate(shape or size) if isinstance(extent, SSAValue) or extent == -1)
+    return g.reshape(x, g.shape, next(free, None))
 
 
 @converts("squeeze unsqueeze", moves=True)
@@ -137,16 +136,14 @@ def narrow(g: Call, x: Tensor, dim: int, start: Scalar | Array, length: int) -> 
 @converts("split split_with_sizes unsafe_split unsafe_split_with_sizes", moves=True)
 def split(g: Call, x: Tensor, dim: int, split_size: object = None, split_sizes: object = None) -> list[Tensor]:
     axis = axis_of(x, dim)
-    require(not isinstance(_length(g, x, axis), SSAValue), "the size of the axis that it splits depends on data")
+    g.require_fixed(x, axis)
     ends = np.cumsum([shape[axis] for shape in g.shapes]).tolist()
     return [sliced(g, x, {axis: range(start, end)}) for start, end in zip([0, *ends], ends)]
 
 
 @converts("unbind", moves=True)
 def unbind(g: Call, x: Tensor, dim: int) -> list[Tensor]:
-    require(
-        not isinstance(_length(g, x, axis_of(x, dim)), SSAValue), "the size of the axis that it splits depends on data"
-    )
+    g.require_fixed(x, axis_of(x, dim))
     return [selected(g, x, dim, position) for position in range(len(g.shapes))]
 
 
@@ -206,7 +203,7 @@ def slice_scatter(g: Call, x: Tensor, src: Tensor, dim: int, start: int | None, 
     kept = range(shape_of(x)[axis := axis_of(x, dim)])[start:end:step]
     if len(kept) == shape_of(x)[axis]:
         return src
-    require(not isinstance(_length(g, x, axis), SSAValue), "the size of the axis that it writes along depends on data")
+    g.require_fixed(x, axis)
     patch = g.typed(g.room_of(src))
     return put_along(
         g,

@@ -8,20 +8,8 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, shape_of
 from edgewright.frontends.algebra.arithmetic import power
 from edgewright.frontends.algebra.core import Number, positions_along
-from edgewright.frontends.algebra.reductions import (
-    Kind,
-    accumulated,
-    arg_extreme,
-    log_sum_exp,
-    reduced,
-    softmax,
-)
-from edgewright.frontends.pytorch.call import (
-    Call,
-    axes_of,
-    axis_of,
-    converts,
-)
+from edgewright.frontends.algebra.reductions import Kind, accumulated, arg_extreme, log_sum_exp, reduced, softmax
+from edgewright.frontends.pytorch.call import Call, axes_of, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar, calculated
 
 Dims = int | Sequence[int] | None

@@ -9,19 +9,11 @@ import numpy as np
 
 from edgewright.frontends.algebra import Tensor, rank_of, shape_of
 from edgewright.frontends.algebra.indexing import gathered, taken
-from edgewright.frontends.algebra.movement import (
-    unsqueezed,
-)
-from edgewright.frontends.algebra.reductions import (
-    arg_extreme,
-    reduced,
-)
+from edgewright.frontends.algebra.movement import unsqueezed
+from edgewright.frontends.algebra.reductions import arg_extreme, reduced
 from edgewright.frontends.algebra.resizing import resampled
 from edgewright.frontends.algebra.windows import ceiling_pads, convolved, convolved_transposed, pooled, winners
-from edgewright.frontends.pytorch.call import (
-    Call,
-    converts,
-)
+from edgewright.frontends.pytorch.call import Call, converts
 from edgewright.ir.elements import Array
 from edgewright.ir.operators import Conv, ConvTranspose, Pool
 from edgewright.ir.operators.base import Shape, require
