@@ -180,7 +180,7 @@ def test_compiled_state_carries_over_until_a_reset(content, runtime, target, tmp
 REFUSALS = {
     "no peepholes, projection or normalisation": integer_lstm(0, peephole=constant([1] * UNITS, "int16", 0.1)),
     "its activation must be TANH, RELU or none": float_lstm(activation=RELU6),
-    "it needs a positive cycles_max": strided_stream(0),
+    "cycles_max must be an integer from 1": strided_stream(0),
     "its state, must be a variable tensor": single("RNN", [Tensor([1, 1]) for _ in range(5)], Tensor([1, 1])),
 }
 

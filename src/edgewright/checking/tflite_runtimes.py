@@ -43,8 +43,7 @@ class LiteRt:
         for index, values in zip(self._inputs, inputs, strict=True):
             self.interpreter.resize_tensor_input(index, values.shape)
         self.interpreter.allocate_tensors()
-        nodes = model.subgraphs[0].operators or ()
-        self._partly_written = [i for node in nodes if _custom_name(model, node) == _DETECTION for i in node.outputs]
+        self._partly_written = [index for node in _custom(model, _DETECTION) for index in node.outputs]
 
     def __call__(self, inputs: Sequence[Array], keys: Sequence[str] = ()) -> Results:
         for index, values in zip(self._inputs, inputs, strict=True):
@@ -70,9 +69,11 @@ class Micro:
         _work_out_shapes(schema, model, content, inputs)
         _refuse_misread(schema, model)
         editing.pad_before_batching(schema, model)
-        buffers = [node for _, node in nodes_of(model) if _custom_name(model, node) == b"CIRCULAR_BUFFER"]
-        for index in (index for node in buffers for index in (*node.outputs, *graph.outputs)):
-            graph.tensors[index].isVariable = True  # so that it is cleared before a run that does not reach it
+        buffers, energies = (_custom(model, name) for name in (b"CIRCULAR_BUFFER", b"SignalEnergy"))
+        # A variable tensor is cleared, so what a run does not write in it is defined.
+        for index in [node.outputs[0] for node in buffers + energies] + list(graph.outputs) * bool(buffers):
+            graph.tensors[index].isVariable = True
+        self._valid = dict(node.outputs for node in _custom(model, b"SignalFramer", b"SignalStacker"))
         # Room for every tensor at its widest, and as much again for scratch.
         tensors = [tensor for part in model.subgraphs for tensor in part.tensors or ()]
         arena = sum(512 if is_stored(model, t) else 16 * math.prod(shape_of(t)) + 4096 for t in tensors)
@@ -93,11 +94,13 @@ class Micro:
         return list(map(self.tensor, self._outputs)), {key: self.tensor(int(key)) for key in keys}
 
     def tensor(self, index: int) -> Array:
-        return np.array(self._interpreter.GetTensor(index, 0)["tensor_data"])
+        values = np.array(self._interpreter.GetTensor(index, 0)["tensor_data"])
+        return values * self.tensor(self._valid[index]) if index in self._valid else values
 
 
-def _custom_name(model: Any, node: Any) -> bytes | None:
-    return model.operatorCodes[node.opcodeIndex].customCode  # type: ignore[no-any-return]
+def _custom(model: Any, *names: bytes) -> list[Any]:
+    """The main subgraph's nodes of these custom operators."""
+    return [n for n in model.subgraphs[0].operators or () if model.operatorCodes[n.opcodeIndex].customCode in names]
 
 
 def _work_out_shapes(schema: Any, model: Any, content: bytes, inputs: Sequence[Array]) -> None:
@@ -128,8 +131,8 @@ def _refuse_misread(schema: Any, model: Any) -> None:
             options.fusedActivationFunction != schema.ActivationFunctionType.TANH
         ):
             raise RuntimeError("its LSTM has only tanh")
-        if _custom_name(model, node) == _DETECTION:
-            raise RuntimeError("it needs the shapes of detections, which files leave out")
+    if _custom(model, _DETECTION):
+        raise RuntimeError("it needs the shapes of detections, which files leave out")
 
 
 def _serve(runtime: type[Micro | LiteRt], folder: Path) -> None:

@@ -1,19 +1,21 @@
 """Converters for subgraphs and resource variables."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from xdsl.ir import SSAValue
 
+from edgewright.errors import Unsupported
 from edgewright.frontends.algebra import Algebra, Tensor
 from edgewright.frontends.algebra.control import branch, loop
 from edgewright.frontends.tflite import tensors
 from edgewright.frontends.tflite.node import ANY, BOOLEAN, Converter, Node, Result
 from edgewright.frontends.tflite.options import read_options
+from edgewright.frontends.tflite.own_state import own_state
 from edgewright.frontends.tflite.schema import ABSENT, StoredNode
 from edgewright.frontends.tflite.scope import Scope
 from edgewright.frontends.tflite.variables import Key
 from edgewright.ir import nn
-from edgewright.ir.elements import i32
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import require
 
@@ -49,9 +51,9 @@ def changed_by(scope: Scope, nodes: Sequence[StoredNode], handles: Mapping[int, 
             known |= dict.fromkeys(node.outputs, _key(node))
         elif node.operator == "ASSIGN_VARIABLE" and len(node.inputs) == 2 and node.inputs[0] in known:
             note(known[node.inputs[0]], node.inputs[1])
-        elif node.custom_name == "CIRCULAR_BUFFER" and node.outputs:
-            note(scope.key(node.outputs[0]), node.outputs[0])
-            found[scope.key(node.outputs[0], "phase of tensor")] = Operand((), i32)
+        elif node.operator == "CUSTOM":
+            with suppress(Unsupported):  # left for the node itself to say
+                found |= own_state(scope, node)
         elif node.operator in _CALLS:
             kind, fields, first = _CALLS[node.operator]
             for inner in (scope.inner(read_options(node, kind)[field]) for field in fields):

@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.errors import Unsupported
 from edgewright.frontends.custom import apply_custom
-from edgewright.frontends.tflite import tensors
+from edgewright.frontends.tflite import signal_features, signal_streams, tensors
 from edgewright.frontends.tflite.detection import post_process
 from edgewright.frontends.tflite.node import ANY, FLOAT, Converter, Node
 from edgewright.frontends.tflite.options import custom_options
@@ -13,6 +13,8 @@ from edgewright.frontends.tflite.streaming import circular_buffer
 CONVERTERS = {
     "CIRCULAR_BUFFER": Converter(circular_buffer, ("int8",)),
     "TFLite_Detection_PostProcess": Converter(post_process, (*FLOAT, "int8", "uint8"), 3),
+    **signal_features.CONVERTERS,
+    **signal_streams.CONVERTERS,
 }
 
 

@@ -30,6 +30,7 @@ _MAX_FOLDED_GROWTH = 1 << 22
 
 FLOAT = ("float32",)
 BOOLEAN = ("bool",)
+SHORT = ("int16",)
 QUANTISED = ("int8", "uint8", "int16")
 NUMERIC = FLOAT + QUANTISED
 SIGNED = (*FLOAT, "int8", "int16")

@@ -5,6 +5,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
+from edgewright.errors import Unsupported
 from edgewright.frontends.tflite.flatbuffer import Table
 from edgewright.frontends.tflite.schema import StoredNode
 from edgewright.ir.operators.base import require
@@ -109,6 +110,13 @@ def custom_options(node: StoredNode) -> dict[str, object]:
         if isinstance(found := plain(flexbuffers.GetRoot(content)), dict):
             return found
     return {"options": content} if content else {}
+
+
+def whole_option(node: StoredNode, name: str, least: int = 0, most: int = 1 << 28) -> int:
+    value = custom_options(node).get(name)
+    if not (isinstance(value, int) and least <= value <= most):
+        raise Unsupported(f"its option {name} must be an integer from {least:,} to {most:,}")
+    return int(value)
 
 
 def _read(table: Table | None, slot: int, code: str, default: int) -> Any:

@@ -1,4 +1,4 @@
-"""Converters for the operators that keep a window of past values in a variable tensor."""
+"""Converters for the operators that keep a window of past values."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,11 @@ from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra import Algebra, Tensor, shape_of
 from edgewright.frontends.algebra.movement import joined, sliced
-from edgewright.frontends.tflite import tensors
 from edgewright.frontends.tflite.contractions import bias_of
 from edgewright.frontends.tflite.conversions import real_weights, rescaled
 from edgewright.frontends.tflite.node import FLOAT, Converter, Node
-from edgewright.frontends.tflite.options import custom_options
+from edgewright.frontends.tflite.options import whole_option
+from edgewright.frontends.tflite.own_state import own_state
 from edgewright.ir import nn
 from edgewright.ir.elements import i8, i16, i32
 from edgewright.ir.operators import Conv, MatMul, Operand, Quant
@@ -29,6 +29,15 @@ def state_of(node: Node, position: int, shape: Sequence[int]) -> Tensor:
 def keep(node: Node, position: int, value: Tensor) -> None:
     g, key = node.algebra, node.scope.key(node.stored.inputs[position])
     node.scope.model.variables.write(key, g.value(g.reshape(value, node.shape(position))))
+
+
+def recall(node: Node, number: int) -> SSAValue:
+    """A part of a custom operator's own state."""
+    return node.scope.model.variables.read(*list(own_state(node.scope, node.stored).items())[number])
+
+
+def remember(node: Node, number: int, value: Tensor) -> None:
+    node.scope.model.variables.write(list(own_state(node.scope, node.stored))[number], node.algebra.value(value))
 
 
 def _pushed(g: Algebra, window: Tensor, newest: Tensor, axis: int) -> Tensor:
@@ -71,21 +80,15 @@ def _svdf(node: Node) -> SSAValue:
 
 def circular_buffer(node: Node) -> Tensor:
     """The rest of the graph runs once in `cycles_max` calls."""
-    g, scope, declared, index = node.algebra, node.scope, node.declared(0), node.stored.outputs[0]
-    period, variables = custom_options(node.stored).get("cycles_max"), scope.model.variables
-    require(isinstance(period, int) and 1 <= period < 1 << 31, "it needs a positive cycles_max in its options")
-    assert isinstance(period, int)
+    g, period = node.algebra, whole_option(node.stored, "cycles_max", 1)
     require(node.ranked(0, 4, "input")[:2] == (1, 1), "its input must be one row of one batch")
-    window = variables.read(scope.key(index), tensors.operand_of(declared, declared.shape))
-    require(len(declared.shape) == 4, "its result must have 4 dimensions")
-    variables.write(scope.key(index), filled := g.value(_pushed(g, window, node.value(0), 1)))
+    require(len(node.declared(0).shape) == 4, "its result must have 4 dimensions")
+    remember(node, 0, filled := _pushed(g, recall(node, 0), node.value(0), 1))
     if period > 1:
-        require(not scope.depth, "it can end a run only in the main subgraph")
-        key = scope.key(index, "phase of tensor")
-        calls = node.map("add", variables.read(key, Operand((), i32)), 1)
-        due = node.map("greater_equal", calls, period)
-        variables.write(key, g.value(g.map("where", due, 0, calls)))
-        scope.gate = due
+        require(not node.scope.depth, "it can end a run only in the main subgraph")
+        calls = node.map("add", recall(node, 1), 1)
+        node.scope.gate = due = node.map("greater_equal", calls, period)
+        remember(node, 1, g.map("where", due, 0, calls))
     return filled
 
 

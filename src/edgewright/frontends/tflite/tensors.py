@@ -15,7 +15,7 @@ from edgewright.ir.operators.base import require
 
 _ELEMENTS = {
     name: Element.of(name)
-    for name in ("float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
+    for name in ("float32", "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 }
 _CONSTANT_ELEMENTS = _ELEMENTS | {"float16": f32, "int4": i4}
 COMPLEX = "complex64"  # held as two tensors of floats
