@@ -5,7 +5,7 @@ import pytest
 
 from edgewright.errors import ModelError
 from support.tflite_checks import LITERT, assert_agrees, assert_compiled_agrees, imported, single
-from support.tflite_models import Tensor, constant
+from support.tflite_models import Model, Tensor, constant
 
 BOXES, CLASSES = 40, 3
 
@@ -27,6 +27,19 @@ def test_suppression(settings):
 def test_an_overlap_that_equals_the_threshold_suppresses():
     boxes = np.float32([[0, 0, 1, 2], [0, 0, 1, 1], *([n, 5, n + 1, 6] for n in range(BOXES - 2))])
     assert_agrees(suppression(3, 0.5, 0), LITERT, [boxes, np.linspace(1, 0.1, BOXES, dtype=np.float32)])
+
+
+def test_suppression_among_boxes_whose_number_depends_on_data():
+    model, boxes, scores = Model(), Tensor([BOXES, 4]), Tensor([BOXES])
+    mask = model.add("GREATER", [scores, constant(0.5, "float32")], Tensor([BOXES], "bool"))
+    kept = model.add("WHERE", [mask], Tensor([1, 1], "int64", signature=[-1, 1]))
+    boxes = model.add("GATHER_ND", [boxes, kept], Tensor([1, 4], signature=[-1, 4]))
+    scores = model.add("GATHER_ND", [scores, kept], Tensor([1], signature=[-1]))
+    settings = [constant(30), *(constant(x, "float32") for x in (0.4, -9, 0))]
+    results = Tensor([30], "int32"), Tensor([30]), Tensor([], "int32")
+    model.add("NON_MAX_SUPPRESSION_V5", [boxes, scores, *settings], *results)
+    rng = np.random.default_rng(0)
+    assert_agrees(model.to_bytes(), LITERT, [rng.random(shape, np.float32) for shape in ((BOXES, 4), BOXES)])
 
 
 def post_processing(seed, kind="float32", **options):

@@ -80,8 +80,8 @@ def _strided_part(node: Node, axis: int, begin: Term | None, end: Term | None, s
     """None is a limit that is left open."""
     g, extent, count = node.algebra, node.shape(0)[axis], node.algebra.count_of(node.value(0))
     if count and count.axis == axis:
-        from_start = all(limit is None or (not limit.unknown and limit.offset >= 0) for limit in (begin, end))
-        require(from_start or bool(end and end.unknown and not single), f"axis {axis} varies, so it has no fixed end")
+        from_end = any(limit and not limit.unknown and limit.offset < 0 for limit in (begin, None if single else end))
+        require(not from_end and not (begin and begin.unknown), f"axis {axis} varies, so it has no fixed end")
     if begin and begin.unknown:
         length = 1 if single else end.offset - begin.offset if end and end.unknown == begin.unknown else 0
         if not 0 < length <= extent or (stride != 1 and not single):
