@@ -39,7 +39,7 @@ def test_suppression_among_boxes_whose_number_depends_on_data():
     results = Tensor([30], "int32"), Tensor([30]), Tensor([], "int32")
     model.add("NON_MAX_SUPPRESSION_V5", [boxes, scores, *settings], *results)
     rng = np.random.default_rng(0)
-    assert_agrees(model.to_bytes(), LITERT, [rng.random(shape, np.float32) for shape in ((BOXES, 4), BOXES)])
+    assert_agrees(model.to_bytes(), LITERT, [rng.random(shape, np.float32) for shape in (BOXES, (BOXES, 4))])
 
 
 def post_processing(seed, kind="float32", **options):
