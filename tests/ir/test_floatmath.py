@@ -10,7 +10,7 @@ from edgewright.ir import floatmath
 from edgewright.ir.elements import f32
 from edgewright.ir.kernel import assign
 from edgewright.ir.operators.functions import ON_FLOATS
-from edgewright.ir.scalar import axis
+from edgewright.ir.scalar import axis, const
 from edgewright.ir.tensors import Tensor
 from support.compiled import module_of, onnx_runtime, program_of
 from support.onnx_models import Live, single_node
@@ -106,3 +106,7 @@ def test_functions_of_two_floats():
             allowed = 1e-6 * np.abs(wanted) * (1 + np.abs(np.log(np.abs(wanted))) / 4 * (name == "pow"))
             right = (np.abs(row - wanted) <= allowed + TINY) | (row == wanted) | (np.isnan(row) & np.isnan(wanted))
         assert right.all(), (name, a[~right], b[~right], row[~right])
+
+
+def test_a_cosine_of_a_literal_is_folded():
+    assert ON_FLOATS["cos"](const(100.0)).attr == pytest.approx(math.cos(100), 1e-6)

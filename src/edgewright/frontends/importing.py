@@ -26,7 +26,15 @@ def bind_shapes(declared: Declared, shapes: Shapes, given: Given = NOTHING) -> d
             raise UnknownInput(f"a {what} is given for {name!r}, but the inputs are {known}", declared)
     free = {name for name, shape in declared.items() if shape is None or None in shape}
     shapes = {name: array.shape for name, array in given.constants.items() if name in free} | dict(shapes)
-    return {name: _bind(name, shape, shapes.get(name)) for name, shape in declared.items()}
+    bound, problems = {}, []
+    for name, shape in declared.items():
+        try:
+            bound[name] = _bind(name, shape, shapes.get(name))
+        except InputError as problem:
+            problems.append(str(problem))
+    if problems:
+        raise InputError("\n".join(problems))
+    return bound
 
 
 def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ...] | None) -> tuple[int, ...]:

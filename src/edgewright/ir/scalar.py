@@ -191,6 +191,13 @@ def apply(op: str, *operands: Value, attr: Any = None) -> Expr:
     return _apply_to_indices(op, operands, attr)
 
 
+def _as_array(literal: Expr) -> Any:
+    """Past 64 bits an integer wraps, as it does at run time."""
+    if literal.real:
+        return np.array([literal.attr], np.float32)
+    return np.array([literal.attr % (1 << 64)], np.uint64).view(np.int64)
+
+
 def _apply(op: str, operands: tuple[Value, ...], attr: Any) -> Expr:
     primitive = PRIMITIVES[op]
     first = int(op == "where")
@@ -209,8 +216,7 @@ def _apply(op: str, operands: tuple[Value, ...], attr: Any) -> Expr:
             return const(kind.lo)
     if all(arg.op == "const" for arg in args):
         with np.errstate(all="ignore"):
-            literals = (np.array([arg.attr], np.float32 if arg.real else np.int64) for arg in args)
-            return const(primitive.value(attr, *literals)[0])
+            return const(primitive.value(attr, *map(_as_array, args))[0])
     simpler = _simplify(op, args, attr)
     return node(op, args, attr, kind) if simpler is None else simpler
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgewright.frontends.algebra.arithmetic import clipped
 from edgewright.frontends.algebra.control import insist, scan
-from edgewright.frontends.algebra.core import Algebra, Number, Tensor, rank_of, shape_of
+from edgewright.frontends.algebra.core import Algebra, Number, Tensor, rank_of, require_size, shape_of
 from edgewright.frontends.algebra.indexing import taken
 from edgewright.frontends.algebra.movement import moved, selected, unsqueezed
 from edgewright.frontends.algebra.reductions import arg_extreme, reduced
@@ -76,6 +76,7 @@ def roi_pooled(g: Algebra, x: Tensor, boxes: Tensor, images: Tensor, sizes: Sequ
     """The greatest value in each bin of whole pixels, or zero in an empty one. Operands are those of `roi_aligned`."""
     fits = rank_of(x) == 4 and shape_of(boxes) == (*shape_of(images), 4) and len(sizes) == 2 and min(sizes) >= 1
     require_shape(fits, f"boxes of {shape_of(boxes)} do not suit {shape_of(x)}")
+    require_size((*shape_of(images), *sizes))
     taps, filled = [], []
     for first, extent, bins in zip((1, 0), shape_of(x)[2:], sizes):
         start, end = (
@@ -120,6 +121,7 @@ def roi_aligned(
     """
     fits = rank_of(x) == 4 and shape_of(boxes) == (*shape_of(images), 4) and rank_of(images) == 1 and min(sizes) >= 1
     require_shape(fits, f"boxes of {shape_of(boxes)} do not suit {shape_of(x)}")
+    require_size((*shape_of(images), *sizes, samples or 1))
     taps = []
     for first, extent, bins in zip((1, 0), shape_of(x)[2:], sizes):
         start, end = (

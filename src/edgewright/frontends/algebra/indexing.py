@@ -151,7 +151,7 @@ def put_along(g: Algebra, x: Tensor, positions: Tensor, updates: Tensor, axis: i
 
 def _by_tuples(g: Algebra, x: Tensor, tuples: Tensor, batch: int) -> tuple[Shape, Along, dict[int, Tensor]]:
     shape, (*leading, depth) = shape_of(x), shape_of(tuples) or (-1,)
-    fits = 0 <= depth <= len(shape) - batch and batch <= len(leading) and tuple(leading[:batch]) == shape[:batch]
+    fits = 0 <= depth <= len(shape) - batch and 0 <= batch <= len(leading) and tuple(leading[:batch]) == shape[:batch]
     require_shape(fits, f"indices of {shape_of(tuples)} do not suit {shape}")
     rest = shape[batch + depth :]
     starts = {batch + n: g.reshape(selected(g, tuples, -1, n), (*leading, *[1] * len(rest))) for n in range(depth)}
@@ -171,7 +171,7 @@ def scattered_nd(g: Algebra, x: Tensor, tuples: Tensor, updates: Tensor, combine
 
 def reversed_within(g: Algebra, x: Tensor, lengths: Tensor, time: int, batch: int) -> Tensor:
     """Each member of the batch has its first `lengths` steps reversed."""
-    lengths = g.reshape(lengths, (-1, *[1] * (rank_of(x) - 1 - batch)))
+    lengths = g.reshape(g.cast(lengths, np.int64), (-1, *[1] * (rank_of(x) - 1 - batch)))
     steps = positions_along(shape_of(x), time, type_of(lengths))
     places = g.map("where", g.map("less", steps, lengths), g.map("sub", lengths, steps + 1), steps)
     return taken(g, x, shape_of(x), [None if d == time else d for d in range(rank_of(x))], {time: places}, False)

@@ -99,9 +99,9 @@ def sampled(g: Algebra, x: Tensor, places: Sequence[Tensor], curve: Curve, borde
 
 def grid_sampled(g: Algebra, x: Tensor, grid: Tensor, curve: Curve, border: Border, aligned: bool) -> Tensor:
     """The grid's last axis has positions from -1 to 1, for the axes of the space from the last to the first."""
-    batch, _, *space = shape_of(x)
-    fits = rank_of(grid) == rank_of(x) >= 3 and (shape_of(grid)[0], shape_of(grid)[-1]) == (batch, len(space))
-    require_shape(fits, f"a grid of {shape_of(grid)} does not suit {shape_of(x)}")
+    shape, space = shape_of(grid), shape_of(x)[2:]
+    fits = len(shape) == rank_of(x) >= 3 and (shape[0], shape[-1]) == (shape_of(x)[0], len(space))
+    require_shape(fits, f"a grid of {shape} does not suit {shape_of(x)}")
     places = [
         g.map("affine", selected(g, grid, -1, -1 - axis), parameters=[(size - aligned) / 2, (size - 1) / 2])
         for axis, size in enumerate(space)

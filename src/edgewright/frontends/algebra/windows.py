@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from edgewright.frontends.algebra.core import Algebra, Tensor, rank_of, shape_of, type_of
+from edgewright.frontends.algebra.core import Algebra, Tensor, rank_of, require_size, shape_of, type_of
 from edgewright.frontends.algebra.indexing import taken
 from edgewright.frontends.algebra.movement import moved, padded
 from edgewright.frontends.algebra.reductions import arg_extreme, neutral
@@ -62,6 +62,7 @@ def ceiling_pads(space: Shape, spans: Shape, strides: Sequence[int], pads: Pads)
 def tap_positions(geometry: Sliding, space: Shape, window: Shape) -> list[Array]:
     """For each spatial axis, where each tap of each window lies, as [window positions…, taps…] to be broadcast."""
     results = geometry.space(Operand((1, *space, 1), f32), window)
+    require_size((math.prod(results), math.prod(window)))
     places = np.indices((*results, *window), sparse=True)
     moves = zip(places, places[len(space) :], geometry.strides, geometry.dilations, geometry.pads)
     return [np.asarray(at * stride + tap * dilation - before) for at, tap, stride, dilation, (before, _) in moves]

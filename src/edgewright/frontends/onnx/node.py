@@ -4,6 +4,7 @@ A node remembers which attributes and inputs were read, and the importer refuses
 converter cannot ignore one by oversight, even one that a later opset adds.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -152,6 +153,11 @@ class Node(Algebra):
         values = self.constant(position)
         require(values.size == 1, f"its input {self.proto.input[position]!r} must be one value, not {values.size}")
         return values.item()
+
+    def whole(self, position: int) -> int:
+        value = self.scalar(position)
+        require(math.isfinite(value), f"its input {self.proto.input[position]!r} is {value}, and must be finite")
+        return int(value)
 
     def indices(self, position: int) -> tuple[int, ...]:
         """A constant list of sizes, axes or positions."""

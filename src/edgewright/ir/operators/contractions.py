@@ -34,7 +34,7 @@ def _finish(out: Operand, inputs: Sequence[Operand], summed: Expr, channel: Valu
     if out.element.real:
         return summed
     if out.quant is None:
-        return wrap(out.element, summed)
+        return wrap(out.element.stored, summed)
     require(w.quant is not None, "the weights have no scale")
     assert w.quant is not None
     factor = x.scale * np.array(w.quant.scales) / out.scale

@@ -70,7 +70,7 @@ def tensor_scatter(node: Node) -> Tensor:
 
 @converts("OneHot")
 def one_hot(node: Node) -> Tensor:
-    depth, values = int(node.scalar(1)), node.reshape(node.input(2), (2,))
+    depth, values = node.whole(1), node.reshape(node.input(2), (2,))
     axis = axis_in(node.integer("axis", -1), rank_of(node.input(0)) + 1)
     wanted = unsqueezed(node, node.cast(node.input(0), np.int64), axis)
     require_size(shape := [depth if d == axis else extent for d, extent in enumerate(shape_of(wanted))])

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of
 from edgewright.frontends.algebra.arithmetic import power
+from edgewright.frontends.algebra.core import require_size
 from edgewright.frontends.algebra.reductions import reduced, standardised
 from edgewright.frontends.algebra.windows import pooled
 from edgewright.frontends.onnx.node import Node, converts
@@ -63,6 +64,7 @@ def lp_normalization(node: Node) -> Tensor:
 def local_response(node: Node) -> Tensor:
     x, size = node.floats(0), node.integer("size")
     require_shape(rank_of(x) >= 2, f"{shape_of(x)} has no channels")
+    require_size((*shape_of(x), size))
     pads = ((size - 1) // 2, size // 2), (0, 0)
     squares = node.reshape(node.map("mul", x, x), (shape_of(x)[0], 1, shape_of(x)[1], -1))
     means = node.reshape(pooled(node, Pool((1, 1), (1, 1), pads, "average", (size, 1), pads), squares), shape_of(x))

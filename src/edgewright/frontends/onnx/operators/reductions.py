@@ -57,7 +57,7 @@ def arg_max(node: Node) -> Tensor:
 @converts("CumSum", "CumProd")
 def running(node: Node) -> Tensor:
     function = "add" if node.proto.op_type == "CumSum" else "mul"
-    return accumulated(node, function, node.input(0), node.scalar(1), node.flag("reverse"), node.flag("exclusive"))
+    return accumulated(node, function, node.input(0), node.whole(1), node.flag("reverse"), node.flag("exclusive"))
 
 
 def _space(x: Tensor, channels_last: bool = False) -> range:

@@ -72,7 +72,7 @@ def non_max_suppression(node: Node) -> Tensor:
     boxes, scores = node.floats(0), node.floats(1)
     fits = rank_of(scores) == 3 and shape_of(boxes) == (shape_of(scores)[0], shape_of(scores)[2], 4)
     require_shape(fits, f"boxes of {shape_of(boxes)} do not suit scores of {shape_of(scores)}")
-    most = max(min(node.scalar(2) if node.has(2) else 0, shape_of(scores)[2]), 0)
+    most = max(min(node.whole(2) if node.has(2) else 0, shape_of(scores)[2]), 0)
     overlap, floor = (node.reshape(node.floats(position), ()) if node.has(position) else None for position in (3, 4))
     first, second = ([selected(node, boxes, 2, n) for n in pair] for pair in ((0, 1), (2, 3)))
     if node.flag("center_point_box"):

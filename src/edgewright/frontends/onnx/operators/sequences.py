@@ -19,7 +19,7 @@ def construct(node: Node) -> Value:
 def _position(node: Node, at: int, end: int) -> int:
     """The last, if it is not given."""
     length = len(node.sequence(0))
-    position = int(node.scalar(at)) if node.has(at) else end
+    position = node.whole(at) if node.has(at) else end
     require_shape(-length <= position <= end, f"a sequence of {length} has no position {position}")
     return position + length * (position < 0)
 

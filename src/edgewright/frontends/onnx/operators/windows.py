@@ -204,6 +204,7 @@ def columns_to_image(node: Node) -> Tensor:
 @converts("DeformConv")
 def deformable_conv(node: Node) -> Tensor:
     x, w, groups, sets = node.floats(0), node.floats(1), node.integer("group", 1), node.integer("offset_group", 1)
+    require_shape(len(shape_of(x)) > 2, f"{shape_of(x)} is not a batch of images")
     (batch, _, *space), window = shape_of(x), shape_of(w)[2:]
     geometry = _Geometry.of(node, tuple(space), window)
     places = tap_positions(Conv(geometry.strides, geometry.dilations, geometry.pads), tuple(space), window)
