@@ -122,6 +122,12 @@ def indexing(x, i):
         [rows.scatter_reduce(1, i, rows, how, include_self=own) for how in ("amax", "mean") for own in (True, False)],
         [x.index_put((flat,), x), x.index_put((i, i), x[0, 0], True), x.index_add(1, flat, x[:, :3]), x.take(i)],
         [x.index_copy(0, flat, x), x.index_fill(1, flat, 2.0), F.one_hot(i, 4)],
+        [
+            x.masked_scatter(x[0] > 0, x * 2),
+            torch.bucketize(x, torch.arange(3)),
+            torch.searchsorted(rows.sort().values, x[:, 1], right=True),
+        ],
+        [(x > 1).nonzero_static(size=20), x.log().fmax(x), torch.cdist(x, rows, 1)],
         [x.slice_scatter(x[..., :2], 2, 1, 5, 2), x.select_scatter(rows, 1, -1)],
     )
 
@@ -183,7 +189,20 @@ def transforms(x, y):
     spectrum = torch.stft(signal, 16, 4, 12, window, return_complex=True)
     return (
         [fft.rfft(x), fft.rfft(x, 8, 1, "ortho"), fft.fft(z, dim=0), fft.ifft(x, norm="forward"), fft.irfft(z, 7)],
-        [fft.rfft2(x), fft.irfft2(z), fft.fftn(z, (2, 6)), fft.fftshift(z), z.abs(), z.angle(), z.real, z.imag],
+        [
+            fft.hfft(z),
+            fft.ihfft(x),
+            fft.hfftn(z),
+            z.index_put((x > 0,), z[0, 0, 0]),
+            fft.rfft2(x),
+            fft.irfft2(z),
+            fft.fftn(z, (2, 6)),
+            fft.fftshift(z),
+            z.abs(),
+            z.angle(),
+            z.real,
+            z.imag,
+        ],
         [z * z.conj(), z / (z + 2j), z * x, -z.exp(), torch.polar(x.abs(), y), z.mT[1:], z.mean(1), z @ z.mT],
         [spectrum, torch.istft(spectrum, 16, 4, 12, window), torch.istft(spectrum * 2, 16, 4, 12, window, length=57)],
         [torch.stft(x.flatten(1), 8, 3, window=torch.ones(8), center=False, normalized=True, return_complex=True)],
@@ -243,7 +262,7 @@ def test_layers_agree():
     ]  # fmt: skip
     on_sequences = [
         nn.utils.parametrizations.weight_norm(nn.Conv1d(7, 3, 2)), nn.ConvTranspose1d(7, 2, 4, 3, dilation=2),
-        nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), nn.BatchNorm1d(7),
+        nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), nn.BatchNorm1d(7), nn.RReLU(),
     ]  # fmt: skip
     on_rows = [nn.LSTMCell(6, 3), nn.GRUCell(6, 3), nn.RNNCell(6, 3)]
 

@@ -143,8 +143,9 @@ class Lowering(TorchDispatchMode):
         self, converter: Converter, op: OpOverload, args: Sequence[Any], kwargs: Arguments, named: Arguments
     ) -> Any:
         g, first = Call(self.g.builder, str(op.overloadpacket)), op._schema.arguments[0].name
-        for key in {first, *converter.required} - named.keys():
-            raise Unsupported(f"its argument {key!r} is missing")
+        for argument in op._schema.arguments:
+            present = argument.name in named and (named[argument.name] is not None or "Optional" in str(argument.type))
+            require(present, f"its argument {argument.name!r} is missing")
         given = {key: value if key in converter.live else self._fixed(key, value) for key, value in named.items()}
         live = [key for key, value in given.items() if any(isinstance(x, SSAValue) for x in leaves(value))]
         source = next((x for x in leaves(named[first]) if isinstance(x, torch.Tensor)), None)

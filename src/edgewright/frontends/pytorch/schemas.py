@@ -20,7 +20,7 @@ def by_torch(function: Callable[..., Any], args: Sequence[Any], kwargs: Argument
     """Torch's complaints become refusals."""
     try:
         return function(*args, **kwargs)
-    except (RuntimeError, LookupError, ValueError, TypeError, AssertionError, ArithmeticError) as problem:
+    except (RuntimeError, LookupError, ValueError, TypeError, AttributeError, AssertionError, ArithmeticError) as problem:
         reason = str(problem).strip().partition("\n")[0] or type(problem).__name__
         raise (Unsupported if isinstance(problem, NotImplementedError) else IllShaped)(reason) from None
 

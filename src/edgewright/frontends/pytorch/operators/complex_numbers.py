@@ -9,8 +9,8 @@ from edgewright.frontends.algebra import Tensor, shape_of
 from edgewright.frontends.algebra.core import Number
 from edgewright.frontends.algebra.matrices import product
 from edgewright.frontends.algebra.movement import selected, stacked
-from edgewright.frontends.pytorch.call import Call, Complex, Value, on_complex, on_parts
-from edgewright.frontends.pytorch.operators import creation, movement, reductions
+from edgewright.frontends.pytorch.call import Call, Complex, Value, first_part, on_complex, on_parts
+from edgewright.frontends.pytorch.operators import creation, indexing, movement, reductions
 from edgewright.ir.operators.base import require
 
 Term = Value | Number | complex
@@ -46,8 +46,8 @@ on_complex("view_as_real")(as_pairs)
 
 
 @on_complex("real imag")
-def part(g: Call, x: Complex) -> Tensor:
-    return x.real if g.name == "real" else x.imaginary
+def part(g: Call, x: Value) -> Tensor:
+    return x.imaginary if isinstance(x, Complex) and g.name == "imag" else first_part(x)
 
 
 @on_complex("complex")
@@ -139,8 +139,14 @@ def total(g: Call, x: Value, dim: reductions.Dims = None, keepdim: bool = False)
 
 
 @on_complex("pad constant_pad_nd")
-def pad(g: Call, x: Complex, pad: Sequence[int], mode: str = "constant", value: Number | None = None) -> Complex:
-    return Complex(movement.pad(g, x.real, pad, mode, value), movement.pad(g, x.imaginary, pad, mode))
+def pad(g: Call, x: Complex, pad: Sequence[int], mode: str = "constant", value: complex | None = None) -> Complex:
+    fill = complex(value or 0)
+    return Complex(movement.pad(g, x.real, pad, mode, fill.real), movement.pad(g, x.imaginary, pad, mode, fill.imag))
+
+
+@on_complex("index_put", unchecked=True)
+def index_put(g: Call, x: Complex, indices: indexing.Indices, values: Value, accumulate: bool) -> Value:
+    return on_parts(lambda old, new: indexing.index_put(g, old, indices, new, accumulate), x, parts_of(g, values))
 
 
 @on_complex("_to_copy")

@@ -81,7 +81,8 @@ def arange(g: Call, first: Scalar, end: Scalar | None = None, step: Number = 1) 
 @converts("linspace")
 def linspace(g: Call, start: Tensor | Number, end: Tensor | Number, steps: int) -> Tensor:
     low, high = (limit if isinstance(limit, Number) else g.known(limit, "its range") for limit in (start, end))
-    return g.typed(np.linspace(low, high, steps))
+    ends = (low, high) if g.dtype.kind == "f" else (np.trunc(low), np.trunc(high))
+    return g.typed(np.linspace(ends[0], ends[1], steps))
 
 
 @converts("eye")

@@ -108,6 +108,15 @@ def function_of_two(g: Call, x: Term, other: Term) -> Tensor:
     return g.map(_OF_TWO[g.name], g.typed(x), g.typed(other))
 
 
+@converts("fmax fmin")
+def extreme_number(g: Call, x: Tensor, other: Tensor) -> Tensor:
+    """A NaN gives way to a number."""
+    a, b = g.typed(x), g.typed(other)
+    return g.map(
+        "where", g.map("or", g.map("greater" if g.name == "fmax" else "less", a, b), g.map("not_equal", b, b)), a, b
+    )
+
+
 @converts("pow", live=("self", "exponent"))
 def pow_(g: Call, x: Term, exponent: Term) -> Tensor:
     return power(g, g.typed(x), g.typed(exponent))
@@ -157,6 +166,12 @@ def rectifier(g: Call, x: Tensor, min_val: Number = 0, max_val: Number | None = 
 @converts("leaky_relu")
 def leaky_relu(g: Call, x: Tensor, negative_slope: float) -> Tensor:
     return g.map("leaky_relu", x, parameters=[negative_slope])
+
+
+@converts("rrelu")
+def random_leaky_relu(g: Call, x: Tensor, lower: float, upper: float, training: bool) -> Tensor:
+    require_inference(not training)
+    return leaky_relu(g, x, (lower + upper) / 2)
 
 
 @converts("_prelu_kernel")

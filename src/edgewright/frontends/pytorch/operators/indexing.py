@@ -9,7 +9,7 @@ from edgewright.frontends.algebra import Tensor, rank_of, shape_of, type_of
 from edgewright.frontends.algebra.core import Number, require_size
 from edgewright.frontends.algebra.indexing import gathered, put_along, scattered, taken, taken_along
 from edgewright.frontends.algebra.movement import expanded, resized_axis, sliced, unsqueezed
-from edgewright.frontends.algebra.reductions import neutral
+from edgewright.frontends.algebra.reductions import accumulated, neutral
 from edgewright.frontends.algebra.selection import coordinates, true_positions
 from edgewright.frontends.pytorch.call import Call, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar
@@ -43,6 +43,17 @@ def index_select(g: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
 def gather(g: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
     x, index = (g.reshape(part, shape_of(part) or (1,)) for part in (x, index))
     return g.reshape(taken_along(g, x, index, dim), g.shape)
+
+
+@converts("take", moves=True)
+def take(g: Call, x: Tensor, index: Tensor) -> Tensor:
+    return gathered(g, g.reshape(x, [-1]), index, 0)
+
+
+@converts("masked_scatter")
+def masked_scatter(g: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    earlier = accumulated(g, "add", g.cast(g.reshape(expanded(g, mask, g.shape), [-1]), np.int32), 0, exclusive=True)
+    return g.map("where", mask, g.reshape(gathered(g, g.reshape(source, [-1]), earlier, 0), g.shape), x)
 
 
 def _is_mask(index: Tensor | None) -> bool:

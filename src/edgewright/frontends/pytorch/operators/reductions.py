@@ -8,6 +8,7 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, shape_of
 from edgewright.frontends.algebra.arithmetic import power
 from edgewright.frontends.algebra.core import Number, positions_along
+from edgewright.frontends.algebra.movement import unsqueezed
 from edgewright.frontends.algebra.reductions import Kind, accumulated, arg_extreme, log_sum_exp, reduced, softmax
 from edgewright.frontends.pytorch.call import Call, axes_of, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar, calculated
@@ -81,6 +82,12 @@ def vector_norm(g: Call, x: Tensor, ord: Number, dim: Dims = None, keepdim: bool
 @converts("norm")
 def norm(g: Call, x: Tensor, p: Number | None, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return vector_norm(g, x, 2 if p is None else p, dim, keepdim)
+
+
+@converts("cdist _cdist_forward")
+def distances(g: Call, x: Tensor, x2: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    """The mode only trades accuracy for speed."""
+    return vector_norm(g, g.map("sub", unsqueezed(g, x, -2), unsqueezed(g, x2, -3)), p, -1)
 
 
 @converts("logsumexp")

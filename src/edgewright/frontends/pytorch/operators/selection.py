@@ -3,9 +3,10 @@
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.frontends.algebra import Tensor, rank_of, shape_of
+from edgewright.frontends.algebra import Tensor, rank_of, shape_of, type_of
+from edgewright.frontends.algebra.core import Number
 from edgewright.frontends.algebra.detection import roi_aligned, suppressed
-from edgewright.frontends.algebra.movement import expanded, selected, sliced, unsqueezed
+from edgewright.frontends.algebra.movement import expanded, padded, selected, sliced, unsqueezed
 from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.algebra.selection import compressed, nonzero, top
 from edgewright.frontends.pytorch.call import Call, axis_of, converts
@@ -16,6 +17,8 @@ from edgewright.ir.operators.base import broadcast_shape, require, require_shape
 @converts("topk", live=("k",))
 def top_k(g: Call, x: Tensor, k: Scalar, dim: int, largest: bool, sorted: bool) -> list[Tensor]:
     """Without `sorted`, any order will do."""
+    if not rank_of(x):
+        return [x, np.array(0)]
     axis = axis_of(x, dim)
     found = top(g, x, g.shape[axis], axis, largest)
     return [g.counted(g.room_of(part), axis, k) if isinstance(k, SSAValue) else part for part in found]
@@ -41,6 +44,33 @@ def ranked(g: Call, x: Tensor, k: int | None = None, dim: int | None = None, kee
 @converts("nonzero", unchecked=True)
 def non_zero(g: Call, x: Tensor) -> Tensor:
     return nonzero(g, x)
+
+
+@converts("nonzero_static")
+def first_non_zero(g: Call, x: Tensor, size: int, fill_value: int) -> Tensor:
+    rows = g.filled(nonzero(g, x), [0], fill_value)
+    return padded(g, rows, ((0, size - shape_of(rows)[0]), (0, 0)), fill_value) if rank_of(x) else np.zeros(g.shape)
+
+
+def _places_among(g: Call, edges: Tensor, values: Tensor | Number, right: bool) -> Tensor:
+    """By counting the edges below each value, as there are seldom many."""
+    wanted = np.array(values) if isinstance(values, Number) else values
+    common = np.dtype(np.float32 if "f" in (type_of(edges).kind, type_of(wanted).kind) else np.int64)
+    rows, columns = unsqueezed(g, g.cast(edges, common), -2), unsqueezed(g, g.cast(wanted, common), -1)
+    below = g.map("not", g.map("greater" if right else "greater_equal", rows, columns))  # NaN comes last
+    return g.reshape(reduced(g, "sum", g.cast(below, np.int32), [-1], False), g.shape)
+
+
+@converts("searchsorted")
+def search_sorted(
+    g: Call, edges: Tensor, self: Tensor | Number, out_int32: bool, right: bool, side: str | None
+) -> Tensor:
+    return _places_among(g, edges, self, right or side == "right")
+
+
+@converts("bucketize")
+def bucketize(g: Call, x: Tensor | Number, boundaries: Tensor, out_int32: bool, right: bool) -> Tensor:
+    return _places_among(g, boundaries, x, right)
 
 
 @converts("masked_select", unchecked=True, moves=True)
