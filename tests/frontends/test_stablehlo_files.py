@@ -165,7 +165,7 @@ REFUSED = {
     "lapack_.*platforms=": lambda: text_of(jnp.linalg.inv, X[:, :3]),
     "calls back into Python": lambda: text_of(lambda x: jax.debug.print("{}", x) or x, X),
     "output .*cannot be complex": lambda: text_of(jnp.fft.fft, X),
-    "stablehlo.tanh .*on complex numbers": lambda: text_of(lambda x: jnp.tanh(x * 1j).real, X),
+    "stablehlo.sort .*on complex numbers": lambda: text_of(lambda x: jnp.sort(x * 1j).real, X),
     "input .*bfloat16": lambda: text_of(jnp.sin, X.astype(jnp.bfloat16)),
     "or recursive": only(f"%y = call @main(%x0) : ({M}) -> {M}"),
     "nested more than": lambda: called(100, 1),

@@ -45,7 +45,8 @@ def complex_functions(x, y):
     z, w = lax.complex(x, y), lax.complex(y, x * x) + 1j
     mixed = [z * w, z / w, jnp.exp(z), jnp.log(z), jnp.sqrt(z), jnp.sign(z), z.conj(), z @ w.T, z.sum(0), z[::-1, 1:]]
     chosen = [jnp.where(x > 0, z, w), z * np.array([1, 2j, 3, 4 - 1j, 5], np.complex64), x.astype(np.complex64)]
-    return parts(*mixed, *chosen), jnp.abs(z), jnp.angle(z), z == w, z != z
+    curves = each(jnp.sin, jnp.cos, jnp.tan, jnp.tanh, jnp.expm1, jnp.log1p, lax.rsqrt, jnp.sinh, lambda v: v**w)(z)
+    return parts(*mixed, *chosen, *curves), jnp.abs(z), jnp.angle(z), z == w, z != z
 
 
 CASES = {
@@ -71,7 +72,8 @@ CASES = {
         lambda x: lax.shift_right_arithmetic(x, x % 5), lambda x: lax.shift_right_logical(x, x % 40))], N),
     "bitcasts": (lambda x, n: [lax.bitcast_convert_type(x, np.int32), lax.bitcast_convert_type(n, np.uint8),
         lax.bitcast_convert_type(n[:, :4].astype(np.int8), np.int32),
-        lax.bitcast_convert_type(x.astype(jnp.bfloat16), np.uint16)], X, N),
+        lax.bitcast_convert_type(x.astype(jnp.bfloat16), np.uint16),
+        lax.bitcast_convert_type(lax.bitcast_convert_type(x.astype(np.float16), np.int16) + 1, np.float16)], X, N),
     "precision": (lambda x: [lax.reduce_precision(x * 10.0**n, *bits) for n in (-5, 0, 5) for bits in ((5, 10), (8, 7),
         (4, 3))], X),
     "narrow weights": (lambda x: [x @ jnp.asarray(floats(5, n), t).astype(np.float32) for n in (2,
@@ -142,7 +144,7 @@ CASES = {
     "sorts": (each(jnp.sort, jnp.argsort, lambda x: jnp.argsort(x, 0, descending=True), lambda x: lax.top_k(x, 3),
         lambda x: jnp.lexsort((x[0], x[1])), lambda x: jnp.lexsort(x), lambda x: jnp.median(x, 1),
         lambda x: lax.approx_max_k(x + jnp.arange(9) / 99, 2)), TIES),
-    "sorts of edge values": (each(jnp.sort, jnp.argsort), ODD),
+    "sorts of edge values": (each(jnp.sort, jnp.argsort, lambda x: lax.top_k(x, 11)), ODD),
     "searches": (lambda x: [jnp.searchsorted(jnp.sort(x[0]), x[1]), jnp.unique(x, size=3), jnp.nonzero(x > 1, size=6),
         jnp.interp(x[0] / 3, jnp.arange(9.0), x[1])], TIES),
     "complex numbers": (complex_functions, X, Y),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from edgewright.frontends.algebra import Algebra, Tensor, shape_of, type_of
+from edgewright.frontends.algebra.core import element_for
 from edgewright.frontends.algebra.movement import unsqueezed
 from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.stablehlo.node import Node, converts
@@ -12,6 +13,7 @@ from edgewright.frontends.stablehlo.operators.elementwise import elementwise
 from edgewright.frontends.stablehlo.operators.quantised import Grid
 from edgewright.frontends.stablehlo.program import Type
 from edgewright.frontends.stablehlo.values import Value, each
+from edgewright.ir.operators import Cast, Operand, Reinterpret
 from edgewright.ir.operators.base import require
 
 _FRACTION_BITS, _EXPONENT_BITS = 23, 8
@@ -59,18 +61,22 @@ def reduce_precision(node: Node, x: Tensor) -> Tensor:
         result = node.map(
             "where", node.map("less", size, 2.0 ** (largest + 1)), result, node.map("mul", result, np.inf)
         )
-    return node.map("where", node.map("is_nan", x), x, result)
+    return node.map("where", node.map("is_nan", x), x if dropped < _FRACTION_BITS else np.inf, result)
 
 
 def _stored_type(declared: Type) -> np.dtype[Any]:
     dtype = Grid.of(declared).dtype if declared.quantised else declared.dtype
-    require(dtype.kind in "iu" or dtype.name in ("float32", "bfloat16"), f"the bits of {dtype.name} are not kept")
+    require(
+        dtype.kind in "iu" or dtype.name in ("float32", "float16", "bfloat16"), f"the bits of {dtype.name} are not kept"
+    )
     return dtype
 
 
 def _as_unsigned(g: Algebra, x: Tensor, declared: Type) -> Tensor:
     if declared.quantised:
         x = Grid.of(declared).stored(g, x)
+    if declared.element == "f16":
+        x = g.apply(Cast(), x, like=Operand((), element_for(np.float16)))
     bits = g.reinterpret(x, f"uint{_width(x)}")
     return g.cast(g.map("shift_right", bits, 16), np.uint16) if declared.element == "bf16" else bits
 
@@ -78,6 +84,8 @@ def _as_unsigned(g: Algebra, x: Tensor, declared: Type) -> Tensor:
 def _from_unsigned(g: Algebra, bits: Tensor, declared: Type) -> Tensor:
     if declared.element == "bf16":
         return g.reinterpret(g.map("shift_left", g.cast(bits, np.uint32), 16), np.float32)
+    if declared.element == "f16":
+        return g.cast(g.apply(Reinterpret(), bits, like=Operand((), element_for(np.float16))), np.float32)
     x = g.reinterpret(bits, _stored_type(declared))
     return Grid.of(declared).real(g, x) if declared.quantised else x
 

@@ -11,7 +11,7 @@ from edgewright.frontends.algebra import Tensor
 from edgewright.frontends.algebra.control import branch, loop
 from edgewright.frontends.stablehlo.node import CONVERTERS, Node, converts
 from edgewright.frontends.stablehlo.program import Region
-from edgewright.frontends.stablehlo.values import Value, core, flattened, rebuilt, whole
+from edgewright.frontends.stablehlo.values import Complex, Value, core, flattened, rebuilt, whole
 from edgewright.ir.graph import MAX_NESTING
 from edgewright.ir.operators.base import require
 
@@ -105,7 +105,7 @@ def composite(node: Node) -> Value | list[Value]:
     name, options = node.attribute("name"), node.attribute("composite_attributes", {})
     node.ignore("version")
     definition = node.attribute("decomposition")
-    if name.startswith("chlo.") and name in CONVERTERS:
+    if name.startswith("chlo.") and name in CONVERTERS and not any(isinstance(x, Complex) for x in node.operands):
         inner = Node(replace(node.op, name=name, attributes=options), node.operands, node.scope)
         results = CONVERTERS[name](inner)
         inner.require_all_read()

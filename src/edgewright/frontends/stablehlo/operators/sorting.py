@@ -103,8 +103,9 @@ def sort(node: Node) -> list[Value]:
 
 
 def greatest(node: Node, count: int, largest: bool = True) -> list[Value]:
-    values, positions = top(node, node.input(0), count, -1, largest)
-    return [values, node.cast(positions, np.int32)]
+    x = node.input(0)
+    _, positions = top(node, in_total_order(node, x) if type_of(x).kind == "f" else x, count, -1, largest)
+    return [taken_along(node, x, node.cast(positions, np.int32), -1), node.cast(positions, np.int32)]
 
 
 @converts("chlo.top_k", "mhlo.topk")
