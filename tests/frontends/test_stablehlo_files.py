@@ -168,6 +168,7 @@ REFUSED = {
     "stablehlo.sort .*on complex numbers": lambda: text_of(lambda x: jnp.sort(x * 1j).real, X),
     "input .*bfloat16": lambda: text_of(jnp.sin, X.astype(jnp.bfloat16)),
     "or recursive": only(f"%y = call @main(%x0) : ({M}) -> {M}"),
+    "its calls make more than": lambda: called(40, 2),
     "nested more than": lambda: called(100, 1),
     "elements": only(f"%y = stablehlo.iota dim = 0 : {HUGE}", result=HUGE),
     "no function `main`": lambda: "module {}",
@@ -179,12 +180,6 @@ REFUSED = {
 def test_refusals_name_the_cause(message):
     with pytest.raises(ew.EdgewrightError, match=message):
         graph_of(REFUSED[message]())
-
-
-@slow
-def test_calls_that_multiply_are_cut_short():
-    with pytest.raises(ew.EdgewrightError, match="its calls make more than"):
-        graph_of(called(40, 2))
 
 
 def test_a_function_that_is_not_lowered_gets_the_lines_that_do_it():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from edgewright.ir import nn
 from edgewright.ir.graph import operations
 from edgewright.ir.interpret import interpret
-from support.compiled import run_stages
+from support.compiled import cli, run_stages
 from support.stablehlo_checks import (
     assert_agrees_with_spec,
     assert_all_close,
@@ -76,6 +76,12 @@ CASES = {
         sort(f"%p = stablehlo.abs %a : {F}", f"%q = stablehlo.abs %b : {F}", compare("GT", "%p", "%q")),
     ),
     "a descending sort": main([floats(8)], "tensor<8xf32>", sort(compare("LT", "%b", "%a"))),
+    "a sort with an outer constant": main(
+        [floats(8) * 9],
+        "tensor<8xf32>",
+        f"%c = stablehlo.constant dense<3.0> : {F}",
+        sort(*(f"%{n}{n} = stablehlo.minimum %{n}, %c : {F}" for n in "ab"), compare("LT", "%aa", "%bb")),
+    ),
     "a sort that holds NaN least": main(
         [ODD],
         "tensor<8xf32>",
@@ -205,7 +211,7 @@ def test_any_window_agrees_with_the_interpreter(data, rank, fold):
     assert_agrees_with_spec(*case)
 
 
-def test_quantised_layers_become_integer_kernels_within_a_step_of_the_specification():
+def quantised_layer():
     w, bias, x = integers(-127, 128, 3, 3, 2, 4), integers(-900, 900, 4), floats(1, 5, 5, 2)
     scales = 0.002 * np.arange(1, 5)
     image, filters = "tensor<1x5x5x2x!quant.uniform<i8:f32, 0.03125:-3>>", ",".join(map(str, scales))
@@ -224,6 +230,11 @@ def test_quantised_layers_become_integer_kernels_within_a_step_of_the_specificat
         f"%t = stablehlo.add %c, %s : {sums}",
         f"%y = stablehlo.uniform_quantize %t : ({sums}) -> {result}",
     )
+    return text, x, w, bias, scales
+
+
+def test_quantised_layers_become_integer_kernels_within_a_step_of_the_specification():
+    text, x, w, bias, scales = quantised_layer()
     steps = np.clip(np.rint(x * 32) - 3, -128, 127) + 3
     exact = jax.lax.conv_general_dilated(
         steps, w.astype("f"), (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
@@ -238,6 +249,12 @@ def test_quantised_layers_become_integer_kernels_within_a_step_of_the_specificat
         ("quantize", 8),
         ("conv", 8),
     ]
+
+
+@pytest.mark.slow
+def test_check_takes_quantised_layers(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(quantised_layer()[0])
+    assert "uniform_quantize" in cli("check", path).stdout
 
 
 def test_quantised_elementwise_operators_agree_with_the_interpreter():

@@ -40,8 +40,11 @@ def function_of(node: Node, body: Region) -> str | None:
     if len(body.arguments) != 2:
         return None
     if body.arguments[0].type.dtype.kind == "c":  # only these treat the two parts alike
-        plain = [op.name for op in body.ops] == ["stablehlo.add"] and len(set(body.ops[0].operands)) == 2
-        return "replace" if body.returned == [body.arguments[1].name] else "add" if plain else None
+        names = [argument.name for argument in body.arguments]
+        plain = [(op.name, sorted(op.operands), op.results) for op in body.ops]
+        if plain == [("stablehlo.add", sorted(names), body.returned)]:
+            return "add"
+        return "replace" if body.returned == names[1:] else None
     with _traced(node, body) as ((first, second), (result,)):
         if not isinstance(result, SSAValue) or not isinstance(operator := nn.operator_of(result), Map):
             return "replace" if result is second else None
@@ -59,6 +62,11 @@ def arguments_read(node: Node, body: Region) -> list[bool]:
 def _thresholds(node: Node, body: Region) -> list[Array] | None:
     """The body's constants, if it only compares and chooses."""
     pending, seen, constants = [body], {body}, []
+    own = {argument.name for argument in body.arguments} | {name for op in body.ops for name in op.results}
+    for name in {name for op in body.ops for name in op.operands}.union(body.returned) - own:
+        if not isinstance(outer := node.scope.values.get(name), np.ndarray) or outer.shape:
+            return None
+        constants.append(outer)  # an export moves constants out of regions
     while pending:
         for op in pending.pop().ops:
             kind = op.name.rpartition(".")[2]

@@ -14,8 +14,8 @@ from edgewright.frontends.importing import Refusals, bind_shapes
 from edgewright.frontends.source import Given, Shapes
 from edgewright.frontends.stablehlo.operators import CONVERTERS
 from edgewright.frontends.stablehlo.operators.quantised import quantised_input, quantised_output
-from edgewright.frontends.stablehlo.program import Argument, Module, Op, Type
-from edgewright.frontends.stablehlo.scope import Model, Scope
+from edgewright.frontends.stablehlo.program import MAX_OPS, Argument, Module, Op, Type
+from edgewright.frontends.stablehlo.scope import MAX_DEPTH, Model, Scope
 from edgewright.frontends.stablehlo.values import Value, whole
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.operators.base import require
@@ -35,6 +35,8 @@ def import_model(name: str, module: Module, platform: int, shapes: Shapes, given
     g, refusals = Algebra(ModelBuilder(given)), Refusals(name)
     model, outputs = Model(module, g.builder, refusals), []
     _refuse_unknown(model, entry)
+    if _expanded_size(module, entry, {}) > MAX_OPS:
+        raise ModelError(f"{name} cannot be compiled: its calls make more than {MAX_OPS:,} operations. Use a loop.")
     with np.errstate(all="ignore"):  # constants may overflow, as they would at run time
         arguments, taken = _inputs(name, model, entry, platform, shapes)
         refusals.raise_if_any()
@@ -69,6 +71,17 @@ def _refuse_unknown(model: Model, entry: Op) -> None:
                 seen.add(callee)
                 pending.append(callee)
     model.refusals.raise_if_any()
+
+
+def _expanded_size(module: Module, function: Op, known: dict[Op, int], depth: int = 0) -> int:
+    """Recursion and deep calls count for little here: the translation refuses them."""
+    if function not in known:
+        known[function] = total = 0
+        for op in function.walk():
+            callee = module.functions.get(str(op.attributes.get("callee", op.attributes.get("decomposition"))))
+            total += 1 + (_expanded_size(module, callee, known, depth + 1) if callee and depth < MAX_DEPTH else 0)
+        known[function] = total
+    return known[function]
 
 
 def _facts(function: Op, key: str) -> Sequence[dict[str, Any]]:

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from edgewright.errors import Unsupported
+from edgewright.frontends.source import MAX_NODES
 from edgewright.ir.elements import Array
 from edgewright.ir.operators.base import Shape, require
 
@@ -27,6 +28,7 @@ _DTYPES: dict[str, Any] = {
 }
 _LOCATION_PART = re.compile(r'"((?:[^"\\]|\\.)*)"(?::(\d+))?|(#\w+)')
 _MAX_HOPS = 16
+MAX_OPS = 10 * MAX_NODES  # a layer takes several
 
 
 def dtype_named(element: str) -> np.dtype[Any]:

@@ -14,17 +14,18 @@ from edgewright.frontends.algebra import Tensor, type_of
 from edgewright.frontends.algebra.core import working_type
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import Refusals
-from edgewright.frontends.source import MAX_NODES
 from edgewright.frontends.stablehlo.node import ELEMENTWISE, Node
 from edgewright.frontends.stablehlo.operators import CONVERTERS
 from edgewright.frontends.stablehlo.operators.complex_numbers import on_complex
-from edgewright.frontends.stablehlo.operators.quantised import on_grid
-from edgewright.frontends.stablehlo.program import Module, Op, Region, Type
+from edgewright.frontends.stablehlo.operators.quantised import Grid, on_grid
+from edgewright.frontends.stablehlo.program import MAX_OPS, Module, Op, Region, Type
 from edgewright.frontends.stablehlo.values import Complex, Value, core, extent
+from edgewright.ir import nn
 from edgewright.ir.graph import MAX_NESTING
+from edgewright.ir.operators import Dequantize
 from edgewright.ir.operators.base import require, require_shape
 
-_MAX_OPS_RUN, _MAX_DEPTH = 10 * MAX_NODES, 2 * MAX_NESTING
+MAX_DEPTH = 2 * MAX_NESTING
 _SAME_ON_SCALARS = ("stablehlo.reshape", "stablehlo.broadcast_in_dim", "stablehlo.transpose")
 
 
@@ -67,7 +68,7 @@ class Scope:
     unnamed: bool = False  # its operations are part of the one that runs it
 
     def inner(self, in_branch: bool = False, on_elements: bool = False, unnamed: bool = False) -> Scope:
-        require(self.depth < _MAX_DEPTH, f"calls and regions are nested more than {_MAX_DEPTH} deep, or recursive")
+        require(self.depth < MAX_DEPTH, f"calls and regions are nested more than {MAX_DEPTH} deep, or recursive")
         on_elements |= self.on_elements
         flags = self.in_branch or in_branch, on_elements, self.unnamed or unnamed or on_elements
         return Scope(self.model, self.values, self.depth + 1, *flags)
@@ -83,11 +84,19 @@ class Scope:
             results = scope._run_op(op)
             scope.values.update(zip(op.results, results))
             for number, (result, declared) in enumerate(zip(results, op.result_types)):
-                kept = isinstance(result, SSAValue) and result not in builder.counts and not declared.quantised
-                if not self.depth and kept and type_of(core(result)) == declared.dtype:
-                    builder.label(result, f"{position}.{number}")  # type: ignore[arg-type]
+                if not self.depth and isinstance(result, SSAValue) and result not in builder.counts:
+                    self._label(result, declared, f"{position}.{number}")
         builder.sources = sources
         return [scope.values[name] for name in region.returned]
+
+    def _label(self, value: SSAValue, declared: Type, key: str) -> None:
+        """For `check`, where XLA holds the same tensor in the same type."""
+        if declared.quantised and isinstance(nn.operator_of(value), Dequantize):
+            (stored,) = nn.inputs_of(value)
+            if nn.operand_of(stored).quant == Grid.of(declared).quant:
+                self.model.builder.label(stored, key)
+        elif not declared.quantised and type_of(value) == declared.dtype:
+            self.model.builder.label(value, key)
 
     def _run_op(self, op: Op) -> list[Value]:
         if self.unnamed:
@@ -105,7 +114,7 @@ class Scope:
 
     def _converted(self, op: Op) -> list[Value]:
         self.model.ops_run += 1
-        require(self.model.ops_run <= _MAX_OPS_RUN, f"its calls make more than {_MAX_OPS_RUN:,} operations")
+        require(self.model.ops_run <= 2 * MAX_OPS, f"its regions make more than {2 * MAX_OPS:,} operations")
         require(op.name in CONVERTERS, f"{op.name} is not supported")
         require(all(name in self.values for name in op.operands), "it reads a value that is defined after it")
         node = Node(op, [self.values[name] for name in op.operands], self)

@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from edgewright.errors import ModelError
-from edgewright.frontends.source import MAX_NODES
-from edgewright.frontends.stablehlo.program import Argument, Literal, Module, Op, Region, Type
+from edgewright.frontends.stablehlo.program import MAX_OPS, Argument, Literal, Module, Op, Region, Type
 from edgewright.ir.graph import MAX_NESTING
 
 Item = TypeVar("Item")
@@ -18,7 +17,6 @@ _BRACKET = re.compile(rf"{_STRING}|->|[<>()]")
 _TENSOR = re.compile(r"((?:(?:\d+|\?|\*)x)*+)(.*?)(?:, #(?:stablehlo.bounds<(.*)>|.*))?", re.DOTALL)
 _RESOURCE = re.compile(r'^ +"?([^\s"]+)"?: "0x[0-9A-F]{8}([0-9A-F]*+)"', re.MULTILINE)  # the alignment comes first
 _ENDINGS = ("func.return", "stablehlo.return")
-_MAX_OPS = 10 * MAX_NODES  # a layer takes several
 
 
 def _unquoted(token: str) -> str:
@@ -103,8 +101,8 @@ class _Parser:
 
     def _op(self) -> Op:
         self._count += 1
-        if self._count > _MAX_OPS:
-            raise self._error(f"it has more than {_MAX_OPS:,} operations. Use a loop for what repeats.")
+        if self._count > MAX_OPS:
+            raise self._error(f"it has more than {MAX_OPS:,} operations. Use a loop for what repeats.")
         results = []
         while self._token.startswith("%"):
             value = self._next()

@@ -1,6 +1,5 @@
 """Complex tensors, which are held as a real and an imaginary part."""
 
-
 import numpy as np
 
 from edgewright.frontends.algebra import Algebra

@@ -113,4 +113,6 @@ def custom_call(node: Node) -> Value | list[Value]:
     known = target in node.builder.given.operators
     results = [Operand(kind.shape, element_for(working_type(kind.dtype))) for kind in node.op.result_types * known]
     inputs = [node.value(x) for x in node.inputs()] if known else []
-    return list(apply_custom(node.builder, target, inputs, results, _options(node)))
+    opaque = node.attribute("backend_config", "")
+    options = _options(node) | ({"backend_config": opaque} if opaque and isinstance(opaque, str) else {})
+    return list(apply_custom(node.builder, target, inputs, results, options))
