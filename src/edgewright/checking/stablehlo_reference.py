@@ -10,6 +10,12 @@ from edgewright.errors import EdgewrightError
 from edgewright.frontends.stablehlo import StablehloSource, normalise
 from edgewright.ir.elements import Array
 
+_OF_THE_OLD_INTERFACE = (
+    *("arg_attrs", "res_attrs", "mhlo.input_output_alias", "mhlo.xla_entry_computation_result_layout"),
+    *("mhlo.xla_entry_computation_result_tiles", "mhlo.xla_entry_computation_parameter_layouts"),
+    *("mhlo.xla_entry_computation_parameter_tiles", "mhlo.use_auto_spmd_partitioning", "mhlo.is_dynamic"),
+)
+
 
 def trace(
     source: StablehloSource, inputs: Sequence[Array], keys: Sequence[str]
@@ -86,9 +92,9 @@ def _executable(source: StablehloSource, shapes: tuple[tuple[int, ...], ...], ke
         signature = ir.FunctionType.get([x.type for x in entry.entry_block.arguments], [x.type for x in results])
         entry.attributes["function_type"] = ir.TypeAttr.get(signature)
         entry.attributes["sym_name"] = ir.StringAttr.get("main")
-        for holder, prefixes in (entry, ("arg_attrs", "res_attrs")), (module.operation, ("mhlo.",)):
-            for name in [name for name in holder.attributes if name.startswith(prefixes)]:
-                del holder.attributes[name]  # they describe the old interface
+        for holder in entry, module.operation:
+            for name in (name for name in _OF_THE_OLD_INTERFACE if name in holder.attributes):
+                del holder.attributes[name]
         if "!quant." in source.text:
             normalise.run_passes(module, "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)")
         text = module.operation.get_asm(binary=True)
