@@ -12,7 +12,7 @@ demo: $(VENV)/.installed-demo
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto -rs
 
-test-slow: $(VENV)/.installed-dev
+test-slow: $(VENV)/.installed-dev-slow
 	$(BIN)/pytest -q -n auto -rs -m slow
 
 lint: $(VENV)/.installed-dev
@@ -23,6 +23,7 @@ lint: $(VENV)/.installed-dev
 
 benchmarks: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/run.py $(MODELS)
+	$(BIN)/python benchmarks/scaling.py
 
 # The stem names the extra to install.
 $(VENV)/.installed-%: pyproject.toml

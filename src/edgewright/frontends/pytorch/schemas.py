@@ -13,6 +13,7 @@ from edgewright.ir.operators.base import require
 Arguments = Mapping[str, Any]
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_REJECTIONS = RuntimeError, LookupError, ValueError, TypeError, AttributeError, AssertionError, ArithmeticError
 _RANDOM = "it draws random numbers: call .eval() on the module before exporting it, or pass the noise as an input"
 
 
@@ -20,7 +21,7 @@ def by_torch(function: Callable[..., Any], args: Sequence[Any], kwargs: Argument
     """Torch's complaints become refusals."""
     try:
         return function(*args, **kwargs)
-    except (RuntimeError, LookupError, ValueError, TypeError, AttributeError, AssertionError, ArithmeticError) as problem:
+    except _REJECTIONS as problem:
         reason = str(problem).strip().partition("\n")[0] or type(problem).__name__
         raise (Unsupported if isinstance(problem, NotImplementedError) else IllShaped)(reason) from None
 
