@@ -36,6 +36,10 @@ def compile(
     rounding: Rounding = "exact",
     calibration: object = None,
     objective: Objective = "cycles",
+    ram: int | None = None,
+    threads: int = 1,
+    effort: int = 0,
+    cc: str | None = None,
     name: str = "model",
 ) -> "Program":
     """Compile a model: a file, an `onnx.ModelProto`, a PyTorch module with `example_inputs`, or an exported program.
@@ -43,14 +47,16 @@ def compile(
     `target` is a name, the path of a description, or a chip. `shapes` binds inputs' free dimensions, and
     `constants` fixes inputs. `state` feeds outputs back to inputs, by name. `operators` defines custom ones. With
     `rounding="hardware"` a unit may use its own arithmetic, which `calibration` (samples, one a row, or a mapping of
-    inputs' names to those) centres on real data. `name` is the prefix of the C library's files and functions.
+    inputs' names to those) centres on real data. `ram` is a budget in bytes. `effort` tries that many more schedules
+    for each layer, by running them. `cc` is the command of another C compiler. `name` is the prefix of the C library's
+    files and functions.
     """
     from edgewright.inputs import stacked_samples
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
     chip, sizes = catalogue.target(target), _whole_numbers(shapes or {})
     source = bound(frontends.load(model, example_inputs), constants, state, operators)
-    goals, notes = Goals(rounding, objective), list[str]()
+    goals, notes = Goals(rounding, objective, ram=ram, threads=threads, effort=effort, cc=cc), list[str]()
     if calibration is not None:
         goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))
     artifact = build_artifact(source, chip, sizes, name, goals)

@@ -10,7 +10,7 @@ from edgewright.describe.jobs import Job
 from edgewright.errors import TargetError
 from edgewright.inputs import random_inputs
 from edgewright.ir.elements import Array
-from edgewright.runners import SimulatedRunner
+from edgewright.runners.simulated import SimulatedRunner
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.machine import Machine
 

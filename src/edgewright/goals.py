@@ -1,13 +1,16 @@
 """What the user asks of a compilation, beside the model and the chip."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal, get_args
 
 from edgewright.errors import InputError
 from edgewright.ir.tensors import Blob
 
 Rounding = Literal["exact", "hardware"]
-Objective = Literal["cycles", "energy"]
+Objective = Literal["cycles", "energy", "size"]
+
+MAX_THREADS, MAX_EFFORT = 64, 32
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,21 @@ class Goals:
     calibration: tuple[Blob, ...] = ()  # for each input, its samples one after another
     layers: tuple[int | None, int | None] | None = None  # the ends of a slice of the fused layers, to cut out
     selftest: bool = False
+    ram: int | None = None  # a budget in bytes
+    threads: int = 1
+    effort: int = 0  # how many more schedules are tried for each layer
+    cc: str | None = None  # the command of the user's own C compiler
 
     def __post_init__(self) -> None:
         for name, kind in ("rounding", Rounding), ("objective", Objective):
             if not isinstance(given := getattr(self, name), str) or given not in get_args(kind):
                 raise InputError(f"{name} is {' or '.join(map(repr, get_args(kind)))}, not {given!r}")
+        for name, least, most in ("ram", 1, 1 << 40), ("threads", 1, MAX_THREADS), ("effort", 0, MAX_EFFORT):
+            if (given := getattr(self, name)) is None and name == "ram":
+                continue
+            if not isinstance(given, Integral) or isinstance(given, bool) or not least <= int(given) <= most:
+                raise InputError(f"{name} is a whole number from {least} to {most:,}, not {given!r}")
+            object.__setattr__(self, name, int(given))
 
 
 DEFAULT = Goals()

@@ -15,7 +15,8 @@ from edgewright.files import save_library
 from edgewright.inputs import fit, random_inputs
 from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
-from edgewright.runners import NativeRunner, SimulatedRunner
+from edgewright.runners.native import NativeRunner
+from edgewright.runners.simulated import SimulatedRunner
 
 
 class Program:

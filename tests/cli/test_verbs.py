@@ -143,12 +143,12 @@ def test_an_output_that_cannot_be_written_leaves_what_was_there(tmp_path):
 def test_every_unsupported_operator_is_listed_at_once(tmp_path):
     w = Writer()
     y = w.node("Relu", w.node("Odd", w.input("x", (2, 3, 3))))
-    model = w.model(w.node("Bernoulli", w.node("Other", y)))
+    model = w.model(w.node("RandomUniformLike", w.node("Other", y)))
     for node, name in zip(model.graph.node, ["first", "fine", "second", "third"]):
         node.name = name
     onnx.save(model, tmp_path / "m.onnx")
     message = cli("run", tmp_path / "m.onnx", expect=2).stderr
-    assert all(text in message for text in ["Odd ('first')", "Other ('second')", "Bernoulli ('third')"])
+    assert all(text in message for text in ["Odd ('first')", "Other ('second')", "RandomUniformLike ('third')"])
     assert "fine" not in message
 
 

@@ -179,7 +179,7 @@ def compare(
             apart,
             larger,
             "model",
-            _for_cuts(goals, source, shapes, apart, cuts),
+            replace(_for_cuts(goals, source, shapes, apart, cuts), ram=None, effort=0),
             lambda stage: progress(f"compiling each layer alone: {stage}"),
         )
         return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())

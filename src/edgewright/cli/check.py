@@ -9,18 +9,22 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Compiler,
     Constants,
+    Effort,
     Inputs,
     Job,
     Json,
     Layers,
     Model,
     Objective,
+    Ram,
     Rounding,
     Settings,
     ShapeList,
     State,
     Target,
+    Threads,
 )
 from edgewright.cli.terminal import progress, wrapped
 from edgewright.errors import InputError
@@ -40,6 +44,10 @@ def check(
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
+    ram: Ram = None,
+    threads: Threads = 1,
+    effort: Effort = 0,
+    cc: Compiler = None,
     log: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Check what a board printed for `compile --selftest` instead.")
     ] = None,
@@ -52,6 +60,7 @@ def check(
     if log is not None and files:
         raise InputError("a self-test has its inputs built in: leave out -i, or --log")
     job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
+    job = job.tuning(ram, threads, effort, cc)
     if log is not None:
         from edgewright.cli.board_log import check_log
 

@@ -6,17 +6,21 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Compiler,
     Constants,
+    Effort,
     Job,
     Json,
     Layers,
     Model,
     Objective,
+    Ram,
     Rounding,
     Settings,
     ShapeList,
     State,
     Target,
+    Threads,
 )
 from edgewright.cli.terminal import progress, tell
 from edgewright.files import save_library
@@ -33,6 +37,10 @@ def compile(
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
+    ram: Ram = None,
+    threads: Threads = 1,
+    effort: Effort = 0,
+    cc: Compiler = None,
     name: Annotated[str, typer.Option(metavar="PREFIX", help="The prefix of the files and functions.")] = "model",
     layers: Layers = None,
     selftest: Annotated[bool, typer.Option("--selftest", help="Add a program that checks a real board.")] = False,
@@ -40,7 +48,7 @@ def compile(
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
     job = Job.of(model, target, settings, shapes).fixing(constants, state)
-    job = job.aiming(rounding, objective, calibration).for_board(layers, selftest)
+    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc).for_board(layers, selftest)
     with progress() as step:
         built = job.build(step, name)
     for note in save_library(folder, built.name, built.files):

@@ -47,7 +47,11 @@ Inputs = Annotated[
 Rounding = Annotated[
     str, typer.Option(metavar="exact|hardware", help="With hardware, a unit may use its own arithmetic.")
 ]
-Objective = Annotated[str, typer.Option(metavar="cycles|energy", help="What decides between the cores and a unit.")]
+Objective = Annotated[str, typer.Option(metavar="cycles|energy|size", help="What to take the least of; size is flash.")]
+Ram = Annotated[str | None, typer.Option(metavar="BYTES", help="A budget of RAM to meet or refuse, as in 24KiB.")]
+Threads = Annotated[int, typer.Option(metavar="N", help="Threads that share each call, on the host.")]
+Effort = Annotated[int, typer.Option(metavar="N", help="Run N more schedules of each layer, and keep the best.")]
+Compiler = Annotated[str | None, typer.Option("--cc", metavar="COMMAND", help="Build with your own C compiler.")]
 Calibration = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Samples on which to centre the hardware's rounding.")
 ]
@@ -155,6 +159,12 @@ class Job:
 
             goals = calibrated(goals, self.source, self.shapes, lambda infos: read_samples(calibration, infos, tell))
         return replace(self, goals=goals)
+
+    def tuning(self, ram: str | None, threads: int, effort: int, cc: str | None) -> Job:
+        budget = None if ram is None else _value(re.sub(r"(?<=\d),(?=\d{3}\b)", "", ram))
+        if not isinstance(budget, int | None):
+            raise InputError(f"--ram {ram} must be a whole number of bytes, as in --ram 24576 or --ram 24KiB")
+        return replace(self, goals=replace(self.goals, ram=budget, threads=threads, effort=effort, cc=cc))
 
     def for_board(self, layers: str | None, selftest: bool) -> Job:
         ends = None if layers is None else _ends(layers)

@@ -8,17 +8,21 @@ import typer
 
 from edgewright.cli.options import (
     Calibration,
+    Compiler,
     Constants,
+    Effort,
     Inputs,
     Job,
     Json,
     Model,
     Objective,
+    Ram,
     Rounding,
     Settings,
     ShapeList,
     State,
     Target,
+    Threads,
 )
 from edgewright.cli.terminal import progress, tell, wrapped
 from edgewright.errors import RunFault
@@ -44,6 +48,10 @@ def run(
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
+    ram: Ram = None,
+    threads: Threads = 1,
+    effort: Effort = 0,
+    cc: Compiler = None,
     why: Annotated[bool, typer.Option("--why", help="Say how each layer runs, and why not otherwise.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -56,6 +64,7 @@ def run(
 
     require_npz(saved)
     job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
+    job = job.tuning(ram, threads, effort, cc)
     require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:
         program = Program(job.build(step), job.chip)

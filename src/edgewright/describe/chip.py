@@ -54,7 +54,7 @@ class Chip:
         insist(is_amount(self.leakage_uw), "leakage_uw must not be negative")
         insist(isinstance(self.barrier, Barrier | None), "barrier is a Barrier(address, cycles)")
         insist(len(self.cores) == 1 or self.barrier, "several cores need a barrier: barrier=Barrier(address)")
-        insist(self.core.simulated or not self.is_system, "units, clusters and scratchpads need RISC-V cores")
+        insist(self.core.is_riscv or not self.is_system, "units, clusters and scratchpads need RISC-V cores")
         if self.core.simulated:
             self._check_memories()
             self._check_units()

@@ -10,7 +10,8 @@ from edgewright.describe.checks import insist, is_amount, is_count
 from edgewright.describe.instructions import Command, Insn, Intrinsic
 from edgewright.describe.units import Unit
 
-_RISCV = ("rv32im", "rv32imc", "rv32imf", "rv32imfc")
+_RISCV = ("rv32im", "rv32imc", "rv32imf", "rv32imfc", "rv32imc_zve32x")
+_ARM = ("armv7em", "armv7em+fp")
 
 
 class Feature(enum.Enum):
@@ -36,6 +37,7 @@ class Timing:
     taken_branch: int = 3
     float_op: int = 1
     float_divide: int = 19
+    vector_bits: int = 128  # that the datapath takes in a cycle
     # Stalls, added to the above:
     load_use: int = 1  # the next instruction uses the loaded value
     jump_register: int = 0  # a jump uses the result of the instruction before
@@ -44,6 +46,7 @@ class Timing:
 
     def __post_init__(self) -> None:
         insist(all(is_count(n, 0, 1000) for n in astuple(self)), "timings are whole cycles, from 0 to 1,000")
+        insist(self.vector_bits in (32, 64, 128, 256, 512), "vector_bits is a power of two from 32 to 512")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +68,7 @@ class Energy:
 
 @dataclass(frozen=True)
 class Vectors:
-    """A native core's vector registers. `extensions` are the C compiler's names for what they need."""
+    """A core's vector registers. `extensions` are the C compiler's names for what a native one's need."""
 
     bits: int
     registers: int
@@ -81,7 +84,7 @@ class Vectors:
 
 @dataclass(frozen=True)
 class Core:
-    """`isa` is a RISC-V base, which is simulated; `native`, this machine; or `c99`, any machine with a C compiler."""
+    """`isa` is RISC-V or Arm, which is simulated; `native`, this machine; or `c99`, any machine with a C compiler."""
 
     isa: str
     _: KW_ONLY
@@ -93,15 +96,18 @@ class Core:
     commands: tuple[Command, ...] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        known = (*_RISCV, "native", "c99")
+        known = (*_RISCV, *_ARM, "native", "c99")
         insist(self.isa in known, f"{self.isa!r} is not an instruction set: use one of {', '.join(known)}")
         insist(all(isinstance(unit, Unit) for unit in self.units), "units is a list of Unit objects")
         insist(all(isinstance(f, Feature) for f in self.features), f"the features are {', '.join(Feature.__members__)}")
-        insist(self.vectors is None or self.isa == "native", "only a native core has vectors")
-        insist(self.simulated or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
+        insist(
+            self.isa == "native" or (self.vectors is not None) == self.isa.endswith("zve32x"),
+            "vectors=Vectors(…) goes with the instruction sets native and rv32imc_zve32x, and the latter needs it",
+        )
+        insist(self.is_riscv or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
         for unit in self.units:
             insist(unit.in_core, f"{unit.name} is not instructions, so it goes in Chip(units=…), or in with_units")
-            suits = self.simulated if isinstance(unit.transport, Insn) else self.vectors is not None
+            suits = self.is_riscv if isinstance(unit.transport, Insn) else self.isa == "native" and self.vectors
             needed = "a native core with vectors" if isinstance(unit.transport, Intrinsic) else "a RISC-V core"
             insist(suits, f"unit {unit.name} needs {needed}, not {self.isa}")
         object.__setattr__(self, "units", tuple(self.units))
@@ -115,7 +121,16 @@ class Core:
 
     @property
     def simulated(self) -> bool:
+        return self.isa in (*_RISCV, *_ARM)
+
+    @property
+    def is_riscv(self) -> bool:
         return self.isa in _RISCV
 
+    @property
+    def soft_float(self) -> bool:
+        """Whether each operation on floats is a call."""
+        return self.simulated and not self.has_extension("f") and not self.isa.endswith("+fp")
+
     def has_extension(self, letter: str) -> bool:
-        return self.simulated and letter in self.isa.removeprefix("rv32")
+        return self.is_riscv and letter in self.isa.removeprefix("rv32").partition("_")[0]

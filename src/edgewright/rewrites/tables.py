@@ -27,7 +27,7 @@ def _arguments(root: Expr) -> dict[Expr, Expr]:
 
 def tabulate(root: Expr, core: Core) -> Expr:
     argument = _arguments(root)
-    vector, soft_float = core.vectors is not None, core.simulated and not core.has_extension("f")
+    vector, soft_float = core.vectors is not None, core.soft_float
 
     def as_table(expr: Expr) -> Expr | None:
         source = argument.get(expr, expr)

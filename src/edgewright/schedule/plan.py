@@ -180,7 +180,11 @@ def _with_reduction(
         ):
             stream = replace(stream, cycles=1 + 0.75 * site.core.cycles.misaligned_access)
         streams.append(stream)
-    fused = dot.accumulates if dot else reduction.real and site.core.has_extension("f") and terms[0].op == "mul"
+    fused = (
+        dot.accumulates
+        if dot
+        else reduction.real and site.core.simulated and not site.soft_float and terms[0].op == "mul"
+    )
     if dot:
         step_cycles = dot.command.cycles + (not dot.accumulates)
     else:

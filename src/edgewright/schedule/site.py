@@ -23,7 +23,7 @@ class Site:
 
     @property
     def soft_float(self) -> bool:
-        return self.core.simulated and not self.core.has_extension("f")
+        return self.core.soft_float
 
     def aligned(self, tensor: Tensor, offset: Linear) -> bool:
         """Whether every address that `offset` gives starts a word."""

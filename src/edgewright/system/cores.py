@@ -63,7 +63,7 @@ class CoreModel:
     @cached_property
     def _facts(self) -> tuple[float, int, float, int, set[Expr], list[Footprint]]:
         value, core = self.kernel.value, self.hardware.chip.core
-        soft = not core.has_extension("f")
+        soft = core.soft_float
         padded = [Footprint.of_read(a, self.kernel.axes) for a in live_reads(value) if guard_of(a) is not ONE]
         each = operations(value, soft_float=soft) + len(live_reads(value)) + 1.5
         if not (found := reductions(value)):

@@ -146,7 +146,7 @@ class _Tally:
         timing, wide = self.core.cycles, not expr.real and not expr.fits(i32)
         if expr.op == "call":
             self.add(times, operation=1, stall=self.cycles[expr.name] - 1)
-        elif any(part.real for part in (expr, *expr.args)) and not self.core.has_extension("f"):
+        elif any(part.real for part in (expr, *expr.args)) and self.core.soft_float:
             self.add(times, soft_float=expr.op not in ("bits", "from_bits", "where"))
         elif expr.real and expr.op not in ("min", "max", "where"):
             self.add(times, operation=1, stall=(timing.float_divide if expr.op == "div" else timing.float_op) - 1)

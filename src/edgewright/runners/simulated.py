@@ -1,91 +1,21 @@
-"""Executing a build: natively, or on the simulator."""
+"""Running an ELF on the simulator."""
 
-import functools
-import math
 import re
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
-from edgewright.errors import RunFault, SimulationError
+from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
+from edgewright.runners.outcomes import Measurement, fault_of
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.machine import UNWRITTEN, Counters, Machine
 from edgewright.toolchain.elf import Image
-from edgewright.toolchain.native import load_library
 
-_ALIGNMENT = 64
-_TIMING_SECONDS = 0.05
 # A layer that takes this much longer than estimated has run away.
 _RUNAWAY_FACTOR, _RUNAWAY_CYCLES = 200, 10_000_000
-
-
-@dataclass(frozen=True)
-class Measurement:
-    latency_us: float
-    stack_bytes: int
-    passes: Sequence[int]  # how often each layer ran
-    init: Counters | None = None
-    layers: list[Counters] = field(default_factory=list)
-
-
-def _aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.empty(size + _ALIGNMENT, np.uint8)
-    return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
-
-
-def _fault(artifact: Artifact, status: int) -> RunFault:
-    return RunFault(f"the model stopped with fault {status}: {artifact.faults[status - 1]}")
-
-
-class NativeRunner:
-    """Arrays are copied through fixed buffers: for small models that is quicker than taking their addresses."""
-
-    def __init__(self, artifact: Artifact) -> None:
-        name, self._artifact = artifact.name, artifact
-        self._inputs, self._outputs = (
-            [_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs)
-        )
-        self._kept = _aligned((artifact.state_bytes + 1,))
-        buffers = [self._kept, _aligned((artifact.arena_bytes + 1,)), *self._inputs, *self._outputs]
-        pointers = ", ".join(["void *"] * len(buffers))
-        declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
-        declarations += f"extern unsigned {name}_passes[{len(artifact.layers)}];" * artifact.branches
-        ffi, self._library = load_library(artifact.binary, declarations)
-        self._state, *others = map(ffi.from_buffer, buffers)
-        self._run = functools.partial(getattr(self._library, f"{name}_run"), self._state, *others)
-        getattr(self._library, f"{name}_init")(self._state)
-
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        for buffer, array in zip(self._inputs, inputs):
-            buffer[...] = array
-        if status := self._run():
-            raise _fault(self._artifact, status)
-        return [*map(np.ndarray.copy, self._outputs)]
-
-    def reset(self) -> None:
-        getattr(self._library, f"{self._artifact.name}_reset")(self._state)
-
-    def measure(self, inputs: Sequence[Array]) -> Measurement:
-        """The quickest of repeated runs."""
-        times: list[float] = []
-        kept, count = self._kept.copy(), len(self._artifact.layers)
-        counters = getattr(self._library, f"{self._artifact.name}_passes") if self._artifact.branches else [1] * count
-        deadline = time.perf_counter() + _TIMING_SECONDS
-        while len(times) < 2 or time.perf_counter() < deadline:
-            if self._artifact.branches:
-                counters[0:count] = [0] * count
-            start = time.perf_counter()
-            self.run(inputs)
-            times.append(time.perf_counter() - start)
-            self._kept[...] = kept
-        return Measurement(min(times) * 1e6, self._artifact.stack_bytes, list(counters))
 
 
 class SimulatedRunner:
@@ -157,7 +87,7 @@ class SimulatedRunner:
             values[...] = self._buffer(machine, f"board_buffer_{number}", values)
         self._machine = machine
         if status := self._buffer(machine, "board_status", np.zeros(1, np.int32))[0]:
-            raise _fault(self._artifact, status)
+            raise fault_of(self._artifact, status)
         return outputs, costs
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:

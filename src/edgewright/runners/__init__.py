@@ -1,0 +1,1 @@
+"""Executing a build: natively, or on a simulator."""

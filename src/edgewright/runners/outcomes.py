@@ -1,0 +1,21 @@
+"""What a run gives besides its outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from edgewright.artifact import Artifact
+from edgewright.errors import RunFault
+from edgewright.simulator.machine import Counters
+
+
+@dataclass(frozen=True)
+class Measurement:
+    latency_us: float
+    stack_bytes: int
+    passes: Sequence[int]  # how often each layer ran
+    init: Counters | None = None
+    layers: list[Counters] = field(default_factory=list)
+
+
+def fault_of(artifact: Artifact, status: int) -> RunFault:
+    return RunFault(f"the model stopped with fault {status}: {artifact.faults[status - 1]}")
