@@ -75,12 +75,16 @@ def test_a_detector_gives_as_many_rows_as_it_finds(target):
         "kept = Compress(x, mask)  n = Size(kept)  y = Range(zero, n, step)",
         "at = NonZero(mask)  tuples = Transpose(at)  kept = GatherND(x, tuples)  less = Neg(kept)"
         "  y = ScatterND(x, tuples, less)",
+        "kept = Compress(x, mask)  first = Slice(kept, none, one)  y = Sub(x, first)",
+        "kept = Compress(x, mask)  end = Slice(kept, last, far)  y = Sub(kept, end)",
+        "kept = Compress(x, mask)  best, at = TopK(kept, one)  y = Sub(best, kept)",
+        "kept = Compress(x, mask)  eighth = Slice(kept, seven, eight)  y = Unsqueeze(eighth, none)",
         "whole = Round(x)  y = Unique(whole)",
     ],
 )
 def test_what_follows_a_count_respects_it(body):
     constants = {"zero": np.int64(0), "step": np.int64(1), "none": ints(0), "one": ints(1), "last": ints(-1)}
-    constants["far"] = ints(99)
+    constants |= {"far": ints(99), "seven": ints(7), "eight": ints(8)}
     model = from_text(f"(float[9] x, bool[9] mask) => (y) {{ {body} }}", **constants)
     program, rng = ew.compile(model), np.random.default_rng(0)
     for share in 0.3, 0.6, 1:

@@ -1,4 +1,4 @@
-"""The language in which a custom operator is defined. See docs/models.md; what it does not list is private."""
+"""The language of custom operators. What docs/custom-operators.md does not list is private."""
 
 from collections.abc import Callable as _Callable
 

@@ -91,6 +91,13 @@ def test_links_constants_and_nesting():
     assert_same(interpret(swapped, X, 2 * X)[0], 2 * X - np.exp(X))
 
 
+def test_a_stablehlo_stage_has_its_inputs_names():
+    jax = pytest.importorskip("jax")
+    module = ew.chain(NEGATE, jax.jit(lambda a, b: a - 2 * b).lower(X, X), links={"t0": "b"}).graph({})
+    assert names(module)[0] == ["x0", "a"]
+    assert_same(interpret(module, X, 3 * X)[0], 3 * X + 2 * X)
+
+
 def test_an_output_of_varying_size_ends_a_chain():
     model = single_node("NonZero", Live(X.shape))
     [found] = interpret(ew.chain(single_node("Relu", Live(X.shape)), model).graph({}), X)

@@ -120,6 +120,14 @@ def test_sizes_that_depend_on_data_have_a_bound_and_a_count():
     assert_agrees(selections, X, others=[(X.abs(),), (-X.abs(),), (randn(6, 4, seed=3),)])
 
 
+def test_a_count_whose_bound_is_one_keeps_its_axis():
+    def fifth(x):
+        row = x[x[:, 0] > 0][4:5]
+        return row[None], row[:, :1][None].sum(1), torch.stack([row, row]), row[None, :, :1].squeeze(0)
+
+    assert_agrees(fifth, X.abs(), others=[(-X.abs(),)])
+
+
 @pytest.mark.parametrize(
     "function", [lambda x: x.flip(0), lambda x: nn.functional.pad(x, (0, 0, 1, 1)), lambda x: x @ x.T, torch.median]
 )

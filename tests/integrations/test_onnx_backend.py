@@ -17,6 +17,8 @@ def test_a_prepared_model_follows_its_inputs_shapes_and_settings():
     assert_same(prepared.run({"to": inputs[1], "x": inputs[0]})["y"], *onnx_runtime(model, *inputs))
     with pytest.raises(ew.EdgewrightError, match="takes 'x', 'to'"):
         prepared.run(inputs[0])
+    with pytest.raises(ew.EdgewrightError, match="given 'target'"):
+        prepared.run(inputs, target="host")
 
 
 def test_one_node_runs_and_keeps_its_type():

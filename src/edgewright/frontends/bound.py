@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgewright.errors import InputError
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -22,6 +22,9 @@ class BoundSource(Source):
     model: Source = field(compare=False)
     given: Given = field(compare=False, repr=False)
     feedback: Mapping[str, str] = field(compare=False)  # from outputs to inputs
+
+    def inputs(self) -> Declared:
+        return self.model.inputs()
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.feedback import feed_back

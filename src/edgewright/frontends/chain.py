@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from edgewright.errors import InputError
 from edgewright.frontends import load
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 class Chain(Source):
     stages: tuple[Source, ...] = field(compare=False, repr=False)
     links: Mapping[str, str] = field(compare=False)
+
+    def inputs(self) -> Declared:
+        from edgewright.frontends.linking import chain_inputs
+
+        return chain_inputs(self.stages)[0]
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.linking import linked

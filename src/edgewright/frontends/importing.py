@@ -4,26 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from edgewright.errors import IllShaped, InputError, ModelError, NeedsConstant, Unsupported
-from edgewright.frontends.source import NOTHING, Given, Shapes
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes
 
 _NAMES_SHOWN = 8
 
 
-Declared = dict[str, Sequence[int | None] | None]
-
-
-class UnknownInput(InputError):
-    def __init__(self, message: str, declared: Declared) -> None:
-        super().__init__(message)
-        self.declared = declared
-
-
 def bind_shapes(declared: Declared, shapes: Shapes, given: Given = NOTHING) -> dict[str, tuple[int, ...]]:
-    """Each input's shape. None is a free dimension, or an unknown rank; a free batch dimension alone becomes 1."""
+    """Each input's shape. A free batch dimension alone becomes 1."""
     for what, names in ("shape", shapes), ("constant", given.constants):
         for name in (name for name in names if name not in declared):
             known = ", ".join(map(repr, declared))
-            raise UnknownInput(f"a {what} is given for {name!r}, but the inputs are {known}", declared)
+            raise InputError(f"a {what} is given for {name!r}, but the inputs are {known}")
     free = {name for name, shape in declared.items() if shape is None or None in shape}
     shapes = {name: array.shape for name, array in given.constants.items() if name in free} | dict(shapes)
     bound, problems = {}, []
@@ -62,6 +53,10 @@ class NotConstant(Unsupported):
     def __init__(self, what: str, inputs: tuple[str, ...]) -> None:
         super().__init__(f"{what} must be a constant, and depends on the input {', '.join(map(repr, inputs))}")
         self.inputs = inputs
+
+
+class AfterRefusal(Exception):
+    """A node cannot be judged, since it needs something that a refused node would have given."""
 
 
 class Refusals:

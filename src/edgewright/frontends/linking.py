@@ -9,9 +9,9 @@ from xdsl.ir import SSAValue
 
 from edgewright.errors import InputError, NeedsConstant, Unsupported
 from edgewright.frontends.building import drop_unused
-from edgewright.frontends.importing import Declared, UnknownInput, bind_shapes
+from edgewright.frontends.importing import bind_shapes
 from edgewright.frontends.joining import joined
-from edgewright.frontends.source import Given, Shapes, Source
+from edgewright.frontends.source import Declared, Given, Shapes, Source
 from edgewright.ir import nn
 from edgewright.ir.graph import GraphBuilder, interface, lengths, main_function, module_fact, record
 from edgewright.ir.operators.base import Shape
@@ -26,21 +26,22 @@ class _Output:
     taken: bool = False
 
 
-def _declared(stage: Source, given: Given) -> Declared:
-    """Importers bind shapes before all else, and list their inputs when asked for one that they lack."""
-    try:
-        module = stage.graph({"\0": (1,)}, Given(operators=given.operators))
-    except UnknownInput as problem:
-        return problem.declared
-    except InputError:
-        module = stage.graph({}, Given(operators=given.operators))
-    return {name: nn.operand_of(value).shape for name, value in interface(module)[0]}
-
-
 def _distinct(name: str, stage: int, taken: Container[str]) -> str:
     while name in taken:
         name = f"{name}_{stage + 1}"
     return name
+
+
+def chain_inputs(stages: Sequence[Source]) -> tuple[Declared, list[dict[str, str]]]:
+    """Every stage's inputs, joined or not, and for each stage what the chain calls its own."""
+    declared: Declared = {}
+    names: list[dict[str, str]] = []
+    for number, stage in enumerate(stages):
+        names.append({})
+        for name, shape in stage.inputs().items():
+            names[-1][name] = _distinct(name, number, declared)
+            declared[names[-1][name]] = shape
+    return declared, names
 
 
 def _suiting(declared: Sequence[int | None] | None, shape: Shape) -> Shape | None:
@@ -58,13 +59,7 @@ class _Linker:
     def __init__(self, stages: Sequence[Source], links: Mapping[str, str], shapes: Shapes, given: Given) -> None:
         self.stages, self.links, self.shapes, self.given = stages, dict(links), shapes, given
         self.builder, self.outputs, self.notes = GraphBuilder(), list[_Output](), list[str]()
-        self.declared: Declared = {}
-        self.names: list[dict[str, str]] = []  # for each stage, what the chain calls its inputs
-        for number, stage in enumerate(stages):
-            self.names.append({})
-            for name, shape in _declared(stage, given).items():
-                self.names[-1][name] = _distinct(name, number, self.declared)
-                self.declared[self.names[-1][name]] = shape
+        self.declared, self.names = chain_inputs(stages)
         if not {*shapes, *given.constants} <= set(self.declared):
             bind_shapes(self.declared, shapes, given)  # names the one that is unknown
         for name in (name for name in links.values() if name not in self.declared or name in given.constants):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from edgewright.ir.elements import Array
 
 Shapes = Mapping[str, tuple[int, ...]]
+Declared = dict[str, Sequence[int | None] | None]  # inputs' shapes; None is a free dimension, or an unknown rank
 MAX_NODES = 100_000
 
 
@@ -35,6 +36,10 @@ class Source(ABC):
     name: str  # how messages name it: the path as the user gave it
     digest: str  # covers everything that the import depends on, external weights included
     weight_files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # read besides the model's own
+
+    @abstractmethod
+    def inputs(self) -> Declared:
+        """What `shapes` and constants may name, in order. This imports nothing."""
 
     @abstractmethod
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:

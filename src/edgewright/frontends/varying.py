@@ -33,6 +33,8 @@ def follow(
         Count(axis, count.value)
         for position, count in enumerate(counts)
         if count and (axis := _axis_after(operator, position, count.axis, shapes, out)) is not None
+        # A single position that is broadcast says nothing of the result's size.
+        if isinstance(operator, ops.Reshape) or not shapes[position][count.axis] == 1 < out[axis]
     ]
     require(len({count.axis for count in moved}) <= 1, "two of its result's sizes would depend on data")
     if not moved or not isinstance(operator, ops.Reshape | ops.Slice):

@@ -34,7 +34,7 @@ class _Prepared(base.BackendRep):
     def _compiled(self, key: _Key) -> Program:
         fixed = {name: np.frombuffer(data, kind).reshape(shape) for name, shape, kind, data in key if data is not None}
         shapes = {name: shape for name, shape, _, _ in key if 0 not in shape}
-        options = self._options | {"shapes": {**(self._options.get("shapes") or {}), **shapes}}
+        options: dict[str, Any] = self._options | {"shapes": {**(self._options.get("shapes") or {}), **shapes}}
         return _compile(self._model, constants={**self._constants, **fixed}, **options)
 
     def _by_name(self, inputs: Any) -> dict[str, Any]:
@@ -45,6 +45,8 @@ class _Prepared(base.BackendRep):
         return {name: np.asarray(named[name]) for name in self._inputs}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        for name in kwargs:
+            raise InputError(f"run takes no option, and is given {name!r}: give options to prepare")
         arrays = self._by_name(inputs)
         while True:
             key = tuple((n, a.shape, a.dtype.str, a.tobytes() if n in self._fixed else None) for n, a in arrays.items())

@@ -277,6 +277,12 @@ class Algebra:
         require_size(sizes)
         if not isinstance(tensor, SSAValue):
             return tensor.reshape(sizes)
+        own = self.count_of(tensor)
+        # The shapes alone cannot tell a bound of one from the axes of size one beside it.
+        single = own and varying is not None and found[own.axis] == sizes[varying] == 1
+        if own and varying is not None and single and math.prod(found[: own.axis]) == math.prod(sizes[:varying]):
+            room = self.value(self.reshape(self.room_of(tensor), sizes))
+            return self.builder.counted(room, Count(varying, own.value))
         result = tensor if found == tuple(sizes) else self.move(Reshape(tuple(map(int, sizes))), tensor)
         if (count := self.count_of(result)) and varying not in (None, count.axis):
             raise Unsupported(f"it spreads a size that depends on data over more than axis {varying}")

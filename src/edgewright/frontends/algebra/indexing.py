@@ -54,7 +54,10 @@ def between(g: Algebra, x: Tensor, axis: int, start: int, end: int, step: int = 
         for at in limits
     )
     span = g.map("sub", last, first) if step > 0 else g.map("sub", first, last)
-    offsets = np.arange(0, bound, stride, np.int32) * (1 if step > 0 else -1)
+    # The bound is tight, so that a slice of one position broadcasts. The length peaks where a limit starts to apply.
+    counts = {bound, *(min(abs(limit) + extra, bound) for limit in (start, end) for extra in (0, 1))}
+    most = max(1, *(len(range(n)[start:end:step]) for n in counts))
+    offsets = np.arange(most, dtype=np.int32) * (stride if step > 0 else -stride)
     picked = gathered(g, g.room_of(x), g.map("add", first, offsets), axis)
     return g.counted(picked, axis, g.map("div", g.map("add", span, stride - 1), stride))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgewright.frontends.algebra.core import Algebra, Tensor, rank_of, require_same_type, shape_of, type_of
 from edgewright.frontends.algebra.indexing import taken
-from edgewright.frontends.algebra.movement import expanded
+from edgewright.frontends.algebra.movement import expanded, unsqueezed
 from edgewright.frontends.algebra.reductions import reduced
 from edgewright.ir.operators import MatMul, Operand
 from edgewright.ir.operators.base import broadcast_shape, require, require_shape
@@ -20,8 +20,8 @@ def product(g: Algebra, a: Tensor, b: Tensor, *bias: Tensor, like: Operand | Non
     """NumPy's matmul, in which a vector is a row on the left and a column on the right. Scales are kept."""
     left, right = shape_of(a), shape_of(b)
     require_shape(bool(left and right), f"{left} cannot be multiplied by {right}")
-    a = g.reshape(a, (1, *left)) if len(left) == 1 else a
-    b = g.reshape(b, (*right, 1)) if len(right) == 1 else b
+    a = unsqueezed(g, a, 0) if len(left) == 1 else a
+    b = unsqueezed(g, b, 1) if len(right) == 1 else b
     if left[-1] == shape_of(b)[-2] == 0:
         shape = (*broadcast_shape(shape_of(a)[:-2], shape_of(b)[:-2]), shape_of(a)[-2], shape_of(b)[-1])
         result = expanded(g, bias[0] if bias else np.zeros((), like.element.dtype if like else type_of(a)), shape)

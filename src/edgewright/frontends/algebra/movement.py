@@ -1,7 +1,7 @@
 """Selecting, joining and repeating elements, at places that are known at compile time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -32,8 +32,15 @@ def resized_axis(shape: Sequence[int], axis: int, *sizes: int) -> Shape:
 
 
 def unsqueezed(g: Algebra, x: Tensor, axis: int) -> Tensor:
-    shape, axis = shape_of(x), axis_in(axis, rank_of(x) + 1)
-    return g.reshape(x, (*shape[:axis], 1, *shape[axis:]))
+    shape, axis, count = shape_of(x), axis_in(axis, rank_of(x) + 1), g.count_of(x)
+    return g.reshape(x, (*shape[:axis], 1, *shape[axis:]), count.axis + (axis <= count.axis) if count else None)
+
+
+def squeezed(g: Algebra, x: Tensor, axes: Container[int]) -> Tensor:
+    """Without these axes, which have size one."""
+    kept, count = [axis for axis in range(rank_of(x)) if axis not in axes], g.count_of(x)
+    varying = kept.index(count.axis) if count and count.axis in kept else None
+    return g.reshape(x, [shape_of(x)[axis] for axis in kept], varying)
 
 
 def moved(g: Algebra, x: Tensor, source: int, destination: int) -> Tensor:
@@ -66,7 +73,7 @@ def selected(g: Algebra, x: Tensor, axis: int, position: int) -> Tensor:
     count = g.count_of(x)
     require(position >= 0 or not count or count.axis != axis, f"the size of axis {axis} varies, so it has no fixed end")
     at = position % shape[axis]
-    return g.reshape(sliced(g, x, {axis: range(at, at + 1)}), resized_axis(shape, axis))
+    return squeezed(g, sliced(g, x, {axis: range(at, at + 1)}), [axis])
 
 
 def joined(g: Algebra, parts: Sequence[Tensor], axis: int) -> Tensor:

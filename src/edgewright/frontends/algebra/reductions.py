@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from edgewright.frontends.algebra.core import Algebra, Number, Tensor, axis_in, rank_of, shape_of, type_of
-from edgewright.frontends.algebra.movement import padded
+from edgewright.frontends.algebra.movement import padded, squeezed
 from edgewright.ir.elements import i64
 from edgewright.ir.operators import ArgExtreme, Cumulative, Operand, Reduce, Softmax
 from edgewright.ir.operators.base import folded, require_shape
@@ -25,7 +25,7 @@ def neutral(kind: str, dtype: np.dtype[Any]) -> Number:
 
 
 def _kept(g: Algebra, x: Tensor, axes: Sequence[int], keep: bool) -> Tensor:
-    return x if keep else g.reshape(x, [extent for axis, extent in enumerate(shape_of(x)) if axis not in axes])
+    return x if keep else squeezed(g, x, axes)
 
 
 def reduced(g: Algebra, kind: Kind, x: Tensor, axes: Sequence[int], keep: bool = True) -> Tensor:
@@ -80,11 +80,3 @@ def log_sum_exp(g: Algebra, x: Tensor, axes: Sequence[int], keep: bool = True) -
     offset = g.map("where", g.map("is_inf", peak), 0.0, peak)
     total = reduced(g, "sum", g.map("exp", g.map("sub", x, offset)), axes)
     return _kept(g, g.map("add", g.map("log", total), offset), [axis % rank_of(x) for axis in axes], keep)
-
-
-def standardised(g: Algebra, x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The core of every normalisation: (x - mean) * gain, the mean, and the gain 1 / sqrt(variance + epsilon)."""
-    mean = reduced(g, "mean", x, axes)
-    centred = g.map("sub", x, mean)
-    gain = g.map("rsqrt", g.map("add", reduced(g, "mean", g.map("mul", centred, centred), axes), epsilon))
-    return g.map("mul", centred, gain), mean, gain

@@ -9,7 +9,7 @@ from edgewright.frontends.audio.numbers import PCM, level_type, spectrum_type
 from edgewright.frontends.audio.stages import MASKED, Stage
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import bind_shapes
-from edgewright.frontends.source import Given, Shapes
+from edgewright.frontends.source import Declared, Given, Shapes
 from edgewright.ir.operators import Operand
 
 
@@ -20,6 +20,10 @@ def _inputs(stage: Stage) -> dict[str, tuple[tuple[int, ...], Operand]]:
         return {"pcm": ((framing.channels, framing.samples), PCM)}
     spectrum = (*grid, 2), spectrum_type(framing)
     return {"mask": (grid, level_type(framing)), MASKED: spectrum} if stage.masks else {"spectrum": spectrum}
+
+
+def declared_inputs(stage: Stage) -> Declared:
+    return {name: shape for name, (shape, _) in _inputs(stage).items()}
 
 
 def _outputs(g: Algebra, stage: Stage, inputs: list[Tensor]) -> dict[str, Tensor]:
@@ -36,7 +40,7 @@ def _outputs(g: Algebra, stage: Stage, inputs: list[Tensor]) -> dict[str, Tensor
 
 def stage_graph(stage: Stage, shapes: Shapes, given: Given) -> ModuleOp:
     g, inputs = Algebra(ModelBuilder(given)), _inputs(stage)
-    bind_shapes({name: shape for name, (shape, _) in inputs.items()}, shapes, given)
+    bind_shapes(declared_inputs(stage), shapes, given)
     g.builder.sources = (stage.name,)
     try:
         values: list[Tensor] = [g.builder.input(n, Operand(s, x.element, x.quant)) for n, (s, x) in inputs.items()]

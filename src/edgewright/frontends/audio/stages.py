@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 from edgewright.ir.tensors import Blob
 
 if TYPE_CHECKING:
@@ -94,6 +94,11 @@ class Stage(Source):
         return Stage(
             name, hashlib.sha256(repr((name, features, role, masks)).encode()).hexdigest(), features, role, masks
         )
+
+    def inputs(self) -> Declared:
+        from edgewright.frontends.audio.graphs import declared_inputs
+
+        return declared_inputs(self)
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.audio.graphs import stage_graph

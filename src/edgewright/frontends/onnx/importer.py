@@ -15,7 +15,7 @@ from edgewright.frontends.onnx.node import Value, tensors_in
 from edgewright.frontends.onnx.scope import Model, Scope
 from edgewright.frontends.onnx.structure import needed_nodes, standard_opset
 from edgewright.frontends.onnx.tensors import dtype_for
-from edgewright.frontends.source import Given, Shapes
+from edgewright.frontends.source import Declared, Given, Shapes
 from edgewright.ir import nn
 from edgewright.ir.graph import interface, main_function, set_interface
 from edgewright.ir.operators import Dequantize, Reshape
@@ -41,10 +41,18 @@ def import_model(name: str, model: ModelProto, shapes: Shapes, given: Given) -> 
     return module
 
 
-def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refusals) -> dict[str, Value]:
+def declared_inputs(graph: GraphProto) -> Declared:
+    return _declared_shapes(_unstored(graph), {})
+
+
+def _unstored(graph: GraphProto) -> list[ValueInfoProto]:
     stored = {tensor.name for tensor in graph.initializer} | {sparse.values.name for sparse in graph.sparse_initializer}
+    return [value for value in graph.input if value.name not in stored]
+
+
+def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refusals) -> dict[str, Value]:
     inputs, values = [], dict[str, Value]()
-    for value in (value for value in graph.input if value.name not in stored):
+    for value in _unstored(graph):
         with refusals.noting("input", value.name):
             require(value.type.HasField("tensor_type"), "only tensors are supported")
             inputs.append(value)
@@ -58,7 +66,7 @@ def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refus
     return values
 
 
-def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> dict[str, Sequence[int | None] | None]:
+def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> Declared:
     """None marks what is free. A named dimension that one input's given shape binds is bound in the others too."""
     sizes: dict[str, set[int]] = {}
     for value in inputs:

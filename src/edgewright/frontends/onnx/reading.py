@@ -15,7 +15,7 @@ from edgewright.errors import ModelError
 from edgewright.frontends import MAX_MODEL_BYTES
 from edgewright.frontends.foreign import not_a_model
 from edgewright.frontends.onnx.structure import damaged, subgraphs
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class OnnxSource(Source):
     model: ModelProto = field(repr=False, compare=False)  # with its external data loaded
+
+    def inputs(self) -> Declared:
+        from edgewright.frontends.onnx.importer import declared_inputs
+
+        return declared_inputs(self.model.graph)
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.onnx.importer import import_model

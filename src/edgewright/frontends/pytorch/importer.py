@@ -15,12 +15,12 @@ from edgewright.errors import ModelError, Unsupported
 from edgewright.frontends.algebra import Algebra, Tensor, type_of
 from edgewright.frontends.algebra.movement import selected, stacked
 from edgewright.frontends.building import ModelBuilder
-from edgewright.frontends.importing import Refusals
+from edgewright.frontends.importing import AfterRefusal, Refusals
 from edgewright.frontends.pytorch.call import Complex, Value
 from edgewright.frontends.pytorch.dispatch import Lowering
 from edgewright.frontends.pytorch.graphs import CHANGED, Exported, Input, Opaque, Ref, Stored, leaves, numpy_type
 from edgewright.frontends.pytorch.numbers import as_number
-from edgewright.frontends.pytorch.scope import AfterRefusal, Scope
+from edgewright.frontends.pytorch.scope import Scope
 from edgewright.frontends.pytorch.sizes import bound_shapes
 from edgewright.frontends.pytorch.strided import Layout
 from edgewright.frontends.pytorch.tensors import name_of

@@ -17,7 +17,7 @@ from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of, typ
 from edgewright.frontends.algebra.control import insist
 from edgewright.frontends.algebra.core import element_for
 from edgewright.frontends.custom import apply_custom
-from edgewright.frontends.importing import Refusals
+from edgewright.frontends.importing import AfterRefusal, Refusals
 from edgewright.frontends.pytorch import control
 from edgewright.frontends.pytorch.call import Complex, first_part, real_type
 from edgewright.frontends.pytorch.dispatch import Lowering
@@ -34,10 +34,6 @@ _READS_A_NUMBER = ("aten.item", "aten._local_scalar_dense", "aten.is_nonzero")
 _ASSERTIONS = ("aten._assert_scalar", "aten._assert_async")
 # These restate what the graph's assertions and types already hold.
 _WITHOUT_EFFECT = ("aten._assert_tensor_metadata", "aten.sym_constrain_range", "aten.sym_constrain_range_for_size")
-
-
-class AfterRefusal(Exception):
-    """A node needs something that a refused node would have given."""
 
 
 def operator_of(node: Node) -> str:

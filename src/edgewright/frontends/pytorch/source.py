@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edgewright.errors import ToolchainError
-from edgewright.frontends.pytorch.graphs import Exported, Stored
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.pytorch.graphs import Exported, Input, Stored
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -32,6 +32,10 @@ class TorchSource(Source):
                 digest.update(repr((stored.name, values.dtype.name, values.shape)).encode())
                 digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         return TorchSource(name, digest.hexdigest(), program)
+
+    def inputs(self) -> Declared:
+        specs = [spec for spec in self.program.inputs.values() if isinstance(spec, Input)]
+        return {spec.name: [size if isinstance(size, int) else None for size in spec.shape] for spec in specs}
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.pytorch.importer import import_program

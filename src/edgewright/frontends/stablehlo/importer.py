@@ -11,7 +11,7 @@ from edgewright.errors import ModelError
 from edgewright.frontends.algebra import Algebra
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import Refusals, bind_shapes
-from edgewright.frontends.source import Given, Shapes
+from edgewright.frontends.source import Declared, Given, Shapes
 from edgewright.frontends.stablehlo.operators import CONVERTERS
 from edgewright.frontends.stablehlo.operators.quantised import quantised_input, quantised_output
 from edgewright.frontends.stablehlo.program import MAX_OPS, Argument, Module, Op, Type
@@ -28,11 +28,20 @@ _FREEZE = (
 _COMPLEX = "a program's inputs and outputs cannot be complex: pass the real and the imaginary part apart"
 
 
-def import_model(name: str, module: Module, platform: int, shapes: Shapes, given: Given) -> ModuleOp:
+def _entry(name: str, module: Module) -> Op:
     entry = module.entry
     if entry is None or not entry.regions[0].returned:
         raise ModelError(f"{name} has no function `main` that returns a result: export one function as StableHLO")
-    g, refusals = Algebra(ModelBuilder(given)), Refusals(name)
+    return entry
+
+
+def declared_inputs(name: str, module: Module) -> Declared:
+    _, types = _arguments(module, _entry(name, module), platform=0)
+    return {label: declared.sizes for label, declared in types.items()}
+
+
+def import_model(name: str, module: Module, platform: int, shapes: Shapes, given: Given) -> ModuleOp:
+    entry, g, refusals = _entry(name, module), Algebra(ModelBuilder(given)), Refusals(name)
     model, outputs = Model(module, g.builder, refusals), []
     _refuse_unknown(model, entry)
     if _expanded_size(module, entry, {}) > MAX_OPS:
@@ -120,8 +129,9 @@ def _located_names(module: Module, entry: Op) -> dict[str, str]:
     return {value: name for value, name in names if name and not re.fullmatch(r"XLA_Args|[aA]rg_?\d+\.\d+", name)}
 
 
-def _inputs(name: str, model: Model, entry: Op, platform: int, shapes: Shapes) -> tuple[list[Value], set[str]]:
-    g, located, taken = Algebra(model.builder), _located_names(model.module, entry), set[str]()
+def _arguments(module: Module, entry: Op, platform: int) -> tuple[list[Any], dict[str, Type]]:
+    """Each argument as a tree of inputs' names, and the type of each name."""
+    located, taken = _located_names(module, entry), set[str]()
     types: dict[str, Type] = {}
 
     def named(label: str, declared: Type) -> Any:
@@ -130,15 +140,6 @@ def _inputs(name: str, model: Model, entry: Op, platform: int, shapes: Shapes) -
         types[label := fresh_name(label, taken)] = declared
         return label
 
-    def filled(tree: Any) -> Value:
-        return (
-            tuple(map(filled, tree))
-            if isinstance(tree, tuple)
-            else values.get(tree, ())
-            if isinstance(tree, str)
-            else tree
-        )
-
     trees = []
     for argument, facts in zip(entry.regions[0].arguments, _facts(entry, "arg_attrs")):
         if facts.get("jax.global_constant") == "_platform_index":
@@ -146,6 +147,17 @@ def _inputs(name: str, model: Model, entry: Op, platform: int, shapes: Shapes) -
             continue
         label = _identifier(_declared_name(facts) or located.get(argument.name, ""))
         trees.append(named(label or f"arg{len(types)}", argument.type))
+    return trees, types
+
+
+def _inputs(name: str, model: Model, entry: Op, platform: int, shapes: Shapes) -> tuple[list[Value], set[str]]:
+    g, (trees, types) = Algebra(model.builder), _arguments(model.module, entry, platform)
+
+    def filled(tree: Any) -> Value:
+        if isinstance(tree, tuple):
+            return tuple(map(filled, tree))
+        return values.get(tree, ()) if isinstance(tree, str) else tree
+
     bound = bind_shapes({label: declared.sizes for label, declared in types.items()}, shapes, g.builder.given)
     values: dict[str, Value] = {}
     for label, declared in types.items():
@@ -156,6 +168,9 @@ def _inputs(name: str, model: Model, entry: Op, platform: int, shapes: Shapes) -
                 values[label] = quantised_input(g, label, bound[label], declared)
             else:
                 values[label] = g.add_input(label, bound[label], declared.dtype)
-    if not located and (count := len(types) - len(g.builder.given.constants)) > _MANY_INPUTS:
+    if (
+        not _located_names(model.module, entry)
+        and (count := len(types) - len(g.builder.given.constants)) > _MANY_INPUTS
+    ):
         g.builder.notes.append(_FREEZE.format(name=name, count=count))
-    return list(map(filled, trees)), taken
+    return list(map(filled, trees)), set(types)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgewright.errors import ModelError, ToolchainError
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 from edgewright.frontends.stablehlo import normalise
 
 if TYPE_CHECKING:
@@ -37,6 +37,12 @@ class StablehloSource(Source):
     def text(self) -> str:
         """The verified module, in MLIR's generic form."""
         return _normalised(self.name, self.content)
+
+    def inputs(self) -> Declared:
+        from edgewright.frontends.stablehlo.importer import declared_inputs
+        from edgewright.frontends.stablehlo.syntax import parse
+
+        return declared_inputs(self.name, parse(self.name, self.text))
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.stablehlo.importer import import_model

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgewright.frontends.source import NOTHING, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TfliteSource(Source):
     content: bytes = field(repr=False)
+
+    def inputs(self) -> Declared:
+        from edgewright.frontends.tflite.importer import declared_inputs
+
+        return declared_inputs(self.name, self.content)
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.tflite.importer import import_model

@@ -9,10 +9,11 @@ from xdsl.ir import SSAValue
 
 from edgewright.frontends.algebra import Algebra, Tensor
 from edgewright.frontends.building import ModelBuilder
+from edgewright.frontends.importing import AfterRefusal
 from edgewright.frontends.tflite import tensors
 from edgewright.frontends.tflite.options import Options, read_options
 from edgewright.frontends.tflite.schema import ABSENT, StoredNode, StoredTensor
-from edgewright.frontends.tflite.scope import AfterRefusal, Complex, Scope
+from edgewright.frontends.tflite.scope import Complex, Scope
 from edgewright.frontends.tflite.variables import Key
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, Element

@@ -12,7 +12,7 @@ from edgewright.frontends.algebra.control import scan
 from edgewright.frontends.algebra.indexing import gathered
 from edgewright.frontends.algebra.matrices import product
 from edgewright.frontends.algebra.movement import joined, selected, sliced, stacked, unsqueezed
-from edgewright.frontends.algebra.reductions import standardised
+from edgewright.frontends.algebra.normalisation import standardised
 from edgewright.frontends.tflite.conversions import real_weights
 from edgewright.frontends.tflite.node import FLOAT, SIGNED, Converter, Node
 from edgewright.frontends.tflite.options import Options

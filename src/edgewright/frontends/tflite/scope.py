@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.errors import ModelError
 from edgewright.frontends.building import ModelBuilder
-from edgewright.frontends.importing import Refusals
+from edgewright.frontends.importing import AfterRefusal, Refusals
 from edgewright.frontends.source import MAX_NODES
 from edgewright.frontends.tflite import tensors
 from edgewright.frontends.tflite.flatbuffer import Damaged
@@ -20,10 +20,6 @@ from edgewright.ir.graph import MAX_NESTING
 from edgewright.ir.operators.base import require
 
 _MAX_VISITS = 8 * MAX_NODES
-
-
-class AfterRefusal(Exception):
-    """The node cannot be judged, since it needs something that a refused node would have given."""
 
 
 class Complex(NamedTuple):

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from edgewright.errors import Unsupported
 from edgewright.frontends.algebra import Algebra, Tensor
+from edgewright.frontends.importing import AfterRefusal
 from edgewright.frontends.tflite import custom, tensors
 from edgewright.frontends.tflite.control import changed_by, either
 from edgewright.frontends.tflite.converters import CONVERTERS
@@ -16,7 +17,7 @@ from edgewright.frontends.tflite.flatbuffer import Damaged
 from edgewright.frontends.tflite.lists import SET_ITEM, with_list_updates
 from edgewright.frontends.tflite.node import Converter, Node, Result
 from edgewright.frontends.tflite.schema import ABSENT, StoredNode
-from edgewright.frontends.tflite.scope import AfterRefusal, Complex, Scope
+from edgewright.frontends.tflite.scope import Complex, Scope
 from edgewright.frontends.tflite.variables import Key
 from edgewright.ir import nn
 from edgewright.ir.operators.base import require

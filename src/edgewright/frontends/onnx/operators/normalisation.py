@@ -5,7 +5,7 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, axis_in, rank_of, shape_of
 from edgewright.frontends.algebra.arithmetic import power
 from edgewright.frontends.algebra.core import require_size
-from edgewright.frontends.algebra.reductions import reduced, standardised
+from edgewright.frontends.algebra.normalisation import gain_and_offset, p_norm, standardised
 from edgewright.frontends.algebra.windows import pooled
 from edgewright.frontends.onnx.node import Node, converts
 from edgewright.ir.operators import Pool
@@ -23,9 +23,9 @@ def batch_normalization(node: Node) -> Tensor:
     node.only("spatial", 1)
     node.only("training_mode", 0)
     require(not any(node.proto.output[1:]), "it has the outputs of training: export the model for inference")
-    x, (gain, offset, average, variance) = node.floats(0), (_by_channel(node, position) for position in range(1, 5))
-    factor = node.map("div", gain, node.map("sqrt", node.map("add", variance, node.real("epsilon", 1e-5))))
-    return node.map("add", node.map("mul", x, factor), node.map("sub", offset, node.map("mul", average, factor)))
+    x, (weight, bias, average, variance) = node.floats(0), (_by_channel(node, position) for position in range(1, 5))
+    gain, offset = gain_and_offset(node, weight, bias, average, variance, node.real("epsilon", 1e-5))
+    return node.map("add", node.map("mul", x, gain), offset)
 
 
 @converts("InstanceNormalization")
@@ -48,8 +48,7 @@ def layer_normalization(node: Node) -> list[Tensor]:
 
 def norm(node: Node, x: Tensor, axes: range, p: int) -> Tensor:
     require(p >= 1, f"p is {p}, and must be positive")
-    summed = reduced(node, "sum", power(node, node.map("abs", x), np.array(p)), axes)
-    return power(node, summed, np.array(1 / p, np.float32))
+    return p_norm(node, x, p, axes)
 
 
 @converts("LpNormalization")

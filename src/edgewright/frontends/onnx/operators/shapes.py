@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from edgewright.frontends.algebra import Tensor, axes_in, shape_of
-from edgewright.frontends.algebra.movement import expanded
+from edgewright.frontends.algebra import Tensor, axes_in, rank_of, shape_of
+from edgewright.frontends.algebra.movement import expanded, squeezed, unsqueezed
 from edgewright.frontends.onnx.node import Node, Value, converts
 from edgewright.ir.operators.base import require, require_shape
 
@@ -52,16 +52,15 @@ def squeeze(node: Node) -> Tensor:
     units = [dimension for dimension, extent in enumerate(shape) if extent == 1]
     axes = axes_in(node.listed("axes", 1, 13, ()) or units, len(shape))
     require_shape(set(axes) <= set(units), f"the axes {list(axes)} of {shape} are not all of size 1")
-    return node.reshape(x, [extent for dimension, extent in enumerate(shape) if dimension not in axes])
+    return squeezed(node, x, axes)
 
 
 @converts("Unsqueeze")
 def unsqueeze(node: Node) -> Tensor:
     x, axes = node.input(0), node.indices(1) if node.opset >= 13 else node.integers("axes")
-    shape = list(shape_of(x))
-    for axis in sorted(axes_in(axes, len(shape) + len(axes))):
-        shape.insert(axis, 1)
-    return node.reshape(x, shape)
+    for axis in sorted(axes_in(axes, rank_of(x) + len(axes))):
+        x = unsqueezed(node, x, axis)
+    return x
 
 
 @converts("Transpose")

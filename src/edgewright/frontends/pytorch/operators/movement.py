@@ -17,6 +17,7 @@ from edgewright.frontends.algebra.movement import (
     padded,
     selected,
     sliced,
+    squeezed,
     stacked,
     tiled,
     triangle,
@@ -46,9 +47,14 @@ def reshape(
     return g.reshape(x, g.shape, next(free, None))
 
 
-@converts("squeeze unsqueeze", moves=True)
-def squeeze(g: Call, x: Tensor, dim: object = None) -> Tensor:
-    return g.reshape(x, g.shape)
+@converts("squeeze", moves=True)
+def squeeze(g: Call, x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    return x if shape_of(x) == g.shape else squeezed(g, x, [a for a in axes_of(x, dim) if shape_of(x)[a] == 1])
+
+
+@converts("unsqueeze", moves=True)
+def unsqueeze(g: Call, x: Tensor, dim: int) -> Tensor:
+    return unsqueezed(g, x, dim)
 
 
 @converts("permute", moves=True)

@@ -4,7 +4,8 @@ import numpy as np
 
 from edgewright.frontends.algebra import Tensor, rank_of
 from edgewright.frontends.algebra.movement import resized_axis
-from edgewright.frontends.algebra.reductions import reduced, standardised
+from edgewright.frontends.algebra.normalisation import gain_and_offset, standardised
+from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.pytorch.call import Call, converts
 from edgewright.frontends.pytorch.operators.elementwise import require_inference
 from edgewright.ir.operators.base import Shape
@@ -24,8 +25,8 @@ def _affine(g: Call, x: Tensor, weight: Tensor | None, bias: Tensor | None, by_c
 def _by_statistics(
     g: Call, x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, variance: Tensor, eps: float
 ) -> Tensor:
-    gain = g.map("div", 1.0 if weight is None else weight, g.map("sqrt", g.map("add", variance, eps)))
-    return _affine(g, x, gain, g.map("sub", 0.0 if bias is None else bias, g.map("mul", mean, gain)))
+    learned = 1.0 if weight is None else weight, 0.0 if bias is None else bias
+    return _affine(g, x, *gain_and_offset(g, *learned, mean, variance, eps))
 
 
 @converts("batch_norm instance_norm")

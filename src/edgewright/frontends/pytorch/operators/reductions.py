@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgewright.frontends.algebra import Tensor, shape_of
-from edgewright.frontends.algebra.arithmetic import power
 from edgewright.frontends.algebra.core import Number, positions_along
 from edgewright.frontends.algebra.movement import unsqueezed
+from edgewright.frontends.algebra.normalisation import p_norm
 from edgewright.frontends.algebra.reductions import Kind, accumulated, arg_extreme, log_sum_exp, reduced, softmax
 from edgewright.frontends.pytorch.call import Call, axes_of, axis_of, converts
 from edgewright.frontends.pytorch.numbers import Scalar, calculated
@@ -70,13 +70,7 @@ def variance(
 
 @converts("linalg_vector_norm")
 def vector_norm(g: Call, x: Tensor, ord: Number, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    axes, x = axes_of(x, dim), g.typed(x)
-    if math.isinf(ord):
-        return reduced(g, "max" if ord > 0 else "min", g.map("abs", x), axes, keepdim)
-    if ord == 0:
-        return reduced(g, "sum", g.typed(g.cast(x, np.bool_)), axes, keepdim)
-    terms = power(g, x if ord % 2 == 0 else g.map("abs", x), g.typed(ord))
-    return power(g, reduced(g, "sum", terms, axes, keepdim), g.typed(1 / ord))
+    return p_norm(g, g.typed(x), ord, axes_of(x, dim), keepdim)
 
 
 @converts("norm")

@@ -4,7 +4,8 @@ import numpy as np
 
 from edgewright.frontends.algebra import Tensor, rank_of, shape_of
 from edgewright.frontends.algebra.arithmetic import power
-from edgewright.frontends.algebra.reductions import reduced, standardised
+from edgewright.frontends.algebra.normalisation import standardised
+from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.stablehlo.node import Node, converts
 from edgewright.frontends.stablehlo.values import Value
 
