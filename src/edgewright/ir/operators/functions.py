@@ -31,7 +31,7 @@ _RING: dict[str, Function] = {
     "neg": lambda x: -x,
 }
 _BITWISE: dict[str, Function] = {"and": lambda a, b: a & b, "or": lambda a, b: a | b, "xor": lambda a, b: a ^ b}
-_ON_BOOLEANS = _BITWISE | _COMPARISONS | {"not": lambda x: 1 - x, "max": maximum, "min": minimum}
+_ON_BOOLEANS: dict[str, Function] = _BITWISE | _COMPARISONS | {"not": lambda x: 1 - x, "max": maximum, "min": minimum}
 
 
 def _floored(rest: Expr, divisor: Expr) -> Expr:
