@@ -28,7 +28,12 @@ def compiler_flags(core: Core) -> list[str]:
     features = [letter for letter in "mfc" if core.has_extension(letter)]
     features += ["xcvmem"] * (POST_INCREMENT in core.features)
     features += ["unaligned_scalar_mem"] * (MISALIGNED_ACCESS in core.features)
-    return ["-target", "riscv32-freestanding-none", f"-mcpu={'+'.join(['generic_rv32', *features])}"]
+    exact_length = []
+    if core.vectors:
+        features += ["zve32x", f"zvl{core.vectors.bits}b"]
+        # Zvl is only a least length. This is -mrvv-vector-bits, which Clang's driver refuses without -march.
+        exact_length = [f for end in ("min", "max") for f in ("-Xclang", f"-mvscale-{end}={core.vectors.bits // 64}")]
+    return ["-target", "riscv32-freestanding-none", f"-mcpu={'+'.join(['generic_rv32', *features])}", *exact_length]
 
 
 def board_files(chip: Chip, name: str, arguments: Sequence[Argument]) -> dict[str, str]:

@@ -11,6 +11,10 @@ __attribute__((naked, section(".text.start"))) void _start(void) {
       "li t0, 0x2000\n"
       ".insn i 0x73, 2, x0, t0, 0x300\n" /* csrs mstatus: switch the floating-point unit on */
 #endif
+#ifdef __riscv_vector
+      "li t0, 0x200\n"
+      ".insn i 0x73, 2, x0, t0, 0x300\n" /* csrs mstatus: switch the vector unit on */
+#endif
 #ifdef BOARD_WORKERS
       ".insn i 0x73, 2, a0, x0, -0xec\n" /* csrr mhartid */
       "beqz a0, 3f\n"
