@@ -143,7 +143,7 @@ def _work(
     elif site.soft_float and kernel.value.real:
         registers = _SOFT_FLOAT_REGISTERS
     else:
-        registers = _RISCV_REGISTERS if core.simulated else _PORTABLE_REGISTERS
+        registers = _RISCV_REGISTERS if core.is_riscv else _PORTABLE_REGISTERS
     work = Work(
         height=1 if row is None else row.extent,
         width=1 if column is None else column.extent,
