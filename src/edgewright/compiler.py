@@ -16,6 +16,7 @@ from edgewright.frontends.source import Shapes, Source
 from edgewright.goals import DEFAULT, Goals, Objective, Rounding
 from edgewright.ir.elements import Array
 from edgewright.ir.tensors import Blob
+from edgewright.streaming.source import streamed
 from edgewright.toolchain.cache import cached
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def compile(
     constants: Mapping[str, object] | None = None,
     example_inputs: object = None,
     state: Mapping[str, str] | None = None,
+    stream: int | None = None,
     operators: Mapping[str, Callable[..., object]] | None = None,
     rounding: Rounding = "exact",
     calibration: object = None,
@@ -49,13 +51,13 @@ def compile(
     `rounding="hardware"` a unit may use its own arithmetic, which `calibration` (samples, one a row, or a mapping of
     inputs' names to those) centres on real data. `ram` is a budget in bytes. `effort` tries that many more schedules
     for each layer, by running them. `cc` is the command of another C compiler. `name` is the prefix of the C library's
-    files and functions.
+    files and functions. With `stream`, a call takes only the newest frames along that axis of the input.
     """
     from edgewright.inputs import stacked_samples
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
     chip, sizes = catalogue.target(target), _whole_numbers(shapes or {})
-    source = bound(frontends.load(model, example_inputs), constants, state, operators)
+    source = streamed(bound(frontends.load(model, example_inputs), constants, state, operators), stream)
     goals, notes = Goals(rounding, objective, ram=ram, threads=threads, effort=effort, cc=cc), list[str]()
     if calibration is not None:
         goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))

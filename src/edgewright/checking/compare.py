@@ -22,6 +22,7 @@ from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.reference import Reference
 from edgewright.checking.rounding import drifting, reproducible
 from edgewright.checking.scaling import following, nodes_of, scaled_by_units
+from edgewright.checking.sliding import on_windows
 from edgewright.checking.tflite_reference import MICRO
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import MiB
@@ -40,6 +41,7 @@ from edgewright.matching.epilogues import MAX_ERROR
 from edgewright.pipeline import compile_module, context
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
+from edgewright.streaming.source import StreamedSource
 
 _LAYER_RELATIVE, _OUTPUT_RELATIVE = 1e-4, 1e-3  # of a float tensor's largest magnitude
 _DRIFT = 0.1  # of an output's range: single steps, which ONNX allows each layer, add up along a network
@@ -152,6 +154,9 @@ def compare(
     progress: Callable[[str], object] = lambda _: None,
     goals: Goals = DEFAULT,
 ) -> Report:
+    fed = samples
+    if isinstance(source, StreamedSource):
+        source, samples, goals = on_windows(source, shapes, samples, goals)
     module, reference = source.graph(shapes), Reference(source, shapes)
     cuts = isolate(apart := reference.untied)
     calls = (reference.call(sample, [cut.key for cut in cuts]) for sample in samples)
@@ -164,7 +169,7 @@ def compare(
     tolerances = [_tolerance(nn.operand_of(value), drift) for (_, value), drift in zip(shown_outputs(module), drifts)]
     may_jump = drifting(module, stepped.values() if by_reals else (), through_positions=True)
     on_hardware = goals.rounding == "hardware" and bool(chip.units)
-    scaled = scaled_by_units(program.profile(*samples[0]).layers) if on_hardware else []
+    scaled = scaled_by_units(program.profile(*fed[0]).layers) if on_hardware else []
     unbounded = following(module, nodes_of(scaled))
     whole, held = module, []
     if stepped:
@@ -204,7 +209,7 @@ def compare(
         found = each_layer_alone()[0].run(*untied, *given) if cuts else []
         alone = ((cut.layer, got, tensors[cut.key], steps(cut)) for cut, got in zip(judged, found))
         layers.append([difference(*row, _LAYER_RELATIVE) for row in alone])
-        results = program.run(*sample)
+        results = program.run(*fed[number])
         rows = zip(names, results, wanted, tolerances, strict=True)
         outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
         outputs[-1] = [_drifted(row) if free else row for row, free in zip(outputs[-1], unbounded)]

@@ -23,6 +23,7 @@ from edgewright.cli.options import (
     Settings,
     ShapeList,
     State,
+    Stream,
     Target,
     Threads,
 )
@@ -41,6 +42,7 @@ def check(
     shapes: ShapeList = None,
     constants: Constants = None,
     state: State = None,
+    stream: Stream = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -59,20 +61,24 @@ def check(
         raise InputError("--layers says which part a board's self-test ran: add --log FILE, or leave --layers out")
     if log is not None and files:
         raise InputError("a self-test has its inputs built in: leave out -i, or --log")
-    job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
-    job = job.tuning(ram, threads, effort, cc)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
+    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc)
     if log is not None:
         from edgewright.cli.board_log import check_log
 
         raise typer.Exit(not check_log(job.for_board(layers, selftest=True), log, as_json))
 
     from edgewright.checking.compare import compare
+    from edgewright.checking.sliding import random_stream
     from edgewright.cli.data import samples_for
     from edgewright.program import Program
+    from edgewright.streaming.source import StreamedSource
 
     with progress() as step:
         program = Program(job.build(step), job.chip)
         samples = samples_for(program.inputs, files)
+        if not files and isinstance(job.source, StreamedSource):
+            samples = random_stream(job.source, job.shapes, program.inputs[0])
         report = compare(job.source, job.chip, job.shapes, program, samples, step, job.goals)
     if as_json:
         first = report.first_difference

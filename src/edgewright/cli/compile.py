@@ -19,6 +19,7 @@ from edgewright.cli.options import (
     Settings,
     ShapeList,
     State,
+    Stream,
     Target,
     Threads,
 )
@@ -34,6 +35,7 @@ def compile(
     shapes: ShapeList = None,
     constants: Constants = None,
     state: State = None,
+    stream: Stream = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -47,7 +49,7 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes).fixing(constants, state)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
     job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc).for_board(layers, selftest)
     with progress() as step:
         built = job.build(step, name)

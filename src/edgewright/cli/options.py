@@ -38,6 +38,9 @@ Constants = Annotated[
 State = Annotated[
     list[str] | None, typer.Option(metavar="OUTPUT=INPUT", help="Feed an output back to an input, between calls.")
 ]
+Stream = Annotated[
+    int | None, typer.Option(metavar="AXIS", help="Take only the newest frames along this axis of a sliding window.")
+]
 Inputs = Annotated[
     list[Path] | None,
     typer.Option(
@@ -148,6 +151,11 @@ class Job:
 
         values = {name: _constant(name, text) for name, text in _pairs("--constant", constants, "sr=16000").items()}
         return replace(self, source=bound(self.source, values, _pairs("--state", state, "h_out=h_in")))
+
+    def streaming(self, axis: int | None) -> Job:
+        from edgewright.streaming.source import streamed
+
+        return replace(self, source=streamed(self.source, axis))
 
     def aiming(self, rounding: str, objective: str, calibration: list[Path] | None) -> Job:
         from edgewright.compiler import calibrated

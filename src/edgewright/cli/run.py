@@ -21,6 +21,7 @@ from edgewright.cli.options import (
     Settings,
     ShapeList,
     State,
+    Stream,
     Target,
     Threads,
 )
@@ -45,6 +46,7 @@ def run(
     shapes: ShapeList = None,
     constants: Constants = None,
     state: State = None,
+    stream: Stream = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -63,8 +65,8 @@ def run(
     from edgewright.program import Program
 
     require_npz(saved)
-    job = Job.of(model, target, settings, shapes).fixing(constants, state).aiming(rounding, objective, calibration)
-    job = job.tuning(ram, threads, effort, cc)
+    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
+    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc)
     require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:
         program = Program(job.build(step), job.chip)

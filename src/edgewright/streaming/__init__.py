@@ -1,0 +1,1 @@
+"""Turning a model of a sliding window into one that takes only the newest frames."""
