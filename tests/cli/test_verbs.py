@@ -61,6 +61,7 @@ def test_targets_lists_the_chips():
         "c",
         "rv32imc",
         "rv32imfc",
+        "rv32-vector",
         "cv32e40p",
         "pulp",
         "pulp-ne16",

@@ -36,7 +36,7 @@ _PREAMBLE = r"""
 
 def assemble(source: str) -> bytes:
     """Nothing is compressed unless it is spelled so. Hardware-loop instructions take a register by its bare number."""
-    cpu = "-mcpu=generic_rv32+m+f+c+xcvmem+xcvalu+xcvmac+xcvsimd"
+    cpu = "-mcpu=generic_rv32+m+f+c+xcvmem+xcvalu+xcvmac+xcvsimd+zve32x"
     with workshop({"program.s": f"{_PREAMBLE}{source}\n"}) as shop:
         shop.cc("-target", "riscv32-freestanding-none", cpu, "-g0", "-c", "program.s", "-o", "program.o")
         file = ELFFile(io.BytesIO((shop.folder / "program.o").read_bytes()))

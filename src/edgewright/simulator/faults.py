@@ -52,6 +52,8 @@ def lane_names(chip: Chip) -> list[str]:
 def explain(stop: Stop, chip: Chip, system: Any) -> str:
     """What the program did."""
     address, detail = system.cores[system.fault_core].fault_address, system.fault_detail
+    if stop == Stop.BAD_INSTRUCTION and chip.core.vectors:
+        return f"{_OF_A_CORE[stop]}, or one that the state of its vector unit does not allow"
     if stop in _OF_A_CORE:
         return _OF_A_CORE[stop].format(address)
     if stop == Stop.OWNED:

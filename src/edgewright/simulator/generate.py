@@ -1,34 +1,23 @@
 """The parts of the C interpreter that follow from the instruction table: its decoder and its handlers."""
 
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from edgewright.codegen.expressions import ExpressionPrinter, bare
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.chip import Barrier, Chip
 from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, Core
 from edgewright.ir.elements import i32
-from edgewright.ir.expand import expand
-from edgewright.ir.scalar import ZERO, Expr, wrap
+from edgewright.ir.scalar import ZERO
 from edgewright.simulator.jobs import jobs_source
+from edgewright.simulator.printing import Lines
 from edgewright.simulator.rows import Operation, Row
 from edgewright.simulator.table import instruction_table
-
-
-class _Lines(list[str]):
-    def __init__(self, prelude: Prelude) -> None:
-        self.prelude, self.numbers = prelude, itertools.count()
-
-    def value(self, expr: Expr) -> str:
-        """Declares what the expression needs, and gives its low 32 bits."""
-        spelled = expand(wrap(i32, expr))
-        return bare(ExpressionPrinter(self.prelude, (spelled,), self.append, numbers=self.numbers).text(spelled))
+from edgewright.simulator.vector_kernels import vector_sources
 
 
 def _handler(operation: Operation, size: int, prelude: Prelude) -> str:
     """There is one for each size, so that the next instruction's place need not wait for a load."""
-    lines = _Lines(prelude)
+    lines = Lines(prelude)
     if operation.extra_cycles is not None:
         lines.append(f"cycles += {lines.value(operation.extra_cycles)};")
     if operation.address is not None:
@@ -51,7 +40,7 @@ def _handler(operation: Operation, size: int, prelude: Prelude) -> str:
 
 
 def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
-    operation, lines = row.operation, _Lines(prelude)
+    operation, lines = row.operation, Lines(prelude)
     if row.reserved is not ZERO:
         lines.append(f"if ({lines.value(row.reserved)}) return;")
     for field in "rd", "rs1", "rs2", "rs3", "imm":
@@ -76,6 +65,7 @@ def _settings(chip: Chip) -> Iterator[str]:
         yield f"#define CYCLES_{name.upper()} {value}"
     yield f"#define HAS_COMPRESSED {int(core.has_extension('c'))}"
     yield f"#define HAS_FLOATS {int(core.has_extension('f'))}"
+    yield f"#define VLEN {core.vectors.bits if core.vectors else 0}"
     yield f"#define HAS_HARDWARE_LOOPS {int(HARDWARE_LOOPS in core.features)}"
     yield f"#define HAS_MISALIGNED_ACCESS {int(MISALIGNED_ACCESS in core.features)}"
 
@@ -97,8 +87,9 @@ def interpreter_sources(chip: Chip) -> dict[str, str]:
         "jobs.h": jobs_source(chip, prelude),
         "core.h": "\n".join([prelude.text(), *_settings(chip)]),
     }
-    written = {
-        name: Path(__file__).with_name(name).read_text("utf-8")
-        for name in ("machine.c", "machine.h", "floats.h", "units.h")
-    }
+    names = ["machine.c", "machine.h", "floats.h", "units.h"]
+    if core.vectors:
+        generated |= vector_sources(core)
+        names += ["vector_kernel.h", "vector_plans.h", "vector_memory.h", "vectors.h"]
+    written = {name: Path(__file__).with_name(name).read_text("utf-8") for name in names}
     return {name: text + "\n" for name, text in (generated | written).items()}

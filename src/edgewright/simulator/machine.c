@@ -214,6 +214,10 @@ enum { MCYCLE = 0xB00, MHARTID = 0xF14 };
     ARM(level); \
   } while (0)
 
+#if VLEN
+#include "vectors.h"
+#endif
+
 static Stop machine_run(Machine *m, uint64_t until) {
   static const void *const handlers[] = {&&undefined, &&breakpoint,
 #include "labels.h"

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
   uint8_t *bytes;
   uint32_t base, size, writable, wait_cycles, femtojoules; /* the energy is for each byte */
-  uint32_t latency, banks;
+  uint32_t latency, banks, width;
   Owner *owners;
   uint64_t *turns; /* for recent and coming cycles: the cycle, and above it the banks that are taken in it */
 } Region;
@@ -31,6 +31,29 @@ typedef struct {
   int32_t back_edge_cycles; /* corrects the stall after the body's last instruction */
 } Loop;
 
+/* What a vector instruction does under the setting with which it last ran. */
+typedef struct {
+  uint32_t setting; /* inverted, so that a new plan suits none */
+  uint32_t cycles, femtojoules; /* beyond those of a plain instruction and of its memory */
+  uint32_t reads, writes; /* a bit for each register */
+  int32_t immediate;
+  uint16_t d, a, b; /* where vd, vs2 and vs1 start in the registers */
+  uint16_t count, field_step; /* its elements; and the bytes from a segment's field to the next */
+  uint8_t d_size, a_size, b_size; /* the bytes of an element; none in a mask or a scalar */
+  uint8_t fields, masked, direct; /* direct: all elements can be done at once, and in place */
+  const struct VectorRow *row;
+  void (*kernel)(void);
+} VectorPlan;
+
+typedef struct {
+  uint8_t registers[2112]; /* 32 of up to 512 bits, and room for a kernel to read past the last */
+  uint32_t setting; /* vl, a set bit and vtype's low byte; or zero, for vill */
+  uint32_t rounding, saturated;
+  uint32_t loaded; /* the registers that the latest load wrote */
+  uint64_t loaded_at; /* its place in the count of instructions */
+  VectorPlan *plans; /* one for every word of the code */
+} VectorUnit;
+
 /* All of a core's state, so that it can stop and resume at any instruction. */
 typedef struct {
   int32_t x[65]; /* x0 to x31, f0 to f31, and a sink for writes to x0 */
@@ -43,6 +66,7 @@ typedef struct {
   Op *code; /* code_size / 2 + 2 of them */
   uint32_t code_base, code_size;
   struct System *system;
+  VectorUnit vector;
 } Machine;
 
 /* For each lane, how many of its commands are known to have finished. */

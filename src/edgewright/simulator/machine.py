@@ -76,10 +76,12 @@ class Machine:
             self.memory(section.address, section.size)[: content.size] = content
         (code,) = (section for section in image.sections if section.executable)
         self._code = self._ffi.new("Op[]", code.size // 2 + 2)
+        self._plans = self._ffi.new("VectorPlan[]", code.size // 4 + 1 if chip.core.vectors else 0)
         self.system.core_count = len(chip.cores)
         for number, core in enumerate(self._cores):
             core.number, core.system, core.pc = number, self.system, image.entry
             core.code, core.code_base, core.code_size = self._code, code.address, code.size
+            core.vector.plans = self._plans
         self._library.machine_decode(self.state, code.content)
 
     @property
@@ -101,7 +103,7 @@ class Machine:
             region.bytes = self._pointer("uint8_t", content)
             region.base, region.size, region.writable = chip.addresses[memory.name], memory.size, not memory.readonly
             region.wait_cycles, region.femtojoules = -(-4 // memory.width) - 1, round(memory.pj * 1000)
-            region.latency, region.banks = memory.latency, memory.banks or 0
+            region.latency, region.banks, region.width = memory.latency, memory.banks or 0, memory.width
             if chip.is_system:
                 region.owners = self._pointer("Owner", np.zeros(memory.size, np.uint64))
                 region.turns = self._pointer("uint64_t", np.zeros(_TURNS, np.uint64))

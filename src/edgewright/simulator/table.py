@@ -10,7 +10,7 @@ from edgewright.errors import TargetError
 from edgewright.ir.scalar import ZERO, Expr, wrap
 from edgewright.ir.tensors import place_of
 from edgewright.ir.traverse import rewrite, total, walk
-from edgewright.simulator import corev, riscv
+from edgewright.simulator import corev, riscv, rvv
 from edgewright.simulator.rows import RD, RS1, RS2, Operation, Row, bits, imm, rs1, rs2, rs3
 
 
@@ -43,6 +43,7 @@ def instruction_table(core: Core) -> list[Row]:
     rows += riscv.compressed(known, core.has_extension("f")) if core.has_extension("c") else []
     rows += corev.post_increment() if POST_INCREMENT in core.features else []
     rows += corev.hardware_loops() if HARDWARE_LOOPS in core.features else []
+    rows = [*rvv.vectors(), *rows] if core.vectors else rows
     for command, taken in itertools.product(core.commands, rows):
         if command.encoding is not None and command.encoding.collides_with(taken.encoding):
             other = taken.operation.name.replace("_", ".", 1)
