@@ -10,13 +10,16 @@ from edgewright.codegen.prelude import c_type
 from edgewright.describe.chip import Chip
 from edgewright.describe.units import CORES
 from edgewright.experts import require_faithful
+from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
 from edgewright.ir.graph import has_control_flow, module_fact
 from edgewright.ir.layers import layers
 from edgewright.ir.operators import Operand
 from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
+from edgewright.toolchain.compilers import compiler_for
 from edgewright.toolchain.elf import Image
+from edgewright.toolchain.flags import require_suitable
 from edgewright.toolchain.native import build_library
 from edgewright.toolchain.stacks import MAIN_STACK
 
@@ -50,19 +53,22 @@ def _counting(library: Library, files: dict[str, str]) -> dict[str, str]:
     return files | {f"{name}.c": counts + hook + files[f"{name}.c"]}
 
 
-def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
+def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT) -> Artifact:
+    compiler = compiler_for(goals)
+    require_suitable(compiler, chip)
     header, stack = f"{library.name}.h", library.stack_bound
     files = {**library.sources, header: library.header(stack)}
     flash: int | None
     memories: dict[str, int] = {}
     static = library.state_bytes + library.arena_bytes + sum(port.operand.tensor.nbytes for port in library.ports)
     if chip.core.simulated:
-        instruction_table(chip.core)  # refuses a described instruction that has a standard one's encoding
+        if chip.core.is_riscv:
+            instruction_table(chip.core)  # refuses a described instruction that has a standard one's encoding
         board.require_room(chip, chip.data_memory, static, "its tensors")
         board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights", _LAYER_CODE * library.layers)
         arguments = [board.Argument(c_type(port.operand.element), port.operand.size) for port in library.ports]
         files |= board.board_files(chip, library.name, arguments)
-        linked, data = board.build_elf(chip, library.name, files), chip.data_memory
+        linked, data = board.build_elf(chip, library.name, files, compiler), chip.data_memory
         binary, stack, image = linked.elf, linked.stack_bytes, Image.of(linked.elf)
         parts = {memory.name: image.within(chip.addresses[memory.name], memory.size) for memory in chip.memories}
         static, flash = parts[data.name].bytes_in(writable=True), image.bytes_in(writable=False)
@@ -75,7 +81,7 @@ def build(module: ModuleOp, library: Library, chip: Chip) -> Artifact:
             )
         files |= {header: library.header(stack), "board/link.ld": linked.script}
     else:
-        binary = build_library(_counting(library, files) if has_control_flow(module) else files)
+        binary = build_library(_counting(library, files) if has_control_flow(module) else files, compiler)
         flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
     elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
     artifact = Artifact(

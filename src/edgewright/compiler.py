@@ -18,6 +18,7 @@ from edgewright.ir.elements import Array
 from edgewright.ir.tensors import Blob
 from edgewright.streaming.source import streamed
 from edgewright.toolchain.cache import cached
+from edgewright.toolchain.compilers import compiler_for
 
 if TYPE_CHECKING:
     from edgewright.program import Program
@@ -113,5 +114,5 @@ def build_artifact(
         progress("import")
         return compile_module(source.graph(shapes), chip, name, goals, progress).pack()
 
-    key = source.digest, chip, chip.core.commands, sorted(shapes.items()), name, goals
+    key = source.digest, chip, chip.core.commands, sorted(shapes.items()), name, goals, compiler_for(goals)
     return Artifact.unpack(cached(key, build))

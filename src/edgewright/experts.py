@@ -12,6 +12,7 @@ from edgewright.inputs import random_inputs
 from edgewright.ir.elements import Array
 from edgewright.runners.simulated import SimulatedRunner
 from edgewright.simulator.faults import Stop
+from edgewright.simulator.loading import AnyMachine
 from edgewright.simulator.machine import Machine
 
 _RETURN_ADDRESS, _STACK, _FIRST_ARGUMENT, _IN_REGISTERS = 1, 2, 10, 8
@@ -26,7 +27,8 @@ class _Watched(SimulatedRunner):
         self._by_meaning = by_meaning
         self.layers: list[tuple[str, set[Job], list[Array]]] = []
 
-    def _through_layer(self, machine: Machine, allowed_cycles: int, place: str) -> Stop:
+    def _through_layer(self, machine: AnyMachine, allowed_cycles: int, place: str) -> Stop:
+        assert isinstance(machine, Machine), "only RISC-V chips have units"
         called: set[Job] = set()
         for address in self._entries:
             machine.break_at(address)

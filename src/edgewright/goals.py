@@ -35,6 +35,8 @@ class Goals:
             if not isinstance(given, Integral) or isinstance(given, bool) or not least <= int(given) <= most:
                 raise InputError(f"{name} is a whole number from {least} to {most:,}, not {given!r}")
             object.__setattr__(self, name, int(given))
+        if self.cc is not None and (not isinstance(self.cc, str) or "\0" in self.cc):
+            raise InputError(f"cc is a C compiler's command, such as 'gcc -O3'; not {self.cc!r}")
 
 
 DEFAULT = Goals()

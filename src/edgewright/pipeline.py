@@ -88,8 +88,8 @@ def compile_module(
     library = print_library(module, chip, name)
     progress("build")
     notes = [*module_fact(module, "notes", ()), *chip._notes, *unusable_instructions(chip), *hardware.notes]
-    artifact = replace(build(module, library, chip), notes=notes)
+    artifact = replace(build(module, library, chip, goals), notes=notes)
     if goals.selftest:
         progress("self-test")
-        return with_selftest(artifact, module, library, chip)
+        return with_selftest(artifact, module, library, chip, goals)
     return artifact

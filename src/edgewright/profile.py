@@ -44,6 +44,7 @@ class Profile:
     offloaded: float
     layers: list[LayerProfile]
     units: dict[str, str]  # beside the cores, each with the source of its costs
+    cycles_estimated: bool = False  # from the instructions that ran and a table of timings, with no model of a pipeline
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,6 +103,8 @@ class Profile:
             speed = f"{self.target}, measured: {time}. Only simulated targets give cycles and energy."
         else:
             speed = f"{self.target}, simulated: {self.instructions:,} instructions, {time}, {self.energy_uj:,.2f} uJ"
+        if self.cycles_estimated:
+            speed += "\nCycles are estimated from the instructions that ran, by published timings without wait states."
         flash = "" if self.flash_bytes is None else f", flash {self.flash_bytes:,} bytes"
         lines = ["", speed, f"RAM {self.ram_bytes:,} bytes{flash}"]
         if self.units:

@@ -81,6 +81,7 @@ class Program:
             memories=memories,
             offloaded=sum(layer.offloaded_macs * passes for layer, passes in ran) / max(macs, 1),
             units={unit.name: unit.costs for unit in chip.units},
+            cycles_estimated=chip.core.is_arm,
             layers=[
                 LayerProfile(
                     a.name,

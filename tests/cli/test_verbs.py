@@ -62,6 +62,7 @@ def test_targets_lists_the_chips():
         "rv32imc",
         "rv32imfc",
         "rv32-vector",
+        "cortex-m4",
         "cv32e40p",
         "pulp",
         "pulp-ne16",

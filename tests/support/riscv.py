@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 from edgewright.describe import Chip
 from edgewright.simulator.machine import UNWRITTEN, Machine, Stop
 from edgewright.toolchain.elf import Image, Section
-from edgewright.toolchain.zig import workshop
+from edgewright.toolchain.workshop import workshop
 
 FLASH, RAM = 0x1000_0000, 0x2000_0000
 WORD = 0xFFFF_FFFF

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from edgewright.analysis.meaning import inputs_of, lanes_of, register
 from edgewright.describe.chip import Chip
 from edgewright.describe.core import Core
-from edgewright.describe.instructions import DESTINATION, Command, Insn
+from edgewright.describe.instructions import DESTINATION, Command, Intrinsic
 from edgewright.describe.tracing import field_value
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.expand import expand
@@ -138,7 +138,7 @@ def _as_dot(command: Command) -> Dot | None:
 
 def _as_patterns(command: Command) -> list[Pattern]:
     choices = [range(operand.element.lo, operand.element.hi + 1) for operand in command.immediates.values()]
-    if not isinstance(command.transport, Insn) or len({reg.count for reg in command.registers.values()}) > 1:
+    if isinstance(command.transport, Intrinsic) or len({reg.count for reg in command.registers.values()}) > 1:
         return []
     registers = [register(command, name) for name in command.registers]
     value, *others = (
@@ -204,12 +204,18 @@ class Repertoire:
         return rewrite(root, cover) if self._patterns else root
 
 
+def _widens(command: Command) -> bool:
+    """Whether each lane of the result is one narrower element of a source."""
+    bits = command.registers[DESTINATION].element.bits
+    return all(lane.op == "read" and lane.attr.element.bits < bits for lane in lanes_of(command))
+
+
 def unusable_instructions(chip: Chip) -> list[str]:
     """A note for each described instruction that no model could ever use."""
     notes = []
     for command in chip.core.commands:
         dot = _as_dot(command)
-        if dot is None and not _as_patterns(command):
+        if dot is None and not _as_patterns(command) and not _widens(command):
             reason = "it is neither a dot product nor the same function of each lane"
         elif dot is not None and max(element.bits for element in dot.elements) < 8:
             reason = "inputs have at least 8 bits"

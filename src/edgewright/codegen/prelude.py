@@ -32,7 +32,9 @@ def c_type(element: Element) -> str:
 
 
 def assembly(command: Command, registers: dict[str, str], immediates: Sequence[int]) -> str:
-    """An instruction by its encoding, so that no assembler has to know it."""
+    """An instruction as its description spells it, or else by its encoding, so that no assembler has to know it."""
+    if command.assembly is not None:
+        return command.assembly.format(**registers, **dict(zip(command.immediates, immediates, strict=True)))
     assert command.encoding is not None
     bits = command.encoding.bits
     for operand, value in zip(command.immediates.values(), immediates, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, astuple, dataclass, field
 
 from edgewright.describe.checks import insist, is_amount, is_count
-from edgewright.describe.instructions import Command, Insn, Intrinsic
+from edgewright.describe.instructions import Assembly, Command, Insn, Intrinsic
 from edgewright.describe.units import Unit
 
 _RISCV = ("rv32im", "rv32imc", "rv32imf", "rv32imfc", "rv32imc_zve32x")
@@ -107,8 +107,11 @@ class Core:
         insist(self.is_riscv or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
         for unit in self.units:
             insist(unit.in_core, f"{unit.name} is not instructions, so it goes in Chip(units=…), or in with_units")
-            suits = self.is_riscv if isinstance(unit.transport, Insn) else self.isa == "native" and self.vectors
-            needed = "a native core with vectors" if isinstance(unit.transport, Intrinsic) else "a RISC-V core"
+            suits, needed = {
+                Insn: (self.is_riscv, "a RISC-V core"),
+                Assembly: (self.is_arm, "an Arm core"),
+                Intrinsic: (self.isa == "native" and self.vectors is not None, "a native core with vectors"),
+            }[type(unit.transport)]
             insist(suits, f"unit {unit.name} needs {needed}, not {self.isa}")
         object.__setattr__(self, "units", tuple(self.units))
         object.__setattr__(self, "features", tuple(f for f in Feature if f in self.features))
@@ -126,6 +129,10 @@ class Core:
     @property
     def is_riscv(self) -> bool:
         return self.isa in _RISCV
+
+    @property
+    def is_arm(self) -> bool:
+        return self.isa in _ARM
 
     @property
     def soft_float(self) -> bool:

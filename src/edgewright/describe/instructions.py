@@ -19,6 +19,7 @@ DESTINATION = "rd"
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _REGISTER_POSITIONS = {DESTINATION: 7, "rs1": 15, "rs2": 20}
 _CUSTOM_OPCODES = (0x0B, 0x2B, 0x5B, 0x7B)
+_IMMEDIATE_BITS = 12  # each of their values is tried as a pattern
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,7 @@ def encode(insn: Insn, operands: Operands, funct3: int, funct7: int) -> Encoding
         if isinstance(operand, Reg):
             named = name in _REGISTER_POSITIONS
             insist(named, f"a register operand is named {', '.join(_REGISTER_POSITIONS)}, not {name}")
-            whole = operand.bits == 32 and not operand.element.real
-            insist(whole, f"{name} must be 32 bits of integers, such as Reg(i32) or Reg(i8, 4)")
+            _require_word(name, operand)
             mask = 31 << _REGISTER_POSITIONS[name]
         else:
             placed = name not in _REGISTER_POSITIONS and operand.position in range(20, 33 - operand.element.bits)
@@ -50,6 +50,34 @@ def encode(insn: Insn, operands: Operands, funct3: int, funct7: int) -> Encoding
         insist(not mask & (taken | fixed), f"{name} overlaps another operand, or a set bit of funct7")
         taken |= mask
     return Encoding(~taken & 0xFFFF_FFFF, fixed)
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Arm's own instructions, which the assembler knows by name."""
+
+
+def check_spelling(text: str, operands: Operands) -> None:
+    """`text` is one instruction, with each operand's name in braces."""
+    single = isinstance(text, str) and re.fullmatch(r"[a-z][\w.]* ([\w ,#+\-*()]|\{\w+\})+", text, re.ASCII)
+    insist(single, f'assembly= spells one instruction, as in "usat {{rd}}, #{{n}}, {{rs1}}"; not {text!r}')
+    names = [name for name, _ in operands]
+    complete = set(re.findall(r"\{(\w+)\}", text)) == set(names)
+    insist(complete, f"assembly= must have in braces each of {', '.join(names)}, and nothing else")
+    for name, operand in operands:
+        if isinstance(operand, Reg):
+            insist(name in (*_REGISTER_POSITIONS, "rs3"), f"a register is named rd, rs1, rs2 or rs3, not {name}")
+            _require_word(name, operand)
+        else:
+            bare = operand.position is None and not operand.choices
+            insist(bare, f"{name} is an immediate that the assembler places: give it only a type, such as u(5)")
+    bits = sum(operand.element.bits for _, operand in operands if isinstance(operand, Field))
+    insist(bits <= _IMMEDIATE_BITS, f"an instruction's immediates have at most {_IMMEDIATE_BITS} bits in all")
+
+
+def _require_word(name: str, operand: Reg) -> None:
+    whole = operand.bits == 32 and not operand.element.real
+    insist(whole, f"{name} must be 32 bits of integers, such as Reg(i32) or Reg(i8, 4)")
 
 
 @dataclass(frozen=True)
@@ -71,7 +99,7 @@ class Command:
     """One instruction. `pj` is on top of any instruction's energy; `origin` is its place in the description."""
 
     name: str
-    transport: Insn | Intrinsic
+    transport: Insn | Assembly | Intrinsic
     operands: Operands
     meaning: tuple[Kernel, ...]
     encoding: Encoding | None
@@ -79,6 +107,7 @@ class Command:
     cycles: int
     pj: float | None
     origin: str = field(compare=False)
+    assembly: str | None = None
 
     @property
     def registers(self) -> dict[str, Reg]:
@@ -90,7 +119,7 @@ class Command:
 
     def __repr__(self) -> str:
         parts = self.name, self.transport, self.operands, self.encoding, self.function, self.cycles, self.pj
-        return f"Command{(*parts, to_lines(self.meaning))}"
+        return f"Command{(*parts, self.assembly, to_lines(self.meaning))}"
 
 
 class _Register:

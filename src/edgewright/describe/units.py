@@ -10,7 +10,16 @@ from typing import Literal, TypeVar, get_args
 
 from edgewright.describe.checks import insist, is_name
 from edgewright.describe.fields import Encoding, Field, Operands, Reg, plain
-from edgewright.describe.instructions import IDENTIFIER, Command, Insn, Intrinsic, encode, meaning_of
+from edgewright.describe.instructions import (
+    IDENTIFIER,
+    Assembly,
+    Command,
+    Insn,
+    Intrinsic,
+    check_spelling,
+    encode,
+    meaning_of,
+)
 from edgewright.describe.jobs import Job, jobs_of
 from edgewright.describe.transports import Extern, Transport
 from edgewright.ir.elements import Element
@@ -27,14 +36,14 @@ class Unit:
     """`costs` says where the commands' cycles and energies come from."""
 
     name: str
-    transport: Insn | Intrinsic | Transport | Extern
+    transport: Insn | Assembly | Intrinsic | Transport | Extern
     costs: Provenance = "estimate"
     commands: list[Command] = field(default_factory=list, init=False)
     jobs: list[Job] = field(default_factory=list, init=False)
     _defined: int = field(default=0, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        known = isinstance(self.transport, Insn | Intrinsic | Transport | Extern)
+        known = isinstance(self.transport, Insn | Assembly | Intrinsic | Transport | Extern)
         insist(known, 'a unit needs a transport, as in Unit("xdot", Insn(opcode=0x0B)) or Unit("dma", Mmio(0x4000))')
         insist(is_name(self.name) and self.name != CORES, f"{self.name!r} cannot name a unit: use a-z, 0-9 and _")
         sourced = self.costs in get_args(Provenance)
@@ -43,7 +52,7 @@ class Unit:
 
     @property
     def in_core(self) -> bool:
-        return isinstance(self.transport, Insn | Intrinsic)
+        return isinstance(self.transport, Insn | Assembly | Intrinsic)
 
     @property
     def lanes(self) -> tuple[str, ...]:
@@ -59,14 +68,16 @@ class Unit:
         funct3: int = 0,
         funct7: int = 0,
         function: str | None = None,
+        assembly: str | None = None,
         code: int | None = None,
         on: str | None = None,
         finishes: bool = False,
     ) -> Callable[[Body], Body]:
         """Describe a command by a function whose parameters are its operands.
 
-        `funct3` and `funct7` place an `Insn`; `function` names the C function of an `Intrinsic` or `Extern`. On the
-        bus, `code` tells commands apart, commands `on` one lane run in order, and one that `finishes` ends a wait.
+        `funct3` and `funct7` place an `Insn`; `assembly` spells an instruction of an `Assembly` unit; `function` names
+        the C function of an `Intrinsic` or `Extern`. On the bus, `code` tells commands apart, commands `on` one lane
+        run in order, and one that `finishes` ends a wait.
         """
         insist(bare is None, f"write @{self.name}.command(), with brackets; its arguments go by name")
 
@@ -78,14 +89,17 @@ class Unit:
             insist(not calls or IDENTIFIER.fullmatch(function or ""), f"{title} needs function=, its C function's name")
             insist(calls or function is None, "function= is for an Intrinsic or Extern unit")
             insist(isinstance(transport, Insn) or not (funct3 or funct7), "funct3 and funct7 are for an Insn unit")
+            if isinstance(transport, Assembly):
+                check_spelling(assembly or "", operands)
+            insist(isinstance(transport, Assembly) or assembly is None, "assembly= is for an Assembly unit")
             on_bus = isinstance(transport, Transport)
             insist(on_bus or (code, on, finishes) == (None, None, False), "code, on and finishes are for the bus")
             origin = f"{Path(body.__code__.co_filename).name}:{body.__code__.co_firstlineno}"
-            if isinstance(transport, Insn | Intrinsic):
+            if isinstance(transport, Insn | Assembly | Intrinsic):
                 encoding = encode(transport, operands, funct3, funct7) if isinstance(transport, Insn) else None
                 meaning, cycles, pj = meaning_of(body, operands)
                 self.commands.append(
-                    Command(title, transport, operands, meaning, encoding, function, cycles, pj, origin)
+                    Command(title, transport, operands, meaning, encoding, function, cycles, pj, origin, assembly)
                 )
             else:
                 blank = Encoding(0, 0), {}, {}, {}, (), (), ZERO, ZERO, {}  # type: ignore[var-annotated]

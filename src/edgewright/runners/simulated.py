@@ -1,4 +1,4 @@
-"""Running an ELF on the simulator."""
+"""Running an ELF on the simulator or, for Arm, on Unicorn."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
 from edgewright.runners.outcomes import Measurement, fault_of
 from edgewright.simulator.faults import Stop
-from edgewright.simulator.machine import UNWRITTEN, Counters, Machine
+from edgewright.simulator.loading import AnyMachine, load
+from edgewright.simulator.machine import UNWRITTEN, Counters
 from edgewright.toolchain.elf import Image
 
 # A layer that takes this much longer than estimated has run away.
@@ -19,58 +20,58 @@ _RUNAWAY_FACTOR, _RUNAWAY_CYCLES = 200, 10_000_000
 
 
 class SimulatedRunner:
-    """Between calls the program waits at the ebreak in `main`."""
+    """Between calls the program waits at the breakpoint instruction in `main`."""
 
     def __init__(self, artifact: Artifact, chip: Chip) -> None:
         self._artifact, self._chip, self._image = artifact, chip, Image.of(artifact.binary)
-        self._machine: Machine | None = None
+        self._machine: AnyMachine | None = None
         self._init = Counters()
         # The C compiler may repeat a call, and so its label.
         labels = ((re.fullmatch(r"board_layer_(\d+)_\d+", name), at) for name, at in self._image.symbols.items())
         self._layer_at = {address: int(label[1]) for label, address in labels if label}
 
-    def _booted(self) -> Machine:
+    def _booted(self) -> AnyMachine:
         """The waiting machine. It is handed back only after a clean call, so a fault or an interrupt reboots it."""
         machine, self._machine = self._machine, None
         if machine is None:
-            machine, symbols = Machine(self._chip, self._image), self._image.symbols
+            machine, symbols = load(self._chip, self._image), self._image.symbols
             machine.break_at(symbols[f"{self._artifact.name}_init"])
             machine.break_at(symbols[f"{self._artifact.name}_run"])
             for address in self._layer_at:
                 machine.break_at(address)
             machine.run(_RUNAWAY_CYCLES, "start-up")
             self._init = self._until_return(machine, "model_init")[0][1]
-            self._stack_top = machine.state.x[2] & 0xFFFF_FFFF
+            self._stack_top = machine.stack_pointer
         return machine
 
-    def _until_return(self, machine: Machine, function: str) -> list[tuple[int | None, Counters]]:
+    def _until_return(self, machine: AnyMachine, function: str) -> list[tuple[int | None, Counters]]:
         """From the start of a function back to the ebreak. Gives the cost up to each label, and the layer before it."""
-        back, costs = machine.state.x[1] & 0xFFFF_FFFF, []
+        back, costs = machine.return_address, []
         machine.break_at(back)
-        while machine.state.pc != back:
-            number, before = self._layer_at.get(machine.state.pc), machine.counters
+        while machine.pc != back:
+            number, before = self._layer_at.get(machine.pc), machine.counters
             layer = None if number is None else self._artifact.layers[number]
             place = f"layer {layer.name!r}" if layer else function
             estimate = layer.estimated_cycles if layer else self._artifact.state_bytes
             if self._through_layer(machine, _RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
-                raise SimulationError(f"at address 0x{machine.state.pc:08x}, in {place}, the program stopped early")
+                raise SimulationError(f"at address 0x{machine.pc:08x}, in {place}, the program stopped early")
             machine.require_settled(place)
             costs.append((number, machine.counters - before))
         self._to_ebreak(machine)
         return costs
 
-    def _through_layer(self, machine: Machine, allowed_cycles: int, place: str) -> Stop:
+    def _through_layer(self, machine: AnyMachine, allowed_cycles: int, place: str) -> Stop:
         return machine.run(allowed_cycles, place)
 
     @staticmethod
-    def _to_ebreak(machine: Machine) -> None:
+    def _to_ebreak(machine: AnyMachine) -> None:
         while machine.run(_RUNAWAY_CYCLES, "main") != Stop.HALTED:
             pass
 
-    def _buffer(self, machine: Machine, symbol: str, like: Array) -> Array:
+    def _buffer(self, machine: AnyMachine, symbol: str, like: Array) -> Array:
         return machine.memory(self._image.symbols[symbol], like.nbytes).view(like.dtype).reshape(like.shape)
 
-    def _set(self, machine: Machine, symbol: str, values: Array) -> None:
+    def _set(self, machine: AnyMachine, symbol: str, values: Array) -> None:
         self._buffer(machine, symbol, values)[...] = values
 
     def _infer(self, inputs: Sequence[Array]) -> tuple[list[Array], list[tuple[int | None, Counters]]]:
@@ -79,7 +80,7 @@ class SimulatedRunner:
         for number, values in enumerate(inputs):
             self._set(machine, f"board_buffer_{number}", values)
         run = self._image.symbols[f"{self._artifact.name}_run"]
-        while machine.state.pc != run:
+        while machine.pc != run:
             machine.run(_RUNAWAY_CYCLES, "main")
         costs = self._until_return(machine, "model_run")
         outputs = [np.empty(info.shape, info.dtype) for info in self._artifact.outputs]
@@ -113,9 +114,9 @@ class SimulatedRunner:
         stack = 0 if self._artifact.stack_is_static else self._stack_used(machine)
         return Measurement(sum(cost.cycles for cost in costs) / self._chip.mhz, stack, passes, self._init, costs)
 
-    def _stack_used(self, machine: Machine) -> int:
+    def _stack_used(self, machine: AnyMachine) -> int:
         data = self._image.within(self._chip.addresses[self._chip.data_memory.name], self._chip.data_memory.size)
         floor = max(section.address + section.size for section in data.sections)
         written = np.flatnonzero(machine.memory(floor, self._stack_top - floor) != UNWRITTEN)
-        # Frames are multiples of 16 bytes, whether or not their last words are written.
-        return -(-(self._stack_top - floor - int(written[0])) // 16) * 16 if written.size else 0
+        step = machine.stack_alignment  # frames are multiples of it, whether or not their last words are written
+        return -(-(self._stack_top - floor - int(written[0])) // step) * step if written.size else 0

@@ -10,6 +10,7 @@ from edgewright.artifact import Artifact
 from edgewright.codegen.library import Library, print_library
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, TargetError
+from edgewright.goals import Goals
 from edgewright.ir import nn
 from edgewright.ir.graph import has_control_flow, module_fact
 from edgewright.ir.kernel import kernels
@@ -17,8 +18,9 @@ from edgewright.ir.layers import layers
 from edgewright.ir.traverse import walk
 from edgewright.selftest.log import EXPECTED, read_runs
 from edgewright.selftest.source import Step, including, log_bytes, selftest_source
-from edgewright.simulator.machine import Machine
+from edgewright.simulator.loading import load
 from edgewright.toolchain import board
+from edgewright.toolchain.compilers import Compiler, compiler_for
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library, load_library
 from edgewright.toolchain.stacks import MAIN_STACK
@@ -48,8 +50,8 @@ def _identity(module: ModuleOp, library: Library, chip: Chip, steps: list[Step])
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def _natively(sources: Mapping[str, str], program: str) -> bytes:
-    binary = build_library({**sources, "selftest.c": _NATIVE.format(program=program)})
+def _natively(sources: Mapping[str, str], program: str, compiler: Compiler) -> bytes:
+    binary = build_library({**sources, "selftest.c": _NATIVE.format(program=program)}, compiler)
     ffi, loaded = load_library(binary, "const char *selftest_output(void);")
     return bytes(ffi.string(loaded.selftest_output()))
 
@@ -60,13 +62,14 @@ def _simulated(chip: Chip, linked: board.Linked, allowed_cycles: int, size: int)
         start = chip.addresses[data.name]
         top = max(section.address + section.size for section in image.within(start, data.size).sections)
         board.require_room(chip, data, top - start + linked.stack_bytes + MAIN_STACK, "its tensors and self-test")
-    machine = Machine(chip, image)
+    machine = load(chip, image)
     machine.break_at(image.symbols["selftest_done"])
     machine.run(allowed_cycles, "the self-test")
     return machine.memory(image.symbols["selftest_log"], size).tobytes().partition(b"\0")[0]
 
 
-def with_selftest(artifact: Artifact, module: ModuleOp, library: Library, chip: Chip) -> Artifact:
+def with_selftest(artifact: Artifact, module: ModuleOp, library: Library, chip: Chip, goals: Goals) -> Artifact:
+    compiler = compiler_for(goals)
     name, first = library.name, module_fact(module, "first_layer", 0)
     if name.lower() == "selftest":
         raise InputError(f"a library named {name!r} would have the same files as its self-test: choose another --name")
@@ -90,8 +93,8 @@ def with_selftest(artifact: Artifact, module: ModuleOp, library: Library, chip: 
         # The toolchains compile every .c file, so the one that is included is pasted in.
         program = source.replace(including(library), library.sources[f"{name}.c"])
         if not chip.core.simulated:
-            return {EXPECTED: _natively(sources, program)}
-        linked = board.build_elf(chip, name, {**sources, "selftest.c": program})
+            return {EXPECTED: _natively(sources, program, compiler)}
+        linked = board.build_elf(chip, name, {**sources, "selftest.c": program}, compiler)
         log = _simulated(chip, linked, allowed, log_bytes(steps))
         return {EXPECTED: log, "selftest.elf": linked.elf, "board/selftest.ld": linked.script.encode()}
 

@@ -8,6 +8,10 @@
 #elif defined(__GNUC__) && defined(__riscv) && !defined(__linux__)
 #define SELFTEST_CYCLES() /* csrr mcycle */ \
   __extension__({ uint32_t now_; __asm__ volatile(".insn i 0x73, 2, %0, x0, -0x500" : "=r"(now_) :: "memory"); now_; })
+#elif defined(__ARM_ARCH_7EM__) || defined(__ARM_ARCH_7M__)
+#define EW_START_COUNTER() /* DEMCR.TRCENA, and then DWT_CTRL.CYCCNTENA */ \
+  (*(volatile uint32_t *)0xe000edfc |= 1u << 24, *(volatile uint32_t *)0xe0001000 |= 1)
+#define SELFTEST_CYCLES() (*(volatile uint32_t *)0xe0001004) /* DWT_CYCCNT */
 #elif defined(__GNUC__) && (defined(__x86_64__) || defined(__i386__))
 #define SELFTEST_CYCLES() __builtin_ia32_rdtsc()
 #endif
@@ -150,6 +154,9 @@ int main(void) {
   ew_test.seed = SELFTEST_SEED;
   ew_test.verdict = EW_PASS;
   ew_test.drifted = 0;
+#ifdef EW_START_COUNTER
+  EW_START_COUNTER();
+#endif
   SELFTEST_SETUP();
   ew_text("selftest begin build " SELFTEST_BUILD " target " SELFTEST_TARGET "\n");
   if (ew_infer()) ew_test.verdict = EW_FAIL;

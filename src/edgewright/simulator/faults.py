@@ -29,7 +29,7 @@ class Stop(enum.IntEnum):
     TOO_LARGE = 17
 
 
-_OF_A_CORE = {
+OF_A_CORE = {
     Stop.BAD_INSTRUCTION: "met an instruction that this core does not have",
     Stop.BAD_JUMP: "jumped to 0x{:08x}, outside the code",
     Stop.BAD_LOAD: "read 0x{:08x}, outside every memory",
@@ -53,9 +53,9 @@ def explain(stop: Stop, chip: Chip, system: Any) -> str:
     """What the program did."""
     address, detail = system.cores[system.fault_core].fault_address, system.fault_detail
     if stop == Stop.BAD_INSTRUCTION and chip.core.vectors:
-        return f"{_OF_A_CORE[stop]}, or one that the state of its vector unit does not allow"
-    if stop in _OF_A_CORE:
-        return _OF_A_CORE[stop].format(address)
+        return f"{OF_A_CORE[stop]}, or one that the state of its vector unit does not allow"
+    if stop in OF_A_CORE:
+        return OF_A_CORE[stop].format(address)
     if stop == Stop.OWNED:
         return f"touched 0x{address:08x} without waiting for {lane_names(chip)[detail]}, which may still be using it"
     job = chip.jobs[system.fault_job]

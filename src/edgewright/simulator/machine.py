@@ -63,6 +63,8 @@ def _interpreter(chip: Chip) -> tuple[Any, Any]:
 class Machine:
     """`state` is core 0's."""
 
+    stack_alignment = 16
+
     def __init__(self, chip: Chip, image: Image) -> None:
         self.chip = chip
         self._ffi, self._library = _interpreter(chip)
@@ -87,6 +89,18 @@ class Machine:
     @property
     def _cores(self) -> list[Any]:
         return list(self.system.cores[0 : len(self.chip.cores)])
+
+    @property
+    def pc(self) -> int:
+        return int(self.state.pc)
+
+    @property
+    def return_address(self) -> int:
+        return int(self.state.x[1]) & 0xFFFF_FFFF
+
+    @property
+    def stack_pointer(self) -> int:
+        return int(self.state.x[2]) & 0xFFFF_FFFF
 
     @property
     def stopped(self) -> Any:

@@ -16,6 +16,7 @@ import platformdirs
 
 from edgewright.errors import InputError
 from edgewright.files import write_files
+from edgewright.toolchain.zig import identity
 
 Files = dict[str, bytes]
 _MAX_BYTES = 2 << 30
@@ -28,8 +29,6 @@ def cache_folder() -> Path:
 @functools.cache
 def _compiler_digest() -> str:
     """Covers the compiler's own source, so that no entry outlives a change to it."""
-    from edgewright.toolchain.zig import identity
-
     hasher = hashlib.sha256(identity().encode())
     for path in sorted(Path(__file__).parents[1].rglob("*")):
         if path.suffix in (".py", ".c", ".h", ".ld"):

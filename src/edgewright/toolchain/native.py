@@ -9,21 +9,25 @@ from typing import Any
 import cffi
 
 from edgewright.errors import ToolchainError
-from edgewright.toolchain.zig import workshop
+from edgewright.toolchain.compilers import OWN, Compiler
+from edgewright.toolchain.workshop import workshop
 
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
 
-def build_library(files: Mapping[str, str]) -> bytes:
+def build_library(files: Mapping[str, str], compiler: Compiler = OWN) -> bytes:
     """Compile the .c files. Functions that need more than the baseline processor say so themselves."""
-    with workshop(files) as shop:
-        objects = shop.compile([name for name in files if name.endswith(".c")], ["-fPIC", "-mcpu=baseline"])
+    own = compiler.kind == "zig"
+    with workshop(files, compiler) as shop:
+        objects = shop.compile([name for name in files if name.endswith(".c")], ["-fPIC", *["-mcpu=baseline"] * own])
         # On Linux the process already has the C library, and zig would spend seconds on stubs for it.
         shop.cc(
             "-shared",
             "-s",
-            *["-nostdlib", "-Wl,-Bsymbolic"] * (sys.platform == "linux"),
+            *["-nostdlib"] * (own and sys.platform == "linux"),
+            *["-Wl,-Bsymbolic"] * (sys.platform == "linux"),
             *objects,
+            *["-lm"] * (not own),
             "-o",
             f"library{_SUFFIX}",
         )

@@ -2,10 +2,12 @@
 
 import io
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import Memory
+from edgewright.errors import ToolchainError
 
 _RUNTIME_STACK = 128  # for the soft-float and division routines, which report no frame size
 MAIN_STACK = 64  # the frame of the board's own main
@@ -41,27 +43,43 @@ def reserved_bytes(chip: Chip, memory: Memory) -> int:
     return stacks.size(chip) + 16 if stacks and stacks.memory is memory else 0
 
 
-def _frames(elf: bytes) -> dict[str, int]:
+def frames_in(elf: bytes) -> dict[str, int]:
+    """From the section that -fstack-size-section makes."""
     from elftools.dwarf.structs import DWARFStructs
     from elftools.elf.elffile import ELFFile
 
     file = ELFFile(io.BytesIO(elf))
     symbols = file.get_section_by_name(".symtab").iter_symbols()  # type: ignore[union-attr]
-    names = {symbol["st_value"]: symbol.name for symbol in symbols if symbol["st_info"]["type"] == "STT_FUNC"}
+    names = {symbol["st_value"] & ~1: symbol.name for symbol in symbols if symbol["st_info"]["type"] == "STT_FUNC"}
     structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=4)
     frames = {}
     for section in (section for section in file.iter_sections() if section.name == ".stack_sizes"):
         stream = io.BytesIO(section.data())
         while address := stream.read(4):
             size = int(structs.Dwarf_uleb128("").parse_stream(stream))
-            frames[names.get(int.from_bytes(address, "little"), "")] = size
+            frames[names.get(int.from_bytes(address, "little") & ~1, "")] = size
     return frames
 
 
-def stack_bytes(elf: bytes, name: str, has_runtime: bool) -> tuple[int, int]:
+def frames_reported(reports: Iterable[str], elf: bytes) -> dict[str, int]:
+    """From the files that -fstack-usage makes. GCC's copies of a function, such as layer_1.isra.0, are that one."""
+    from edgewright.toolchain.elf import Image
+
+    linked, frames = {symbol.partition(".")[0] for symbol in Image.of(elf).symbols}, dict[str, int]()
+    for report in reports:
+        for function, size in re.findall(r":(\w+)[\w.]*\t(\d+)\t", report):
+            if function in linked:
+                frames[function] = max(frames.get(function, 0), int(size))
+    if "main" not in frames:
+        raise ToolchainError(
+            "the C compiler reported no stack sizes: --cc must work with -fstack-usage, and without LTO"
+        )
+    return frames
+
+
+def stack_bytes(reported: Mapping[str, int], name: str, has_runtime: bool) -> tuple[int, int]:
     """The most that the run function takes, and that a task does, from the frames that the compiler reports."""
-    frames = _frames(elf)
-    del frames["main"]
+    frames = {function: size for function, size in reported.items() if function != "main"}
 
     def deepest(pattern: str) -> int:
         return max((frames.pop(function) for function in list(frames) if re.fullmatch(pattern, function)), default=0)

@@ -1,7 +1,4 @@
-/* Start-up for a bare RISC-V core, and the two library functions that C compilers may call unasked. */
-#include <stddef.h>
-#include <stdint.h>
-
+/* Start-up for a bare RISC-V core. */
 int main(void);
 
 /* The program has no initialised variables, and none that must start at zero. */
@@ -31,23 +28,4 @@ __attribute__((naked, section(".text.start"))) void _start(void) {
       "la sp, board_stack_top\n"
       "call main\n"
       "1: j 1b");
-}
-
-typedef uint32_t word __attribute__((may_alias));
-
-void *memcpy(void *restrict to, const void *restrict from, size_t count) {
-  unsigned char *out = to;
-  const unsigned char *in = from;
-  if (!(((uintptr_t)out | (uintptr_t)in) & 3))
-    for (; count >= 4; count -= 4, out += 4, in += 4) *(word *)out = *(const word *)in;
-  while (count--) *out++ = *in++;
-  return to;
-}
-
-void *memset(void *to, int value, size_t count) {
-  unsigned char *out = to;
-  if (!((uintptr_t)out & 3))
-    for (; count >= 4; count -= 4, out += 4) *(word *)out = (unsigned char)value * 0x01010101u;
-  while (count--) *out++ = (unsigned char)value;
-  return to;
 }
