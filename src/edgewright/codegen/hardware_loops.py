@@ -12,6 +12,7 @@ from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Tensor, place_of
 from edgewright.ir.traverse import Linear
 
+_GCC_OPERANDS = 30  # of one asm statement; one that is read and written counts twice
 _LOADS = {"i8": ("lb", 0), "i16": ("lh", 1), "i32": ("lw", 2), "u8": ("lbu", 4), "u16": ("lhu", 5)}
 
 
@@ -64,13 +65,17 @@ def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
         body.append((f"addi %[{pointer}], %[{pointer}], {step}", "addi"))
     temporaries = sorted(set(held.values()))
     totals = dict.fromkeys(statement.local.name for statement in loop.body if isinstance(statement, Update))
-    outputs = [f'[{n}] "+r"({n})' for n in (*totals, *pointers.values())] + [f'[{n}] "=&r"({n})' for n in temporaries]
+    apart = list(totals)[: max(2 * (len(totals) + len(pointers)) + len(temporaries) - _GCC_OPERANDS, 0)]
+    kinds = {n: prelude.macro("EW_APART_SUM") if n in apart else '"+r"' for n in (*totals, *pointers.values())}
+    outputs = [f"[{n}] {kind}({n})" for n, kind in kinds.items()] + [f'[{n}] "=&r"({n})' for n in temporaries]
     starts = {t: own[0].part(lambda term: term is not loop.axis, own[0].offset) for t, own in places.items()}
     return [
         "{",
         *(f"  const {c_type(t.element)} *{pointers[t]} = &{printer.element(t, starts[t])};" for t in places),
         f"  int32_t {', '.join(temporaries)};",
+        *(f"  EW_SET_APART({n});" for n in apart),
         "  __asm__ volatile(",
+        *(f"    EW_START_APART({n})" for n in apart),
         f'    "li %[r0], {loop.axis.extent}\\n.balign 4\\n.option push\\n.option norvc\\n"',
         f'    ".insn i 0x2b, 4, x14, %[r0], {len(body) + 1}\\n" /* cv.setup */',
         *(f'    "{text}\\n" /* {name} */' for text, name in body),
@@ -80,5 +85,6 @@ def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
             for n in range(0, len(outputs), 4)
         ),
         '    : : "memory");',
+        *(f"  EW_REJOIN({n});" for n in apart),
         "}",
     ]

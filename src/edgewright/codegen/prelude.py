@@ -12,6 +12,13 @@ _MACROS = {
     "EW_MAX": "#define EW_MAX(a, b) ((a) < (b) ? (b) : (a))",
     "EW_PIN": '/* Keeps a sum where it is written, so that the compiler does not reorder it and spill. */\n'
     '#define EW_PIN(x) __asm__ volatile("" : "+r"(x))',
+    "EW_APART_SUM": "/* GCC limits an asm's operands, so there some sums start from zero, and get the rest after. */\n"
+    '#ifdef __clang__\n#define EW_APART_SUM "+r"\n'
+    "#define EW_SET_APART(x)\n#define EW_START_APART(x)\n#define EW_REJOIN(x)\n"
+    '#else\n#define EW_APART_SUM "=&r"\n'
+    "#define EW_SET_APART(x) const uint32_t x##_before = x\n"
+    '#define EW_START_APART(x) "li %[" #x "], 0\\n"\n'
+    "#define EW_REJOIN(x) x = (int32_t)(x + x##_before)\n#endif",
     "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
     "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
     "EW_CONVERT": "#define EW_CONVERT(V, x) __builtin_convertvector(x, V)",
