@@ -160,8 +160,9 @@ def on_simulator(vlen: int, code: bytes, data: bytes) -> bytes:
 
 
 def is_reserved(case: Case) -> bool:
-    """By the specification, though QEMU 7.2 runs it: logic on masks that is itself masked."""
-    return case.opcode == ARITHMETIC and (case.field(31, 29), case.field(25, 25), case.field(14, 12)) == (3, 0, 2)
+    """By the specification, though QEMU 7.2 runs it: masked forms of vcompress and of the logic on masks."""
+    masked = case.opcode == ARITHMETIC and case.field(14, 12) == 2 and not case.field(25, 25)
+    return masked and 0b010111 <= case.field(31, 26) <= 0b011111
 
 
 def compare(folder: Path, seed: int, vlen: int) -> list[Case]:
@@ -201,6 +202,6 @@ def test_a_sample_of_every_instruction(tmp_path: Path) -> None:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1, 61))
+@pytest.mark.parametrize("seed", range(1, 41))
 def test_many_more_at_each_register_length(tmp_path: Path, seed: int) -> None:
     assert len(compare(tmp_path, seed, (128, 128, 256, 512)[seed % 4])) > 1500

@@ -274,7 +274,7 @@ def _permutations() -> Iterator[VectorRow]:
     yield from _forms(0b001110, "v", replace(gather, name="vrgatherei16", vs1=Shape.HALFWORDS))
     yield from _forms(0b010111, "V", replace(gather, name="vcompress", runner="compress", vs1=Shape.MASK), "1")
     whole = VectorOperation("vmvr", "copy", vd=Shape.WHOLE, vs2=Shape.WHOLE, vs1=Shape.NONE)
-    yield VectorRow("100111 1 ..... ..... 011 ..... 1010111", whole)
+    yield from (VectorRow(f"100111 1 ..... {count - 1:05b} 011 ..... 1010111", whole) for count in (1, 2, 4, 8))
 
 
 def _accesses() -> Iterator[VectorRow]:
