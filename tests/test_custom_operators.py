@@ -1,5 +1,7 @@
 """Operators that users define as kernels."""
 
+import math
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -97,7 +99,10 @@ def branches(y, x):
         (writes_its_input, "assigns to an input"),
         (leaves_an_axis, "fold it with Sum or Max"),
         (shifts_itself, "use a temporary"),
-        (branches, "where"),
+        (branches, "where.*\nCorrect the kernel"),
+        (lambda y, x: x[0] ** 2, r"power\(x, y\)"),
+        (lambda y, x: np.exp(x[0]), r"kernels\.exp"),
+        (lambda y, x: math.exp(x[0]), r"kernels\.exp"),
         (lambda y, x: None, "assigns nothing"),
         (lambda y: None, "takes 1 positional argument"),
     ],
@@ -110,3 +115,21 @@ def test_a_mistake_in_a_kernel_is_explained(function, message):
 def test_an_undefined_operator_points_to_the_option():
     with pytest.raises(ew.EdgewrightError, match=r"my\.Op.*operators="):
         ew.compile(single_node("my.Op", Live((4,))))
+
+
+def test_a_result_that_is_partly_assigned_gets_a_warning():
+    def short(y, x):
+        n = axis(3)
+        y[n] = x[n]
+
+    with pytest.warns(UserWarning, match="assigns 3 of the 4 elements"):
+        program = ew.compile(single_node("my.Op", Live((4,))), operators={"my.Op": short})
+    assert program.run([1, 2, 3, 4])[0].tolist() == [1, 2, 3, 0]
+
+
+def test_a_key_that_nothing_uses_is_named():
+    model = single_node("my.Soft", Live((3, 7)))
+    with pytest.raises(ew.EdgewrightError, match="no node used 'Sotf'"):
+        ew.compile(model, operators={"Sotf": softmax})
+    with pytest.warns(UserWarning, match="no node used 'Hard' of"):
+        ew.compile(ew.chain(model, model), operators={"Soft": softmax, "Hard": softmax})

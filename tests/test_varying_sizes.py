@@ -141,3 +141,21 @@ def test_no_position_from_data_leaves_its_tensor(tmp_path):
     flags = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
     subprocess.run(["gcc", *flags, "main.c", "model.c", "model_weights.c", "-lm"], cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "a.out"], check=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
+@pytest.mark.parametrize(
+    ("node", "counts"),
+    [
+        ("Sub(x, a)", [(1, 0), (6, 0)]),
+        ("Mul(a, rows)", [(1, 0), (4, 0)]),
+        ("Sub(a, b)", [(1, 4), (4, 1), (3, 3), (1, 1), (1, 0), (0, 1)]),
+        ("Where(p, a, b)", [(1, 6), (1, 1)]),
+    ],
+)
+def test_a_count_of_one_is_broadcast(node, counts):
+    text = f"(float[6] x, bool[6] p, bool[6] q) => (y) {{ a = Compress(x, p)  b = Compress(x, q)  y = {node} }}"
+    model, x = from_text(text, rows=np.arange(8, dtype="f").reshape(2, 4)), np.arange(1, 7, dtype="f")
+    program = ew.compile(model)
+    for first, second in counts:
+        inputs = x, x > 6 - first, x <= second
+        assert_same(*program.run(*inputs), *onnx_runtime(model, *inputs))

@@ -8,7 +8,7 @@ import pytest
 import edgewright as ew
 from edgewright import audio
 from edgewright.frontends.bound import bound
-from edgewright.ir.graph import interface
+from edgewright.ir.graph import interface, module_fact
 from edgewright.ir.interpret import interpret
 from support.audio import evaluated, noise, recording, si_sdr, streamed
 from support.compiled import assert_same, chip, onnx_runtime, shared
@@ -42,6 +42,19 @@ def accumulator():
 def test_layouts_are_joined(shape, move):
     [found] = interpret(ew.chain(NEGATE, single_node("Exp", Live(shape))).graph({}), X)
     assert_same(found, np.exp(move(-X)))
+
+
+def test_equal_axes_get_a_warning_unless_their_order_is_known():
+    def notes(*stages, **options):
+        return "".join(module_fact(ew.chain(*stages, **options).graph({}), "notes", ()))
+
+    front, model = audio.mel(audio.stft(32, 16, samples=48), 4, rate=16000), single_node("Neg", Live((1, 4, 4)))
+    image = single_node("Neg", Live((1, 3, 8, 8)))
+    assert "orders={'x0': (0, 1, 2)}" in notes(front, model)
+    assert not notes(front, model, orders={"x0": (0, 1, 2)})
+    assert not notes(front, single_node("Neg", Live((1, "a", "b")))) + notes(image, image)
+    found = evaluated(ew.chain(front, model, orders={"x0": (0, 2, 1)}), noise(48))
+    assert_same(found, -evaluated(front, noise(48)).transpose(0, 2, 1))
 
 
 def quantised(dtype, scale, zero, floats_in, floats_out):
@@ -114,6 +127,10 @@ def test_an_output_of_varying_size_ends_a_chain():
         (lambda: ew.chain(NEGATE, single_node("Neg", Live((2, 3, 5)))), r"f32\[2,3,4\].*cannot feed.*sizes differ"),
         (lambda: ew.chain(NEGATE, single_node("Neg", Live((3, 8)))), "how the axes match"),
         (lambda: ew.chain(NEGATE, single_node("Neg", Live(X.shape, np.int32))), "without a scale"),
+        (lambda: ew.chain(NEGATE, NEGATE, orders={"x0": (0, 1, 2)}), "joined are 'x0_2'"),
+        (lambda: ew.chain(NEGATE, NEGATE, orders={"x0_2": (0, 1)}), "each axis"),
+        (lambda: ew.chain(NEGATE, NEGATE, orders={"x0_2": (0, 2, 1)}), "order that is stated"),
+        (lambda: ew.chain(NEGATE, NEGATE, orders=(0, 2, 1)), "orders maps"),
         (lambda: ew.chain(NEGATE, NEGATE, links={"t0": "y"}), "'y' is not among the inputs"),
         (lambda: ew.chain(NEGATE, accumulator(), links={"t1": "sum"}), "outputs before that are 't0'"),
         (lambda: ew.chain(NEGATE, ew.chain(NEGATE, accumulator()), links={"t0": "x"}), "fed already"),

@@ -121,3 +121,10 @@ def test_a_model_that_the_runtime_refuses_is_a_clear_error():
     pytest.importorskip("onnxruntime")
     with pytest.raises(EdgewrightError, match=r"ONNX Runtime .* cannot run the ONNX model.*Unheard"):
         trace(from_proto(single_node("Unheard", IMAGE)), [ones(*IMAGE.shape)], [])
+
+
+def test_shapes_that_do_not_go_together_are_blamed():
+    model = from_proto(single_node("Add", Live(("batch", 4)), Live(("batch", 4))))
+    with pytest.raises(ModelError, match=r"'batch' is 2 in 'x0' but 3 in 'x1'.*--shape") as caught:
+        model.graph({"x0": (2, 4), "x1": (3, 4)})
+    assert "supported" not in str(caught.value)

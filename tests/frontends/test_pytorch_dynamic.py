@@ -1,6 +1,7 @@
 """PyTorch programs with branches, loops, state, free sizes, and sizes that depend on data."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -196,3 +197,41 @@ def test_what_the_export_assumed_of_a_size_must_hold(tmp_path):
     assert_same(interpret(source.graph({"x_0": (8, 4)}), randn(8, 4).numpy()), model(randn(8, 4)))
     with pytest.raises(ew.EdgewrightError, match=r"assumed.*% 2"):
         source.graph({"x_0": (7, 4)})
+
+
+class Changing(nn.Module):
+    def __init__(self, change):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+        self.change, self.first, self.seen = change, True, [0]
+        self.ring, self.counts = SimpleNamespace(at=0), np.zeros(2)
+
+    def forward(self, x):
+        self.change(self, x)
+        return self.total + x
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda m, x: setattr(m, "first", False), r"self\.0\.first, .*register_buffer"),
+        (lambda m, x: setattr(m, "fresh", 1), r"self\.0\.fresh"),
+        (lambda m, x: setattr(m.ring, "at", m.ring.at + 1), r"self\.0\.ring\.at"),
+        (lambda m, x: m.seen.append(1), r"self\.0\.seen"),
+        (lambda m, x: m.counts.fill(1), r"self\.0\.counts"),
+        (lambda m, x: setattr(m.total, "data", m.total + x), r"self\.0\.total\.copy_"),
+    ],
+)
+def test_a_change_that_export_would_lose_is_refused_and_undone(change, words):
+    inner = Changing(change)
+    seen, keys = inner.seen, set(vars(inner))
+    with pytest.raises(ew.EdgewrightError, match=words):
+        load(nn.Sequential(inner).eval(), (torch.ones(4),))
+    assert (inner.first, inner.seen, inner.ring.at, set(vars(inner))) == (True, [0], 0, keys)
+    assert inner.seen is seen and not inner.counts.any() and not inner.total.any()
+
+
+def test_an_attribute_may_be_given_the_value_that_it_has():
+    model = Changing(lambda m, x: setattr(m, "seen", list(x.shape))).eval()
+    wanted = model(x := torch.ones(4))
+    assert_same(interpret(load(model, (x,)).graph({}), x.numpy()), wanted)

@@ -224,7 +224,8 @@ def test_a_custom_operator_is_defined_as_a_kernel():
     model = Function(lambda x: scaled_sums(x, 3.0).relu())
     with pytest.raises(ew.EdgewrightError, match=r"tests.scaled_sums.*operators="):
         ew.compile(model, example_inputs=X)
-    assert_same(ew.compile(model, example_inputs=X, operators={"scaled_sums": kernel}).run(X.numpy()), model(X))
+    for key in "scaled_sums", "tests.scaled_sums", "tests::scaled_sums", "tests.scaled_sums.default":
+        assert_same(ew.compile(model, example_inputs=X, operators={key: kernel}).run(X.numpy()), model(X))
 
 
 def save_as(kind, path):

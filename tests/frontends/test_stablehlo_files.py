@@ -231,3 +231,23 @@ load({str(path)!r}).graph({{}})"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "True\n"
     assert 'ToolchainError: reading StableHLO needs jaxlib: run `pip install ".[stablehlo]"`' in done.stderr
+
+
+def test_a_jitted_function_takes_examples_and_an_output_may_be_named_like_an_input():
+    function = jax.jit(lambda x, h: {"h": x - 2 * h})
+    module = frontends.load(function, (X, X)).graph({})
+    assert [name for name, _ in interface(module)[1]] == ["h_out"]
+    assert_all_close(interpret(module, X, 2 * X), [-3 * X])
+    with pytest.raises(ew.EdgewrightError, match="runs on example_inputs"):
+        frontends.load(function, (X, W))
+
+
+def test_checking_prints_none_of_xlas_log(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    (path := tmp_path / "model.mlir").write_text(jax.jit(jnp.tanh).lower(X).as_text())
+    done = subprocess.run(
+        [sys.executable, "-c", "from edgewright.cli import main; raise SystemExit(main())", "check", path],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and ".cc:" not in done.stderr

@@ -1,6 +1,7 @@
 """What XLA's compiler for the CPU computes for StableHLO, tensor by tensor."""
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ def trace(
     source: StablehloSource, inputs: Sequence[Array], keys: Sequence[str]
 ) -> tuple[str, list[Array], dict[str, Array]]:
     """The runtime's name, the model's outputs, and the tensors named by `keys`."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")  # as JAX does: without it, XLA logs its start
     from jaxlib.version import __version__
 
     runtime = f"XLA of jaxlib {__version__}"

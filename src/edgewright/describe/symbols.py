@@ -61,7 +61,7 @@ class Symbol:
         raise TargetError("a symbolic value is not known yet: loop over it with axis(…), or make its field a OneOf")
 
     def __pow__(self, _: object) -> "Symbol":
-        raise TargetError("there is no **: multiply, or write 1 << n for a power of two")
+        raise TargetError("there is no **: multiply, write 1 << n for a power of two, or in a kernel use power(x, y)")
 
     __rpow__ = __pow__
 

@@ -21,8 +21,15 @@ def load(model: object, example_inputs: object = None) -> Source:
         from edgewright.frontends import pytorch
 
         return pytorch.from_object(model, example_inputs)
+    if packages & {"jax", "jaxlib"}:
+        from edgewright.frontends import stablehlo
+
+        return stablehlo.from_object(model, example_inputs)
     if example_inputs is not None:
-        raise InputError("example_inputs is for a PyTorch module: leave it out, and bind free sizes with shapes")
+        raise InputError(
+            "example_inputs is for a PyTorch module or the result of jax.jit: "
+            + ("pass one of those" if callable(model) else "leave it out, and bind free sizes with shapes")
+        )
     if isinstance(model, Source):
         return model
     if isinstance(model, str | os.PathLike):
@@ -31,10 +38,6 @@ def load(model: object, example_inputs: object = None) -> Source:
         from edgewright.frontends import onnx
 
         return onnx.from_proto(model)  # type: ignore[arg-type]
-    if packages & {"jax", "jaxlib"}:
-        from edgewright.frontends import stablehlo
-
-        return stablehlo.from_object(model)
     raise ModelError(
         "a model must be a file's path, an onnx.ModelProto, a PyTorch module or exported program, "
         f"or a function that JAX has exported, not {type(model).__name__}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgewright.errors import InputError
+from edgewright.errors import InputError, ModelError
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
@@ -28,11 +28,23 @@ class BoundSource(Source):
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.feedback import feed_back
+        from edgewright.ir.graph import module_fact, record
 
         merged = Given({**self.given.constants, **given.constants}, {**self.given.operators, **given.operators})
-        module = self.model.graph(shapes, merged)
+        try:
+            module = self.model.graph(shapes, merged)
+        except ModelError as problem:
+            if "operators=" in str(problem):  # a misspelt key may be the cause
+                problem.args = ("\n".join([str(problem), *_unused(merged)]),)
+            raise
+        record(module, notes=[*module_fact(module, "notes", ()), *_unused(merged)])
         feed_back(module, self.feedback)
         return module
+
+
+def _unused(given: Given) -> list[str]:
+    keys = ", ".join(repr(key) for key in given.operators if key not in given.used)
+    return [f"no node used {keys} of operators=: check the spelling, or leave it out"] if keys else []
 
 
 def bound(model: Source, constants: object = None, state: object = None, operators: object = None) -> Source:

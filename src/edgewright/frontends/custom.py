@@ -9,8 +9,8 @@ from xdsl.ir import SSAValue
 
 from edgewright.describe.symbols import Symbol, Value, unwrap
 from edgewright.describe.tracing import tracing
-from edgewright.errors import Unsupported
 from edgewright.frontends.building import ModelBuilder
+from edgewright.frontends.importing import KernelMistake
 from edgewright.ir import nn
 from edgewright.ir.attributes import type_of
 from edgewright.ir.elements import Element, f32
@@ -24,6 +24,8 @@ from edgewright.ir.tensors import index_of
 from edgewright.ir.traverse import live_reads, reductions, walk
 
 _KERNELS: ContextVar[list[Kernel]] = ContextVar("kernels")
+_FOREIGN_CALL = ("ufunc", "not known yet")  # in what NumPy's functions raise, and those of math
+_OWN_FUNCTIONS = "; in place of NumPy's or math's functions, use those of edgewright.kernels, such as kernels.exp"
 
 
 class View:
@@ -34,6 +36,7 @@ class View:
         self.shape, self.dtype = operand.shape, operand.element.dtype
         self.scale = operand.scale if operand.quant else None
         self.zero_point = operand.zero_point if operand.quant else None
+        self._assigned = np.zeros(operand.size * writable, np.bool_)
 
     def _place(self, index: Value | tuple[Value, ...]) -> list[Expr]:
         place = unwrap(*index) if isinstance(index, tuple) else unwrap(index)
@@ -67,6 +70,7 @@ class View:
         if tensor.name not in written and offsets.size < tensor.size:
             kernels.append(compute(tensor, lambda *_: 0))
         kernels.append(assign(axes, tensor, place, result))
+        self._assigned[offsets] = True
 
 
 def temporary(*shape: int, type: Element = f32) -> View:
@@ -86,15 +90,22 @@ def apply_custom(
 ) -> list[SSAValue]:
     """The user's function takes the results, then the inputs, then the options by name."""
     remedy = "define it as a kernel, and pass that in operators="
-    require(name in builder.given.operators, f"the custom operator {name!r} is not supported: {remedy}")
+    require(builder.given.key_for(name) is not None, f"the custom operator {name!r} is not supported: {remedy}")
     require(not any(value in builder.counts for value in inputs), "the size of an input depends on data")
     operands = nn.named([nn.operand_of(value) for value in inputs])
     live = [value for value, operand in zip(inputs, operands) if operand.data is None]
     values: list[SSAValue] = []
     for wanted in results:  # a layer has one result, so the others are its scratch
         named = [replace(out, name=nn.RESULT if out is wanted else f"other{n}") for n, out in enumerate(results)]
-        body = _traced(builder.given.operators[name], named, operands, options)
-        require(nn.RESULT in tensor_names(body), "its function assigns nothing to a result")
+        views = {out.name: View(out, writable=True) for out in named}
+        body = _traced(builder.given.operators[name], list(views.values()), operands, options)
+        if nn.RESULT not in tensor_names(body):
+            raise KernelMistake("its function assigns nothing to a result: write y[…] = …, and return nothing")
+        if not (assigned := views[nn.RESULT]._assigned).all():
+            builder.notes.append(
+                f"the kernel for {name!r} assigns {assigned.sum():,} of the {assigned.size:,} elements of a result of "
+                f"shape {wanted.shape}, and the rest are stored as 0: check its axes, or assign the rest too"
+            )
         layer = LayerOp.of(live, type_of(wanted), body)
         layer.record(operator=name)
         values.append(builder.add(layer).results[0])
@@ -103,20 +114,21 @@ def apply_custom(
 
 def _traced(
     function: Callable[..., object],
-    results: Sequence[Operand],
+    results: Sequence[View],
     inputs: Sequence[Operand],
     options: Mapping[str, object],
 ) -> list[Kernel]:
     token = _KERNELS.set(kernels := list[Kernel]())
     try:
         with tracing():
-            function(*(View(out, True) for out in results), *(View(x, False) for x in inputs), **options)
+            function(*results, *(View(x, False) for x in inputs), **options)
     except Exception as problem:  # the user's own code
         trace = problem.__traceback__
         while trace and trace.tb_frame.f_code is not getattr(function, "__code__", None):
             trace = trace.tb_next
         line = f", line {trace.tb_lineno}" if trace else ""
-        raise Unsupported(f"in {getattr(function, '__name__', 'its function')}{line}: {problem}") from None
+        hint = _OWN_FUNCTIONS * any(words in str(problem) for words in _FOREIGN_CALL)
+        raise KernelMistake(f"in {getattr(function, '__name__', 'its function')}{line}: {problem}{hint}") from None
     finally:
         _KERNELS.reset(token)
     return kernels

@@ -1,6 +1,6 @@
 """What the importers share: binding free dimensions, and reporting every unsupported node at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from edgewright.errors import IllShaped, InputError, ModelError, NeedsConstant, Unsupported
@@ -47,6 +47,14 @@ def _bind(name: str, declared: Sequence[int | None] | None, given: tuple[int, ..
     return given
 
 
+def output_name(name: str, inputs: Container[str]) -> str:
+    return f"{name}_out" if name in inputs else name
+
+
+class KernelMistake(Unsupported):
+    """The user's own definition of the operator is at fault."""
+
+
 class NotConstant(Unsupported):
     """The node could be honoured if the user fixed these inputs."""
 
@@ -66,6 +74,7 @@ class Refusals:
         self._model = model
         self._nodes: dict[tuple[str, str], list[str]] = {}
         self._problems: list[Unsupported | str] = []
+        self.shape_hints: list[str] = []  # shown if a node is ill-shaped
 
     def __len__(self) -> int:
         return len(self._problems)
@@ -96,5 +105,13 @@ class Refusals:
             inputs = tuple(dict.fromkeys(name for names in needs for name in names))
             remedy = f"Give their values, as --constant {inputs[0]}=VALUE or constants={{{inputs[0]!r}: …}}."
             raise NeedsConstant("\n".join([f"{self._model} needs some inputs fixed:", *lines, remedy]), inputs)
-        remedy = "Replace these nodes, or cut the model before them; docs/operators.md lists what is supported."
-        raise ModelError("\n".join([f"{self._model} cannot be compiled:", *lines, remedy]))
+        remedies = dict.fromkeys(map(self._remedy, self._problems))
+        raise ModelError("\n".join([f"{self._model} cannot be compiled:", *lines, *remedies]))
+
+    def _remedy(self, problem: Unsupported | str) -> str:
+        if isinstance(problem, IllShaped):
+            advice = "Check that the model runs on inputs of these shapes, which --shape or shapes= sets."
+            return " ".join([*self.shape_hints, advice])
+        if isinstance(problem, KernelMistake):
+            return "Correct the kernel; docs/custom-operators.md describes its language."
+        return "Replace these nodes, or cut the model before them; docs/operators.md lists what is supported."

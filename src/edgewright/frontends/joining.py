@@ -13,13 +13,21 @@ from edgewright.ir.operators import Cast, Dequantize, Map, Operand, Quantize, Re
 from edgewright.ir.operators.base import Shape, require
 
 
-def joined(builder: Builder, value: SSAValue, argument: SSAValue) -> SSAValue:
+def joined(builder: Builder, value: SSAValue, argument: SSAValue, order: Shape | None) -> SSAValue:
+    """Without an `order` for the value's axes, their sizes decide it."""
     wanted = nn.operand_of(argument)
     if wanted.quant is not None or (first := _quantised_at_once(argument)) is None:
-        return _converted(builder, _laid_out(builder, value, wanted.shape), wanted)
+        return _converted(builder, _laid_out(builder, value, wanted.shape, order), wanted)
     # The rewrites cancel this dequantisation against the model's own step, so integers never pass through floats.
-    value = _laid_out(builder, value, wanted.shape)
+    value = _laid_out(builder, value, wanted.shape, order)
     return _converted(builder, _converted(builder, value, first) if _stored(value) else value, wanted)
+
+
+def doubtful_axes(found: Shape, wanted: Shape) -> list[int]:
+    """The axes of `wanted` that a join leaves in their order only because their sizes are equal."""
+    if [size for size in found if size != 1] != [size for size in wanted if size != 1]:
+        return []
+    return [axis for axis, size in enumerate(wanted) if size != 1 and wanted.count(size) > 1]
 
 
 def _quantised_at_once(value: SSAValue) -> Operand | None:
@@ -39,15 +47,21 @@ def _stored(value: SSAValue) -> SSAValue | None:
     return value if quant is not None and quant.axis is None else None
 
 
-def _laid_out(builder: Builder, value: SSAValue, shape: Shape) -> SSAValue:
+def _laid_out(builder: Builder, value: SSAValue, shape: Shape, order: Shape | None) -> SSAValue:
     if isinstance(nn.operator_of(value), Dequantize) and (stored := _stored(value)):
-        return builder.apply(Dequantize(), _laid_out(builder, stored, shape))
+        return builder.apply(Dequantize(), _laid_out(builder, stored, shape, order))
+    if order is not None:
+        value = builder.transpose(value, order)
     old, new = ([extent for extent in own if extent != 1] for own in (nn.operand_of(value).shape, shape))
     cuts, others = ({1, *itertools.accumulate(own, operator.mul)} for own in (old, new))
     if max(cuts) == max(others) and (cuts <= others or others <= cuts):  # axes are only merged, or only split
         return builder.reshape(value, shape)
     require(max(cuts) == max(others), "their sizes differ")
-    require(sorted(old) == sorted(new) and len(set(old)) == len(old), "their shapes do not tell how the axes match")
+    require(order is None, f"in the order that is stated, the first is {nn.operand_of(value).shape}")
+    require(
+        sorted(old) == sorted(new) and len(set(old)) == len(old),
+        "their shapes do not tell how the axes match; orders can",
+    )
     return builder.reshape(builder.transpose(builder.reshape(value, old), [old.index(n) for n in new]), shape)
 
 

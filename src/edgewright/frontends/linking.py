@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from edgewright.errors import InputError, NeedsConstant, Unsupported
+from edgewright.frontends.audio.stages import Stage
 from edgewright.frontends.building import drop_unused
 from edgewright.frontends.importing import bind_shapes
-from edgewright.frontends.joining import joined
+from edgewright.frontends.joining import doubtful_axes, joined
 from edgewright.frontends.source import Declared, Given, Shapes, Source
 from edgewright.ir import nn
 from edgewright.ir.graph import GraphBuilder, interface, lengths, main_function, module_fact, record
@@ -56,7 +57,10 @@ def _suiting(declared: Sequence[int | None] | None, shape: Shape) -> Shape | Non
 
 
 class _Linker:
-    def __init__(self, stages: Sequence[Source], links: Mapping[str, str], shapes: Shapes, given: Given) -> None:
+    def __init__(
+        self, stages: Sequence[Source], links: Mapping[str, str], orders: Shapes, shapes: Shapes, given: Given
+    ) -> None:
+        self.orders, self.joined_inputs = orders, list[str]()
         self.stages, self.links, self.shapes, self.given = stages, dict(links), shapes, given
         self.builder, self.outputs, self.notes = GraphBuilder(), list[_Output](), list[str]()
         self.declared, self.names = chain_inputs(stages)
@@ -82,24 +86,51 @@ class _Linker:
             found.setdefault(next(iter(own.values())), first)
         return found
 
+    def offered(self, output: _Output, called: str) -> Shape:
+        """The output's shape, in the order that the user states for this input."""
+        shape = nn.operand_of(output.value).shape
+        order = self.orders.get(called, range(len(shape)))
+        if sorted(order) != list(range(len(shape))):
+            raise InputError(f"the order for {called!r} must list each axis of {output.name!r}, {shape}, once: {order}")
+        return tuple(shape[axis] for axis in order)
+
+    def note_doubt(self, output: _Output, number: int, called: str, shape: Shape) -> None:
+        found, declared = nn.operand_of(output.value).shape, self.declared[called]
+        axes, audio = doubtful_axes(found, shape), [isinstance(self.stages[n], Stage) for n in (output.stage, number)]
+        free = declared is None or all(declared[axis] is None for axis in axes)
+        # Every layout of images has the height before the width.
+        square_image = not any(audio) and len(shape) == 4 and found == shape and axes in ([1, 2], [2, 3])
+        if called in self.orders or free or square_image or all(audio):
+            return
+        kept = list(range(len(found)))
+        swapped, (a, b) = kept.copy(), [axis for axis in kept if found[axis] == shape[axes[0]]][:2]
+        swapped[a], swapped[b] = b, a
+        self.notes.append(
+            f"{output.name!r} of {self.stages[output.stage].name} is {found}, and axes of equal size do not tell in "
+            f"which order {called!r} of {self.stages[number].name} takes them. They are left as they are: give chain "
+            f"orders={{{called!r}: {tuple(kept)}}} if that is right, or another, such as {tuple(swapped)}"
+        )
+
     def imported(self, number: int, feeds: Mapping[str, _Output]) -> ModuleOp:
         names, shapes = self.names[number], dict[str, Shape]()
         for name, called in names.items():
-            suited = _suiting(self.declared[called], nn.operand_of(feeds[name].value).shape) if name in feeds else None
+            suited = _suiting(self.declared[called], self.offered(feeds[name], called)) if name in feeds else None
             if (shape := self.shapes.get(called, suited)) is not None and shape != self.declared[called]:
                 shapes[name] = shape
         fixed = {name: self.given.constants[called] for name, called in names.items() if called in self.given.constants}
         try:
-            return self.stages[number].graph(shapes, Given(fixed, self.given.operators))
+            return self.stages[number].graph(shapes, replace(self.given, constants=fixed))
         except NeedsConstant as need:
             raise NeedsConstant(str(need), tuple(names[name] for name in need.inputs)) from None
 
     def join(self, output: _Output, number: int, name: str, argument: SSAValue) -> SSAValue:
         self.builder.sources, output.taken = (f"{output.name} to {name}",), True
+        self.joined_inputs.append(called := self.names[number][name])
+        self.note_doubt(output, number, called, nn.operand_of(argument).shape)
         try:
             if output.length:
                 raise Unsupported("its size depends on data")
-            return joined(self.builder, output.value, argument)
+            return joined(self.builder, output.value, argument, self.orders.get(called))
         except Unsupported as problem:
             raise InputError(
                 f"{output.name!r} of {self.stages[output.stage].name} ({nn.operand_of(output.value)}) cannot feed "
@@ -130,6 +161,9 @@ class _Linker:
             self.builder.add(op)
 
     def finish(self) -> ModuleOp:
+        for name in (name for name in self.orders if name not in self.joined_inputs):
+            known = ", ".join(map(repr, self.joined_inputs)) or "none"
+            raise InputError(f"orders names {name!r}, but the inputs that are joined are {known}")
         left: dict[str, _Output] = {}
         for output in (output for output in self.outputs if not output.taken):
             left[_distinct(output.name, output.stage, left)] = output
@@ -145,9 +179,11 @@ class _Linker:
         return module
 
 
-def linked(stages: Sequence[Source], links: Mapping[str, str], shapes: Shapes, given: Given) -> ModuleOp:
+def linked(
+    stages: Sequence[Source], links: Mapping[str, str], orders: Shapes, shapes: Shapes, given: Given
+) -> ModuleOp:
     """The last stage's outputs come first. Of ports with one name, a later stage's gets that stage's number."""
-    linker = _Linker(stages, links, shapes, given)
+    linker = _Linker(stages, links, orders, shapes, given)
     for number in range(len(stages)):
         linker.add(number)
     return linker.finish()

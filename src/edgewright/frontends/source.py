@@ -24,6 +24,13 @@ class Given:
 
     constants: Mapping[str, Array] = field(default_factory=dict)
     operators: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set, compare=False)  # the keys of `operators` that a node has matched
+
+    def key_for(self, *spellings: str) -> str | None:
+        """The first of an operator's names that the user has defined."""
+        found = [name for name in spellings if name in self.operators][:1]
+        self.used.update(found)
+        return next(iter(found), None)
 
 
 NOTHING = Given()

@@ -57,6 +57,7 @@ def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refus
             require(value.type.HasField("tensor_type"), "only tensors are supported")
             inputs.append(value)
     bound = bind_shapes(_declared_shapes(inputs, shapes), shapes, algebra.builder.given)
+    refusals.shape_hints += _conflicts(inputs, bound)
     for value in inputs:
         with refusals.noting("input", value.name):
             algebra.builder.sources = (value.name,)
@@ -64,6 +65,17 @@ def _inputs(graph: GraphProto, shapes: Shapes, algebra: Algebra, refusals: Refus
                 value.name, bound[value.name], dtype_for(value.type.tensor_type.elem_type)
             )
     return values
+
+
+def _conflicts(inputs: Sequence[ValueInfoProto], bound: Shapes) -> list[str]:
+    """These are no error in themselves, as exporters also give one name to sizes that are unrelated."""
+    sizes: dict[str, dict[int, str]] = {}
+    for value in inputs:
+        for dimension, size in zip(value.type.tensor_type.shape.dim, bound[value.name]):
+            if dimension.dim_param:
+                sizes.setdefault(dimension.dim_param, {}).setdefault(size, f"{size} in {value.name!r}")
+    clashing = {name: found for name, found in sizes.items() if len(found) > 1}
+    return [f"The dimension {name!r} is {' but '.join(found.values())}." for name, found in clashing.items()]
 
 
 def _declared_shapes(inputs: Sequence[ValueInfoProto], given: Shapes) -> Declared:

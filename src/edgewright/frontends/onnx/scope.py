@@ -84,7 +84,7 @@ class Scope:
         model.nodes_run += 1
         require(model.nodes_run <= 4 * MAX_NODES, f"functions and subgraphs make over {4 * MAX_NODES:,} nodes")
         local = model.functions.get((proto.domain, proto.op_type, proto.overload))
-        defined = proto.op_type in model.builder.given.operators
+        defined = model.builder.given.key_for(operator, proto.op_type)
         known = defined or local or operator in CONVERTERS or functions.has_body(proto, self.opset)
         require(bool(known), "this operator is not supported" + "; define it in operators=" * ("." in operator))
         if missing := [tensor for tensor in proto.input if tensor and tensor not in self.values]:
@@ -93,7 +93,7 @@ class Scope:
         model.builder.sources = (name,)
         node = Node(proto, self.opset, self.values, model.builder, self.run_subgraph, read)
         if defined:
-            results: Sequence[Value] = custom(node, model.graph)
+            results: Sequence[Value] = custom(node, model.graph, defined)
         elif local or operator not in CONVERTERS:
             results = self._call(node, name, local)
         else:

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from edgewright.errors import InputError, ModelError, Unsupported
 from edgewright.frontends.pytorch import names
+from edgewright.frontends.pytorch.attributes import watching
 from edgewright.frontends.pytorch.graphs import (
     Exported,
     Graph,
@@ -66,7 +67,7 @@ def _export(name: str, module: torch.nn.Module, examples: object) -> ExportedPro
     kwargs = dict(examples) if isinstance(examples, Mapping) else {}
     args = () if isinstance(examples, Mapping) else examples if isinstance(examples, tuple | list) else (examples,)
     try:
-        with _quietly(), warnings.catch_warnings(record=True) as caught:
+        with _quietly(), warnings.catch_warnings(record=True) as caught, watching(module) as changed:
             warnings.simplefilter("always")
             program = torch.export.export(module, tuple(args), kwargs, strict=False)
     except Exception as problem:  # the user's own code runs here
@@ -80,6 +81,17 @@ def _export(name: str, module: torch.nn.Module, examples: object) -> ExportedPro
         raise ModelError(
             f"{name} assigns to {', '.join(lost)}, which export would forget between calls: "
             "to keep it as state, make it with register_buffer; otherwise, use a local variable"
+        )
+    if swapped := [path for path in changed if path.endswith(".data")]:
+        raise ModelError(
+            f"{name} assigns to {', '.join(swapped)}, which export would drop: "
+            f"make it with register_buffer, and write {swapped[0].removesuffix('.data')}.copy_(…)"
+        )
+    if changed:
+        raise ModelError(
+            f"{name} changes {', '.join(dict.fromkeys(changed))}, which export would freeze: to keep it as state, "
+            "make it a tensor with register_buffer, and change that in place; otherwise, use a local variable. "
+            "If it is only a cache that the first call fills, call the module once before compiling"
         )
     return program
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from edgewright.frontends.importing import output_name
 from edgewright.ir.kernel import fresh_name
 
 # A leaf is None. A container lists its parts, each with its key or its position.
@@ -34,4 +35,4 @@ def output_names(tree: Tree, inputs: Sequence[str]) -> list[str]:
     taken = set(inputs)
     paths = [path if path and isinstance(path[0], str) else ("output", *path) for path in _paths(tree)]
     names = [joined_name(path) for path in paths]
-    return [fresh_name(f"{name}_out" if name in inputs else name, taken) for name in names]
+    return [fresh_name(output_name(name, inputs), taken) for name in names]

@@ -95,7 +95,8 @@ class Scope:
     def _result(self, node: Node) -> Any:
         operator, g = operator_of(node), self.lowering.g
         space, _, name = operator.partition(".")
-        defined = name if name in g.builder.given.operators and space != "python" else None
+        spellings = node.target, operator, f"{space}::{name}", name
+        defined = g.builder.given.key_for(*spellings) if space != "python" else None
         op = None if space in ("python", "higher_order") else registered(node.target)
         known = op or defined or space == "python" or operator in CONVERTERS or operator in control.CONVERTERS
         require(bool(known), "this operator is not supported" + "; define it in operators=" * (space != "higher_order"))

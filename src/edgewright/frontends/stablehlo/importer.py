@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.errors import ModelError
 from edgewright.frontends.algebra import Algebra
 from edgewright.frontends.building import ModelBuilder
-from edgewright.frontends.importing import Refusals, bind_shapes
+from edgewright.frontends.importing import Refusals, bind_shapes, output_name
 from edgewright.frontends.source import Declared, Given, Shapes
 from edgewright.frontends.stablehlo.operators import CONVERTERS
 from edgewright.frontends.stablehlo.operators.quantised import quantised_input, quantised_output
@@ -47,7 +47,8 @@ def import_model(name: str, module: Module, platform: int, shapes: Shapes, given
     if _expanded_size(module, entry, {}) > MAX_OPS:
         raise ModelError(f"{name} cannot be compiled: its calls make more than {MAX_OPS:,} operations. Use a loop.")
     with np.errstate(all="ignore"):  # constants may overflow, as they would at run time
-        arguments, taken = _inputs(name, model, entry, platform, shapes)
+        arguments, inputs = _inputs(name, model, entry, platform, shapes)
+        taken = set(inputs)
         refusals.raise_if_any()
         results, types = Scope(model).run(entry.regions[0], arguments), entry.attributes["function_type"][1]
         for number, (result, declared, facts) in enumerate(zip(results, types, _facts(entry, "res_attrs"))):
@@ -55,7 +56,7 @@ def import_model(name: str, module: Module, platform: int, shapes: Shapes, given
             own = "" if len(results) == 1 and not _declared_name(facts) else own
             label = _identifier(own if re.match(r"\W*[^\W\d]", own) else f"result{own}")
             for output, value, kind in _leaves(label, result, declared):
-                g.builder.sources = (output := fresh_name(output, taken),)
+                g.builder.sources = (output := fresh_name(output_name(output, inputs), taken),)
                 with refusals.noting("output", output):
                     require(kind.dtype.kind != "c", _COMPLEX)
                     x = whole(g, value)

@@ -9,11 +9,12 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edgewright.errors import ModelError, ToolchainError
+from edgewright.errors import InputError, ModelError, ToolchainError
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 from edgewright.frontends.stablehlo import normalise
 
@@ -74,7 +75,24 @@ def from_bytes(path: Path, content: bytes) -> StablehloSource:
     return _source(str(path), content if bare else _exported_module(content) or content.removeprefix(b"\xef\xbb\xbf"))
 
 
-def from_object(model: Any) -> StablehloSource:
+def _lowered(function: Any, examples: Any) -> Any:
+    if not hasattr(function, "lower"):
+        raise InputError(f"JAX's {type(function).__name__} takes no example_inputs: leave it out, or pass jax.jit(f)")
+    try:
+        if isinstance(examples, Mapping):
+            return function.lower(**examples)
+        return function.lower(*examples if isinstance(examples, tuple | list) else (examples,))
+    except Exception as problem:  # the user's own code runs here
+        explanation = str(problem).strip().partition("\n")[0]
+        raise ModelError(
+            f"the JAX function cannot be lowered ({type(problem).__name__}: {explanation}): "
+            "check that it runs on example_inputs"
+        ) from problem
+
+
+def from_object(model: Any, example_inputs: object = None) -> StablehloSource:
+    if example_inputs is not None:
+        model = _lowered(model, example_inputs)
     match type(model).__name__:
         case "Exported":
             platform = model.platforms.index("cpu") if "cpu" in model.platforms else 0

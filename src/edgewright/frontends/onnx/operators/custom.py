@@ -10,7 +10,7 @@ from edgewright.frontends.onnx.tensors import dtype_for
 from edgewright.ir.operators import Operand
 
 
-def custom(node: Node, graph: GraphProto) -> list[Tensor]:
+def custom(node: Node, graph: GraphProto, key: str) -> list[Tensor]:
     """A result is like the first input, but for what the model declares of it."""
     inputs, results = node.inputs(), []
     declared = {value.name: value.type.tensor_type for value in (*graph.value_info, *graph.output)}
@@ -23,4 +23,4 @@ def custom(node: Node, graph: GraphProto) -> list[Tensor]:
             shape = tuple(size or like for size, like in zip(sizes, (*shape, *[1] * len(sizes))))
         results.append(Operand(shape, element_for(dtype)))
     options = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.proto.attribute}
-    return list(apply_custom(node.builder, node.proto.op_type, list(map(node.value, inputs)), results, options))
+    return list(apply_custom(node.builder, key, list(map(node.value, inputs)), results, options))

@@ -8,6 +8,7 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, shape_of, type_of
 from edgewright.frontends.algebra.arithmetic import clipped, power
 from edgewright.frontends.algebra.core import require_same_type
+from edgewright.frontends.algebra.stretching import stretched
 from edgewright.frontends.onnx.node import Node, converts
 from edgewright.frontends.onnx.tensors import dtype_for
 from edgewright.ir.operators.base import broadcast_shape, require, require_shape
@@ -35,6 +36,10 @@ _BINARY = {
 }
 
 
+def _pair(node: Node) -> list[Tensor]:
+    return stretched(node, node.input(0), node.input(1))
+
+
 def unary(node: Node, operator: str, x: Tensor) -> Tensor:
     function, defaults = _UNARY[operator]
     return node.map(function, x, parameters=[node.real(name, default) for name, default in defaults.items()])
@@ -50,34 +55,34 @@ def function_of_two(node: Node) -> Tensor:
     function, a, b = _BINARY[node.proto.op_type], node.input(0), node.input(1)
     if function == "div" and isinstance(b, np.ndarray) and b.dtype.kind in "iu":
         require(bool(b.all()), "it divides an integer by zero")
-    return node.map(function, a, b)
+    return node.map(function, *stretched(node, a, b))
 
 
 @converts("Max", "Min", "Sum")
 def function_of_many(node: Node) -> Tensor:
-    return reduce(partial(node.map, node.proto.op_type.lower().replace("sum", "add")), node.inputs())
+    return reduce(partial(node.map, node.proto.op_type.lower().replace("sum", "add")), stretched(node, *node.inputs()))
 
 
 @converts("Mean")
 def mean(node: Node) -> Tensor:
     node.floats(0)
-    return node.map("div", reduce(partial(node.map, "add"), node.inputs()), len(node.proto.input))
+    return node.map("div", reduce(partial(node.map, "add"), stretched(node, *node.inputs())), len(node.proto.input))
 
 
 @converts("Mod")
 def modulo(node: Node) -> Tensor:
-    return node.map("rem" if node.flag("fmod") else "mod", node.input(0), node.input(1))
+    return node.map("rem" if node.flag("fmod") else "mod", *_pair(node))
 
 
 @converts("BitShift")
 def bit_shift(node: Node) -> Tensor:
     require(node.has_attribute("direction"), "the attribute 'direction' is missing")
-    return node.map(f"shift_{node.choice('direction', 'LEFT', 'RIGHT').lower()}", node.input(0), node.input(1))
+    return node.map(f"shift_{node.choice('direction', 'LEFT', 'RIGHT').lower()}", *_pair(node))
 
 
 @converts("Where")
 def where(node: Node) -> Tensor:
-    return node.map("where", *map(node.input, range(3)))
+    return node.map("where", *stretched(node, *map(node.input, range(3))))
 
 
 @converts("IsInf")
@@ -95,7 +100,7 @@ def reciprocal(node: Node) -> Tensor:
 
 @converts("Pow")
 def pow_(node: Node) -> Tensor:
-    return power(node, node.input(0), node.input(1))
+    return power(node, *_pair(node))
 
 
 @converts("Relu")
