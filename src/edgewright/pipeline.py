@@ -26,6 +26,7 @@ from edgewright.rewrites.graph import Rewrite
 from edgewright.rewrites.transform import Transform
 from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
+from edgewright.schedule.order import Order
 from edgewright.schedule.plan import Plan
 from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
@@ -37,6 +38,7 @@ _TO_KERNELS: list[ModulePass] = [
     Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
     Define(),  # kernels: operators' names end here
     Fuse(),  # elementwise layers join their producers
+    Order(),  # independent layers, for the least peak of live bytes
     Settle(),  # one buffer for what a branch gives, a loop carries or a state keeps
 ]
 
