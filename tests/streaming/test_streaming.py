@@ -51,7 +51,7 @@ def network(body, x="float[1,16,24]", y="float", **constants):
     return model
 
 
-NUMBERS = {"one": [1], "two": [2], "big": [99], "back": [-1], "less": [-2], "start": [-99]}
+NUMBERS = {"rows": [1, 16, 6, 4], "one": [1], "two": [2], "big": [99], "back": [-1], "less": [-2], "start": [-99]}
 CASES = {
     "sequence": ("a = Conv(x, w, b) c = Relu(a) y = Conv(c, w, b)", "1,536 MACs, not 32,256. It reaches the outputs"),
     "strides": ("a = Conv<strides=[2]>(x, w, b) y = MaxPool<kernel_shape=[3], strides=[3]>(a)", "newest 6 of"),
@@ -67,6 +67,7 @@ CASES = {
     "reversed": ("a = Conv(x, w, b) y = Slice(a, back, start, two, back)", "768 MACs"),
     "thinned": ("a = Conv(x, w, b) y = Slice(a, one, less, two, two)", "newest 2 of"),
     "padded": ("a = Conv(x, w, b) y = Pad(a, pads)", "768 MACs"),
+    "rows": ("a = Reshape(x, rows) y = ReduceSum(a, back)", "newest 4 of"),
     "doubled": ("a = Conv(x, w, b) y = Concat<axis=2>(a, x)", "768 MACs"),
 }
 

@@ -131,10 +131,10 @@ def _way(operator: Operator, axis: int, operands: Sequence[Operand], out: Operan
             return axis, Reach(before=pads[axis][0])
         case Transpose(order):
             return order.index(axis), Reach()
-        case Reshape(to):
-            outer = math.prod(x.shape[:axis])
-            kept = (d for d in range(len(to)) if (math.prod(to[:d]), to[d]) == (outer, x.shape[axis]))
-            return next(((d, Reach()) for d in kept), None)
+        case Reshape(to):  # it may group frames, as when a flat input is cut into rows
+            outer, length = math.prod(x.shape[:axis]), x.shape[axis]
+            kept = (d for d in range(len(to)) if math.prod(to[:d]) == outer and to[d] > 1 and length % to[d] == 0)
+            return next(((d, Reach(length // to[d], length // to[d])) for d in kept), None)
         case Reduce() if axis not in operator.axes:
             return axis, Reach()
         case Softmax() | ArgExtreme() | ArgSort() | Cumulative() if operator.axis != axis:
