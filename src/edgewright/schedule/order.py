@@ -46,8 +46,8 @@ def _reorder(block: Block, elsewhere: set[SSAValue]) -> int:
     }
     after = [{writer[value] for value in values if value in writer} for values in reads]
     for old, new in _replacements(block):  # else `settle` would have to copy
-        if (number := writer.get(root_of(new))) is not None:
-            after[number].update(reader for reader in readers.get(old, ()) if reader < number)
+        if (last := writer.get(root_of(new))) is not None:
+            after[last].update(reader for reader in readers.get(old, ()) if reader < last)
     ending_early = [n for n, op in enumerate(nodes) if any(isinstance(part, FaultOp | LoopOp) for part in op.walk())]
     for earlier, later in itertools.pairwise(ending_early):  # the same fault is met first, and before the same loop
         after[later].add(earlier)
