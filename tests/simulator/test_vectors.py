@@ -116,3 +116,8 @@ def test_elements_that_are_masked_off_touch_no_memory() -> None:
 def test_a_plain_core_has_no_vectors() -> None:
     with pytest.raises(SimulationError, match=r"does not have$"):
         run("vsetivli x0, 4, e32, m1, ta, ma", rv32imc.chip())
+
+
+@pytest.mark.slow
+def test_a_narrower_datapath_takes_longer() -> None:
+    assert cost("16, e16, m2", "vle16.v v4, (a0); vwmacc.vx v8, a1, v16", rv32_vector.chip(datapath=64)).cycles == 4 + 8
