@@ -68,7 +68,7 @@ def test_the_list_of_operators_is_current():
     def ours(page):  # what ONNX defines changes with its version
         return [part for part in page.split("\n\n") if not part.startswith(("**Through their", "**Not supported"))]
 
-    printed = runpy.run_path(ROOT / "docs/list_operators.py")["page"]()
+    printed = runpy.run_path(str(ROOT / "docs/list_operators.py"))["page"]()
     assert ours(printed) == ours((ROOT / "docs/operators.md").read_text("utf-8"))
 
 

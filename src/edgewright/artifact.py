@@ -46,7 +46,6 @@ class Artifact:
     layers: tuple[LayerInfo, ...]
     state_bytes: int
     faults: Sequence[str]  # the message of each code from 1
-    branches: bool  # a layer may run any number of times
     arena_bytes: int
     stack_bytes: int  # an upper bound
     static_bytes: int  # state, arena, inputs, outputs and statics

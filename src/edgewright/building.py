@@ -22,6 +22,7 @@ from edgewright.toolchain.elf import Image
 from edgewright.toolchain.flags import require_suitable
 from edgewright.toolchain.native import build_library
 from edgewright.toolchain.stacks import MAIN_STACK
+from edgewright.toolchain.watching import watched
 
 _FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_rounding": False, "chosen": (), "refused": ()}
 _LAYER_CODE = 8192  # bytes; generous
@@ -44,13 +45,6 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
         facts = {key: layer.fact(key, default) for key, default in _FACTS.items()}
         infos.append(LayerInfo(name, sources, macs, **facts))
     return tuple(infos)
-
-
-def _counting(library: Library, files: dict[str, str]) -> dict[str, str]:
-    """The library with a count of the times that each layer has run, for profiles."""
-    name, counts = library.name, f"unsigned {library.name}_passes[{library.layers}];\n"
-    hook = f"#define {name.upper()}_BEFORE_LAYER(layer) ((void){name}_passes[layer]++)\n"
-    return files | {f"{name}.c": counts + hook + files[f"{name}.c"]}
 
 
 def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT) -> Artifact:
@@ -81,7 +75,7 @@ def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT
             )
         files |= {header: library.header(stack), "board/link.ld": linked.script}
     else:
-        binary = build_library(_counting(library, files) if has_control_flow(module) else files, compiler)
+        binary = build_library(watched(files, library.name, library.layers), compiler)
         flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
     elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
     artifact = Artifact(
@@ -93,7 +87,6 @@ def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT
         layers=_layer_infos(module),
         state_bytes=library.state_bytes,
         faults=list(library.faults.values()),
-        branches=has_control_flow(module),
         arena_bytes=library.arena_bytes,
         stack_bytes=stack,
         static_bytes=static,

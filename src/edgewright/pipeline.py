@@ -19,6 +19,7 @@ from edgewright.ir.graph import module_fact
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
 from edgewright.mapping.choose import MapToInstructions
+from edgewright.rewrites.channels import Thin
 from edgewright.rewrites.cut import cut_out
 from edgewright.rewrites.define import Define
 from edgewright.rewrites.fuse import Fuse
@@ -34,13 +35,17 @@ from edgewright.system.distribute import Distribute
 from edgewright.system.hardware import Hardware
 from edgewright.system.signs import ChooseSigns
 
-_TO_KERNELS: list[ModulePass] = [
-    Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
-    Define(),  # kernels: operators' names end here
-    Fuse(),  # elementwise layers join their producers
-    Order(),  # independent layers, for the least peak of live bytes
-    Settle(),  # one buffer for what a branch gives, a loop carries or a state keeps
-]
+
+def _to_kernels(chip: Chip) -> list[ModulePass]:
+    vectors = chip.core.vectors
+    return [
+        Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
+        Thin(vectors.bits // 32 if vectors else 4),  # dead channels left out
+        Define(),  # kernels: operators' names end here
+        Fuse(),  # elementwise layers join their producers
+        Order(),  # independent layers, for the least peak of live bytes
+        Settle(),  # one buffer for what a branch gives, a loop carries or a state keeps
+    ]
 
 
 def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
@@ -61,7 +66,7 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
 
 
 def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
-    return [*_TO_KERNELS, *_from_kernels(Hardware(chip), goals)]
+    return [*_to_kernels(chip), *_from_kernels(Hardware(chip), goals)]
 
 
 def context() -> Context:
@@ -77,7 +82,7 @@ def compile_module(
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
     known, hardware = context(), Hardware(chip)
-    for stage in _TO_KERNELS:
+    for stage in _to_kernels(chip):
         progress(stage.name)
         stage.apply(known, module)
     goals = cut_out(module, goals)

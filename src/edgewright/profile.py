@@ -25,6 +25,7 @@ class LayerProfile:
     own_rounding: bool  # its unit scales it, and need not match the model
     chosen: list[str]
     refused: list[str]  # the other ways to run it, each with its reason
+    latency_us: float
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Profile:
         return ["", "Left on the cores:", *lines] if lines else []
 
     def _table(self) -> Table:
-        figures = ["MACs", *(["cycles", "share", "MAC/cycle", "energy uJ"] if self.cycles else [])]
+        figures = ["MACs", *(["cycles", "share", "MAC/cycle", "energy uJ"] if self.cycles else ["us", "share"])]
         columns = (Column(title, justify="right", no_wrap=True, min_width=len(title)) for title in figures)
         units = [row.unit for row in self.layers] if any(row.unit != CORES for row in self.layers) else []
         table = Table(
@@ -87,6 +88,7 @@ class Profile:
             (printable(" + ".join([row.name, *row.sources[1:]])), row.macs, row.cycles, row.energy_uj)
             for row in self.layers
         ]
+        times = [*(row.latency_us for row in self.layers), sum(row.latency_us for row in self.layers)]
         for number, (name, macs, cycles, energy) in enumerate(
             [*rows, ("total", self.macs, self.cycles, self.energy_uj)]
         ):
@@ -94,6 +96,8 @@ class Profile:
             if self.cycles and cycles is not None:
                 rate = f"{macs / cycles:.2f}" if macs and cycles else "-"
                 cells += [f"{cycles:,}", f"{cycles / self.cycles:.1%}", rate, f"{energy:.3f}"]
+            else:
+                cells += [f"{times[number]:,.1f}", f"{times[number] / (times[-1] or 1):.1%}"]
             table.add_row(str(number) * (number < len(rows)), Text(name), *cells, end_section=number == len(rows) - 1)
         return table
 

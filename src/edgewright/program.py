@@ -20,7 +20,7 @@ from edgewright.runners.simulated import SimulatedRunner
 
 
 class Program:
-    """Made by `edgewright.compile`. Calls from several threads take turns."""
+    """Made by `edgewright.compile`. Native calls from several threads run at once, unless the model has state."""
 
     def __init__(self, artifact: Artifact, chip: Chip) -> None:
         self._artifact, self._chip = artifact, chip
@@ -28,6 +28,7 @@ class Program:
         outputs = enumerate(artifact.outputs)
         self._varying = {n: info.varying_axis for n, info in outputs if info.varying_axis is not None}
         self._turn = threading.Lock()
+        self._concurrent = not chip.core.simulated and not artifact.state_bytes
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -44,8 +45,11 @@ class Program:
             if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
                 ready = False
         inputs: Sequence[Array] = arrays if ready else self._fitted(arrays, by_name)  # type: ignore[assignment]
-        with self._turn:
+        if self._concurrent:
             outputs = self._runner.run(inputs)
+        else:
+            with self._turn:
+                outputs = self._runner.run(inputs)
         return trimmed(outputs, self._varying) if self._varying else outputs
 
     def reset(self) -> None:
@@ -61,6 +65,7 @@ class Program:
         artifact, chip, costs = self._artifact, self._chip, measured.layers
         figures: list[tuple[int | None, float | None]] = [(cost.cycles, cost.microjoules(chip)) for cost in costs]
         figures = figures or [(None, None)] * len(artifact.layers)
+        times = measured.layers_us or [cost.cycles / chip.mhz for cost in costs]
         ram = artifact.static_bytes + measured.stack_bytes
         memories = {
             name: size + measured.stack_bytes * (name == chip.data_memory.name)
@@ -93,8 +98,9 @@ class Program:
                     a.own_rounding,
                     list(a.chosen),
                     list(a.refused),
+                    microseconds,
                 )
-                for (a, passes), b in zip(ran, figures)
+                for (a, passes), b, microseconds in zip(ran, figures, times)
             ],
         )
 

@@ -98,6 +98,8 @@ def _fuse(producer: LayerOp, consumer: LayerOp) -> LayerOp:
     sources = dict.fromkeys([*nn.sources_of(producer), *nn.sources_of(consumer)])
     fused.record(operator=producer.fact("operator", ""))
     fused.record(sources=tuple(sources), macs=producer.fact("macs", 0) + consumer.fact("macs", 0))
+    if told := producer.fact("chosen", ()) + consumer.fact("chosen", ()):
+        fused.record(chosen=told)
     Rewriter.replace_op(consumer, fused)
     Rewriter.erase_op(producer)
     return fused

@@ -1,9 +1,11 @@
 """Running a shared library in this process."""
 
 import functools
+import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,9 +14,11 @@ from edgewright.artifact import Artifact
 from edgewright.ir.elements import Array
 from edgewright.runners.outcomes import Measurement, fault_of
 from edgewright.toolchain.native import load_library
+from edgewright.toolchain.watching import watch_declarations
 
 _ALIGNMENT = 64
 _TIMING_SECONDS = 0.05
+_copy = np.ndarray.copy
 
 
 def _aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
@@ -23,45 +27,70 @@ def _aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
     return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
+class _Buffers:
+    """All that one call needs. Arrays are copied through them: for small models that beats taking their addresses."""
+
+    def __init__(self, artifact: Artifact, ffi: Any, function: Callable[..., int], state: Array) -> None:
+        self.inputs, self.outputs = (
+            [_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs)
+        )
+        pointers = [*map(ffi.from_buffer, [state, _aligned((artifact.arena_bytes + 1,)), *self.inputs, *self.outputs])]
+        self.arena, self.call = pointers[1], functools.partial(function, *pointers)
+
+
 class NativeRunner:
-    """Arrays are copied through fixed buffers: for small models that is quicker than taking their addresses."""
+    """Calls from several threads run at once, each in an arena of its own. The caller keeps those with state apart."""
 
     def __init__(self, artifact: Artifact) -> None:
         name, self._artifact = artifact.name, artifact
-        self._inputs, self._outputs = (
-            [_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs)
-        )
-        self._kept = _aligned((artifact.state_bytes + 1,))
-        buffers = [self._kept, _aligned((artifact.arena_bytes + 1,)), *self._inputs, *self._outputs]
-        pointers = ", ".join(["void *"] * len(buffers))
+        pointers = ", ".join(["void *"] * (2 + len(artifact.inputs) + len(artifact.outputs)))
         declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
-        declarations += f"extern unsigned {name}_passes[{len(artifact.layers)}];" * artifact.branches
-        ffi, self._library = load_library(artifact.binary, declarations)
-        self._state, *others = map(ffi.from_buffer, buffers)
-        self._run = functools.partial(getattr(self._library, f"{name}_run"), self._state, *others)
-        getattr(self._library, f"{name}_init")(self._state)
+        ffi, self._library = load_library(artifact.binary, declarations + watch_declarations(name, len(artifact.layers)))
+        self._kept = _aligned((artifact.state_bytes + 1,))
+        self._state = ffi.from_buffer(self._kept)
+        self._new = functools.partial(_Buffers, artifact, ffi, self._symbol("run"), self._kept)
+        self._idle: list[_Buffers] = []
+        self._symbol("init")(self._state)
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        for buffer, array in zip(self._inputs, inputs):
+    def _symbol(self, name: str) -> Any:
+        return getattr(self._library, f"{self._artifact.name}_{name}")
+
+    def run(self, inputs: Sequence[Array], own: _Buffers | None = None) -> list[Array]:
+        try:
+            buffers = own or self._idle.pop()
+        except IndexError:
+            buffers = self._new()
+        for buffer, array in zip(buffers.inputs, inputs):
             buffer[...] = array
-        if status := self._run():
+        status, outputs = buffers.call(), [*map(_copy, buffers.outputs)]
+        if own is None:
+            self._idle.append(buffers)
+        if status:
             raise fault_of(self._artifact, status)
-        return [*map(np.ndarray.copy, self._outputs)]
+        return outputs
 
     def reset(self) -> None:
-        getattr(self._library, f"{self._artifact.name}_reset")(self._state)
+        self._symbol("reset")(self._state)
 
     def measure(self, inputs: Sequence[Array]) -> Measurement:
-        """The quickest of repeated runs."""
-        times: list[float] = []
+        """The quickest of repeated runs: of the whole call, and then, with the stopwatch, of each layer."""
         kept, count = self._kept.copy(), len(self._artifact.layers)
-        counters = getattr(self._library, f"{self._artifact.name}_passes") if self._artifact.branches else [1] * count
-        deadline = time.perf_counter() + _TIMING_SECONDS
-        while len(times) < 2 or time.perf_counter() < deadline:
-            if self._artifact.branches:
-                counters[0:count] = [0] * count
-            start = time.perf_counter()
-            self.run(inputs)
-            times.append(time.perf_counter() - start)
-            self._kept[...] = kept
-        return Measurement(min(times) * 1e6, self._artifact.stack_bytes, list(counters))
+        passes, nanoseconds = self._symbol("passes"), self._symbol("nanoseconds")
+
+        def timed(buffers: _Buffers) -> Iterator[float]:
+            deadline = time.perf_counter() + _TIMING_SECONDS
+            for turn in itertools.takewhile(lambda n: n < 3 or time.perf_counter() < deadline, itertools.count()):
+                passes[0:count] = nanoseconds[0:count] = [0] * count
+                start = time.perf_counter()
+                self.run(inputs, buffers)
+                yield time.perf_counter() - start if turn else math.inf
+                self._kept[...] = kept
+
+        whole = min(timed(self._new()))
+        setattr(self._library, f"{self._artifact.name}_watched", self._watched.arena)
+        layers = np.min([list(nanoseconds) for _ in timed(self._watched)], 0) / 1000
+        return Measurement(whole * 1e6, self._artifact.stack_bytes, list(passes), layers_us=layers.tolist())
+
+    @functools.cached_property
+    def _watched(self) -> _Buffers:
+        return self._new()

@@ -15,6 +15,7 @@ class Measurement:
     passes: Sequence[int]  # how often each layer ran
     init: Counters | None = None
     layers: list[Counters] = field(default_factory=list)
+    layers_us: Sequence[float] = ()  # where there are no counters
 
 
 def fault_of(artifact: Artifact, status: int) -> RunFault:
