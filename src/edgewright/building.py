@@ -12,7 +12,7 @@ from edgewright.describe.units import CORES
 from edgewright.experts import require_faithful
 from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
-from edgewright.ir.graph import has_control_flow, module_fact
+from edgewright.ir.graph import module_fact
 from edgewright.ir.layers import layers
 from edgewright.ir.operators import Operand
 from edgewright.simulator.table import instruction_table

@@ -45,7 +45,9 @@ class NativeRunner:
         name, self._artifact = artifact.name, artifact
         pointers = ", ".join(["void *"] * (2 + len(artifact.inputs) + len(artifact.outputs)))
         declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
-        ffi, self._library = load_library(artifact.binary, declarations + watch_declarations(name, len(artifact.layers)))
+        ffi, self._library = load_library(
+            artifact.binary, declarations + watch_declarations(name, len(artifact.layers))
+        )
         self._kept = _aligned((artifact.state_bytes + 1,))
         self._state = ffi.from_buffer(self._kept)
         self._new = functools.partial(_Buffers, artifact, ffi, self._symbol("run"), self._kept)
