@@ -11,7 +11,8 @@ from edgewright.toolchain.compilers import Compiler
 _HOST_MACROS = {"x86_64": "__x86_64__", "amd64": "__x86_64__", "aarch64": "__aarch64__", "arm64": "__aarch64__"}
 # Given post-increment, Clang would keep a pointer for each access of an unrolled block, and spill them.
 _FEW_POINTERS = ["-mllvm", "-lsr-preferred-addressing-mode=none"]
-_GCC_TUNING = ["-fno-schedule-insns"]
+# GCC would hoist a block's loads until it spills, or sink each to its use, where it stalls.
+_LOADS_IN_PLACE = ["-fno-schedule-insns", "-fno-tree-ter"]
 
 
 def machine_flags(core: Core, compiler: Compiler) -> list[str]:
@@ -57,7 +58,7 @@ def _own_riscv(core: Core) -> list[str]:
 def tuning_flags(core: Core, compiler: Compiler) -> list[str]:
     """The code comes blocked and unrolled for the core's registers. These keep the compiler from undoing that."""
     if compiler.kind == "gcc":
-        return _GCC_TUNING
+        return _LOADS_IN_PLACE * core.is_riscv
     return _FEW_POINTERS * (compiler.kind == "zig" and POST_INCREMENT in core.features)
 
 
