@@ -35,7 +35,7 @@ def early_exit():
     )
 
 
-@pytest.mark.parametrize("target", ["host", "rv32imfc"])
+@pytest.mark.parametrize("target", ["host", "rv32imfc", "cortex-m4"])
 def test_an_early_exit_skips_the_work(target):
     model = early_exit()
     program, easy, hard = ew.compile(model, target), np.full((1, 32), 2, "f"), np.full((1, 32), 0.5, "f")
@@ -62,7 +62,7 @@ ILL_SHAPED = """(bool c, float[2,3] x, float[2,3] old) => (float[2,3] y, float[2
 }"""
 
 
-@pytest.mark.parametrize("target", ["host", "rv32imfc"])
+@pytest.mark.parametrize("target", ["host", "rv32imfc", "cortex-m4"])
 def test_an_ill_shaped_side_is_a_warning_and_a_fault_that_leaves_the_state(target):
     with pytest.warns(UserWarning, match=r"false side of 'if_1'.*MatMul"):
         program = ew.compile(from_text(ILL_SHAPED), target, state={"new": "old"})
@@ -160,7 +160,7 @@ def test_branches_nested_too_deeply_are_refused():
 COUNTER = "(float[2] x, float[2] old) => (float[2] y, float[2] new) { new = Add(old, x)  y = Mul(new, new) }"
 
 
-@pytest.mark.parametrize("target", ["host", "rv32imc", "pulp"])
+@pytest.mark.parametrize("target", ["host", "rv32imc", "pulp", "cortex-m4"])
 def test_state_carries_over_until_a_reset_and_a_profile_leaves_it(target):
     program = ew.compile(from_text(COUNTER), target, state={"new": "old"})
     assert [[info.name for info in side] for side in (program.inputs, program.outputs)] == [["x"], ["y"]]

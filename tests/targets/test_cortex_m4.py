@@ -52,6 +52,7 @@ def test_a_model_is_exact_and_its_profile_says_that_cycles_are_estimated():
     assert 0 < profile.ram_bytes - program._artifact.static_bytes <= program._artifact.stack_bytes
 
 
+@pytest.mark.slow
 def test_floats_agree_with_and_without_the_fpu():
     model, x = single_node("Softmax", Live((4, 9))), np.random.default_rng(0).normal(size=(4, 9)).astype("f4")
     hard, soft = (ew.compile(model, ew.target("cortex-m4", fpu=fpu)) for fpu in (True, False))
