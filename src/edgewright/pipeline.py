@@ -29,6 +29,7 @@ from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.order import Order
 from edgewright.schedule.plan import Plan
+from edgewright.schedule.prices import SetPrices
 from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.system.distribute import Distribute
@@ -58,6 +59,7 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
         ]
     return [
         Transform(repertoire),  # tables, and rescaling in 32 bits
+        SetPrices(chip, repertoire, goals),  # what flash and RAM are worth
         MapToInstructions(repertoire),  # an instruction and a staging for each reduction
         Plan(repertoire),  # loop order, vectors, register blocks
         Lower(repertoire),  # loops, with constants packed

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from edgewright.analysis.dots import as_dot, dots_among
 from edgewright.analysis.meaning import inputs_of, lanes_of, register
 from edgewright.describe.chip import Chip
 from edgewright.describe.core import Core
@@ -17,36 +17,6 @@ from edgewright.ir.expand import expand
 from edgewright.ir.scalar import Expr, Kind, call, const, var
 from edgewright.ir.tensors import index_of
 from edgewright.ir.traverse import Linear, reads, rewrite, substitute, total, walk, with_args
-
-
-@dataclass(frozen=True)
-class Dot:
-    """In each of `lanes` 32-bit lanes: the sum of `depth` products, perhaps added to the destination."""
-
-    command: Command
-    factors: tuple[str, str]
-    lanes: int
-    depth: int
-    accumulates: bool
-
-    @property
-    def elements(self) -> tuple[Element, Element]:
-        a, b = (self.command.registers[name].element for name in self.factors)
-        return a, b
-
-    def order_for(self, stored: Element, weight: Expr) -> int | None:
-        """1 if inputs stored as `stored` can be the first factor, -1 if the second, None if neither."""
-        for order in 1, -1:
-            x, w = self.elements[::order]
-            takes_input = stored == x or (self.depth == 1 and not stored.real and x.holds(stored.lo, stored.hi))
-            if takes_input and weight.fits(w):
-                return order
-        return None
-
-    def step(self, total: Expr, a: Expr, b: Expr) -> Expr:
-        values = {DESTINATION: total, self.factors[0]: a, self.factors[1]: b}
-        result = call(self.command.name, [values[name] for name in inputs_of(self.command)], total.kind)
-        return result if self.accumulates else total + result
 
 
 @dataclass(frozen=True)
@@ -109,33 +79,6 @@ def _matches(pattern: Expr, expr: Expr, bound: dict[str, Expr]) -> Iterator[dict
             yield from found
 
 
-def _terms(value: Expr) -> dict[object, int]:
-    """The terms of a sum that wraps at 32 bits, with each product as the set of its factors."""
-    match value:
-        case Expr("wrap", (inner,), Element(bits=32)):
-            return _terms(inner)
-        case Expr("add", (a, b)):
-            return Counter(_terms(a)) + Counter(_terms(b))
-        case Expr("mul", factors):
-            return {frozenset(factors): 1}
-    return {value: 1}
-
-
-def _as_dot(command: Command) -> Dot | None:
-    lanes, sources = lanes_of(command), [name for name in inputs_of(command) if name != DESTINATION]
-    if command.immediates or len(sources) != 2 or command.registers[DESTINATION].element.bits != 32:
-        return None
-    a, b, total = (register(command, name) for name in (*sources, DESTINATION))
-    depth, accumulates = a.size // len(lanes), DESTINATION in inputs_of(command)
-    if any(factor.element.bits * depth != 32 or factor.size != a.size for factor in (a, b)):
-        return None
-    for lane, value in enumerate(lanes):
-        products = [frozenset([a[n], b[n]]) for n in range(lane * depth, (lane + 1) * depth)]
-        if _terms(value) != dict.fromkeys([*products, *[total[lane]] * accumulates], 1):
-            return None
-    return Dot(command, (a.name, b.name), len(lanes), depth, accumulates)
-
-
 def _as_patterns(command: Command) -> list[Pattern]:
     choices = [range(operand.element.lo, operand.element.hi + 1) for operand in command.immediates.values()]
     if isinstance(command.transport, Intrinsic) or len({reg.count for reg in command.registers.values()}) > 1:
@@ -162,7 +105,7 @@ class Repertoire:
 
     def __init__(self, core: Core) -> None:
         self.core = core
-        self.dots = {dot.command.name: dot for command in core.commands if (dot := _as_dot(command))}
+        self.dots = {dot.name: dot for dot in dots_among(core.commands)}
         patterns = [pattern for command in core.commands for pattern in _as_patterns(command)]
         self._patterns: dict[str, list[Pattern]] = {}
         # A slow instruction is worth using only in place of enough others; a selection takes a branch or two.
@@ -204,18 +147,15 @@ class Repertoire:
         return rewrite(root, cover) if self._patterns else root
 
 
-def _widens(command: Command) -> bool:
-    """Whether each lane of the result is one narrower element of a source."""
-    bits = command.registers[DESTINATION].element.bits
-    return all(lane.op == "read" and lane.attr.element.bits < bits for lane in lanes_of(command))
-
-
 def unusable_instructions(chip: Chip) -> list[str]:
     """A note for each described instruction that no model could ever use."""
-    notes = []
+    notes, dots = [], dots_among(chip.core.commands)
+    used = {c.name: dot for dot in dots for part in dot.parts for c in (part.command, part.widening) if c}
     for command in chip.core.commands:
-        dot = _as_dot(command)
-        if dot is None and not _as_patterns(command) and not _widens(command):
+        dot = used.get(command.name)
+        if dot is None and as_dot(command):
+            reason = "no other instructions take the rest of its narrower operand"
+        elif dot is None and not _as_patterns(command):
             reason = "it is neither a dot product nor the same function of each lane"
         elif dot is not None and max(element.bits for element in dot.elements) < 8:
             reason = "inputs have at least 8 bits"

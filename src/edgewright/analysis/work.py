@@ -8,6 +8,14 @@ _SOFT_FLOAT_CALL = 60
 _GATHER = 24
 
 
+def is_high_product(expr: Expr) -> bool:
+    """The top half of a product of two 32-bit integers, for which processors have instructions."""
+    match expr:
+        case Expr("shift", (Expr("mul", factors) as product, Expr("const", (), 32)), "floor"):
+            return not product.fits(i32) and all(factor.fits(i32) for factor in factors)
+    return False
+
+
 def operations(*roots: Expr, soft_float: bool = False, vector: bool = False) -> int:
     """Run-time arithmetic, leaving out reductions, plain loads and their addresses."""
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from edgewright.analysis.work import is_high_product
 from edgewright.codegen.prelude import Prelude
 from edgewright.ir.elements import Element, f32, i32, i64, u32, u64
 from edgewright.ir.scalar import ONE, Expr, lanes_used
@@ -136,6 +137,10 @@ class ExpressionPrinter:
                 return self._each_lane(expr)
             case "where":
                 return self._where(expr)
+            case "shift" if lanes > 2 and not self.prelude.core.simulated and is_high_product(expr):
+                a, b = (self.given(factor, i32, lanes, self.named(factor)) for factor in args[0].args)
+                types = ", ".join(self.prelude.type(element, lanes // 2) for element in (i64, u64))
+                return f"({self.type_of(expr)}){self.prelude.macro('EW_HIGH')}({types}, {a}, {b})"
         return self._binary(expr)
 
     def _literal(self, expr: Expr) -> str:

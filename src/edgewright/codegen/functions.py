@@ -1,7 +1,7 @@
 """One layer's loops as a C function."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from edgewright.codegen.expressions import ExpressionPrinter, bare, held_as, lane_in
@@ -9,8 +9,8 @@ from edgewright.codegen.hardware_loops import hardware_loop
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.ir import nn
 from edgewright.ir.kernel import fresh_name
-from edgewright.ir.loops import Code, For, If, Let, Store, Update, buffers, expressions, statements
-from edgewright.ir.scalar import Expr, lanes_used
+from edgewright.ir.loops import Code, For, If, Let, Shared, Store, Update, buffers, expressions, statements
+from edgewright.ir.scalar import Expr, lanes_used, maximum, minimum
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
 
@@ -23,13 +23,16 @@ class Function:
     body: str
 
 
+Share = Callable[[Shared, dict[Tensor, str]], str]  # gives the statement that runs a loop on the threads
+
+
 def _assignment(local: Expr, value: Expr, printer: ExpressionPrinter) -> str:
     return f"{local.name} = {bare(printer.given(value, held_as(local), local.lanes))};"
 
 
 class FunctionPrinter:
-    def __init__(self, prelude: Prelude, names: dict[Tensor, str]) -> None:
-        self.prelude, self.names = prelude, names
+    def __init__(self, prelude: Prelude, names: dict[Tensor, str], share: Share | None = None) -> None:
+        self.prelude, self.names, self.share = prelude, names, share
         self.lines: list[str] = []
         self.numbers = itertools.count()
 
@@ -46,6 +49,16 @@ class FunctionPrinter:
             case For(hardware=True):
                 for text in hardware_loop(statement, printer):
                     line(text)
+            case For(index, body, start=Expr() as start):
+                first, end = maximum(start, 0), minimum(start + statement.count, index.extent)
+                limits = ExpressionPrinter(self.prelude, (first, end), line, numbers=self.numbers)
+                begin, stop = limits.text(first), limits.text(end)
+                line(f"for (int32_t {index.name} = {bare(begin)}; {index.name} < {stop}; {index.name}++) {{")
+                self.block(body, indent + "  ")
+                line("}")
+            case Shared():
+                assert self.share is not None
+                line(self.share(statement, self.names))
             case For(index, body):
                 line(f"for (int32_t {index.name} = 0; {index.name} < {index.extent}; {index.name}++) {{")
                 self.block(body, indent + "  ")
@@ -83,7 +96,9 @@ def parameter_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
     return {tensor: fresh_name(tensor.name, taken) for tensor in tensors}
 
 
-def print_function(body: Sequence[Code], prelude: Prelude, overlapping: set[str]) -> tuple[Function, list[Tensor]]:
+def print_function(
+    body: Sequence[Code], prelude: Prelude, overlapping: set[str], share: Share | None = None
+) -> tuple[Function, list[Tensor]]:
     """The function, and the tensor that each of its parameters stands for. `overlapping` buffers may share memory."""
     written = {statement.tensor.name for statement in statements(body) if isinstance(statement, Store)}
     tensors = sorted(buffers(body), key=lambda t: (t.data is not None, t.name in written, t.name != nn.RESULT, t.name))
@@ -92,6 +107,6 @@ def print_function(body: Sequence[Code], prelude: Prelude, overlapping: set[str]
         f"{'const ' * (t.name not in written)}{c_type(t.element)} *{'restrict ' * (t.name not in overlapping)}{name}"
         for t, name in names.items()
     )
-    printer = FunctionPrinter(prelude, names)
+    printer = FunctionPrinter(prelude, names, share)
     printer.block(body, "  ")
     return Function(parameters, "\n".join(printer.lines)), tensors

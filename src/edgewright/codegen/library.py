@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,7 @@ from edgewright.codegen.header import Port, header, run_signature
 from edgewright.codegen.names import Identifiers, in_comment
 from edgewright.codegen.port import port_header, port_macro
 from edgewright.codegen.prelude import Prelude, c_type
+from edgewright.codegen.threads import SharedLoops
 from edgewright.describe.chip import Chip
 from edgewright.describe.transports import Extern
 from edgewright.ir import nn
@@ -56,6 +58,7 @@ class _LibraryPrinter:
         self.name, self.macro, self.core = name, name.upper(), chip.core
         self.prelude, self.chip = Prelude(chip.core), chip
         self.drivers = Drivers(name, chip, self.prelude)
+        self.shared = SharedLoops(name, self.prelude)
         self.alignments = dict(module_fact(module, "alignments", ()))
         sizes = dict(module_fact(module, "memory_bytes", ()))
         self.sections = {memory: sizes[memory] for layer in layers(module) for memory, _ in placed_in(layer).values()}
@@ -153,7 +156,9 @@ class _LibraryPrinter:
         if self.chip.is_system:
             function, tensors = self.drivers.function(layer.body)
         else:
-            function, tensors = print_function(layer.body, self.prelude, overlapping if len(overlapping) > 1 else set())
+            overlapping = overlapping if len(overlapping) > 1 else set()
+            share = partial(self.shared.statement, overlapping=overlapping)
+            function, tensors = print_function(layer.body, self.prelude, overlapping, share)
         shapes = ", ".join(str(nn.operand_of(value)) for value in layer.inputs)
         title = in_comment(" + ".join(nn.sources_of(layer)))
         name, titles = self.functions.setdefault(function, (f"layer_{number}", []))
@@ -177,7 +182,7 @@ class _LibraryPrinter:
         attributes = ", ".join(["noinline", *[f'target("{",".join(extensions)}")'] * bool(extensions)])
         parts = [
             self._opening("One function a layer; layers of one shape share theirs.")
-            + f'#include "{self.name}_port.h"\n' * self.chip.is_system,
+            + f'#include "{self.name}_port.h"\n' * (self.chip.is_system or self.shared.threads > 1),
             self.prelude.text() + "\n",
             _attribute_macro("EW_LAYER", attributes),
             *(f"extern {constant.declaration};" for constant in self.constants.values()),
@@ -188,9 +193,8 @@ class _LibraryPrinter:
             parts.append(
                 f"__attribute__(({where})) char {self.name}_memory_{memory}[{self.macro}_{memory.upper()}_BYTES];"
             )
-        parts += [
-            f"\n{_wrapped(f'{signature} {{', '    ')}\n{body}\n}}" for signature, body in self.drivers.definitions()
-        ]
+        definitions = [*self.drivers.definitions(), *self.shared.definitions()]
+        parts += [f"\n{_wrapped(f'{signature} {{', '    ')}\n{body}\n}}" for signature, body in definitions]
         for function, (name, titles) in self.functions.items():
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
             parts.append("\n/* " + "\n * ".join(titles) + f" */\n{signature}\n{function.body}\n}}")
@@ -245,6 +249,7 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
     calls = printer.statements(main_function(module).body.block)
     reset = printer.resetting([op for op in operations(module) if isinstance(op, StateOp)])
     sources = {f"{name}_weights.c": printer.weights(), f"{name}.c": printer.code(calls, reset)}
+    sources |= printer.shared.port()
     if chip.is_system:
         sources[f"{name}_port.h"] = port_header(name, chip)
     for unit in (unit for unit in chip.units if unit.name in printer.drivers.units):

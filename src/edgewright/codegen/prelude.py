@@ -21,6 +21,10 @@ _MACROS = {
     "#define EW_REJOIN(x) x = (int32_t)(x + x##_before)\n#endif",
     "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
     "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
+    "EW_HIGH": "/* The top halves of 32-bit products: of the even lanes, and of the odd ones. */\n"
+    "#define EW_LOW_HALF(W, U, x) ((W)((U)(x) << 32) >> 32)\n"
+    "#define EW_HIGH(W, U, a, b) ((U)(EW_LOW_HALF(W, U, a) * EW_LOW_HALF(W, U, b)) >> 32 \\\n"
+    "  | ((U)(((W)(a) >> 32) * ((W)(b) >> 32)) & 0xffffffff00000000u))",
     "EW_CONVERT": "#define EW_CONVERT(V, x) __builtin_convertvector(x, V)",
     "EW_LOAD_SOME": "#define EW_LOAD_SOME(V, p, n) \\\n"
     "  __extension__({ V got_ = *(p) - (V){0}; __builtin_memcpy(&got_, p, (n) * sizeof *(p)); got_; })",

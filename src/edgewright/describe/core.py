@@ -20,9 +20,10 @@ class Feature(enum.Enum):
     POST_INCREMENT = "CORE-V loads and stores that advance their pointer, or take a register offset"
     HARDWARE_LOOPS = "CORE-V's two levels of loops without overhead"
     MISALIGNED_ACCESS = "words may be loaded and stored at any address"
+    FUSED_LOADS = "each dot product has a twin that takes six registers of its own, and refills one as it goes"
 
 
-POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS = Feature
+POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS, FUSED_LOADS = Feature
 
 
 @dataclass(frozen=True, kw_only=True)

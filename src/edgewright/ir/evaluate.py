@@ -105,7 +105,11 @@ def run(body: Sequence[Statement], memory: MutableMapping[str, Array], bound: Ma
     """Execute statements on arrays held by name. A tensor is made when it is first written."""
     for statement in body:
         if isinstance(statement, Steps):
-            for step in range(statement.axis.extent):
+            steps = range(statement.axis.extent)
+            if statement.start is not None:
+                first = int(evaluate(statement.start, [], bound=bound))
+                steps = steps[max(first, 0) : max(first + statement.count, 0)]
+            for step in steps:
                 run(statement.body, memory, {**bound, statement.axis: step})
         else:
             _assign(statement, memory, bound)

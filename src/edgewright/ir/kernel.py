@@ -11,7 +11,7 @@ from edgewright.ir.scalar import Expr, Value, axis, equal, lift, where
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import reads, reductions, walk
 
-_MAX_CASES = 16
+_MAX_CASES = 36
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Blocking:
     lanes: int = 1
     packed: bool = False  # the lanes share one scalar register
     unroll: tuple[int, ...] = ()  # a factor for each reduction axis
+    shared: bool = False  # threads share its outer loops
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class Steps:
 
     axis: Expr
     body: tuple[Kernel | Steps, ...]
+    private: tuple[str, ...] = ()  # if there are any, no step depends on another, given its own copy of these tensors
+    shared: bool = False  # among threads; chosen by planning
+    start: Expr | None = None  # only `count` values from here on, and of those only the ones that the axis has
+    count: int = 0
+
+    def turns(self, around: int) -> int:
+        """How often its body runs, if it runs `around` times itself. The windows of a walk cover the axis once."""
+        return self.axis.extent * (around if self.start is None else 1)
 
 
 Statement = Kernel | Steps
@@ -115,11 +124,20 @@ def kernels(body: Sequence[Statement]) -> Iterator[Kernel]:
             yield statement
 
 
+def repeated_kernels(body: Sequence[Statement], repeats: int = 1) -> Iterator[tuple[Kernel, int]]:
+    """Each, with the number of times that it runs."""
+    for statement in body:
+        if isinstance(statement, Steps):
+            yield from repeated_kernels(statement.body, statement.turns(repeats))
+        else:
+            yield statement, repeats
+
+
 def map_kernels(body: Sequence[Statement], change: Callable[[Kernel], Sequence[Statement]]) -> tuple[Statement, ...]:
     changed: list[Statement] = []
     for statement in body:
         if isinstance(statement, Steps):
-            changed.append(Steps(statement.axis, map_kernels(statement.body, change)))
+            changed.append(replace(statement, body=map_kernels(statement.body, change)))
         else:
             changed.extend(change(statement))
     return tuple(changed)

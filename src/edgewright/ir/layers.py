@@ -23,7 +23,7 @@ from edgewright.ir import nn, text
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import shared_with
 from edgewright.ir.graph import interface, operations
-from edgewright.ir.loops import buffers
+from edgewright.ir.loops import Shared, buffers, statements
 from edgewright.ir.operators import Operator, Reshape
 
 
@@ -155,4 +155,7 @@ def placed_in(layer: LayerOp) -> dict[str, tuple[str, int]]:
 def scratch_of(layer: LayerOp) -> dict[str, int]:
     """The bytes of each buffer in the arena that a lowered layer keeps to itself."""
     shared = {nn.RESULT, *map(nn.input_name, range(len(layer.inputs))), *placed_in(layer)}
-    return {t.name: t.nbytes for t in buffers(layer.body) if t.data is None and t.name not in shared}
+    loops = (part for part in statements(layer.body) if isinstance(part, Shared))
+    copies = {name: loop.threads for loop in loops for name in loop.private}
+    own = (t for t in buffers(layer.body) if t.data is None and t.name not in shared)
+    return {t.name: Shared.spacing(t) * copies[t.name] if t.name in copies else t.nbytes for t in own}

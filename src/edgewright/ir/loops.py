@@ -17,6 +17,23 @@ class For:
     axis: Expr
     body: tuple[Code, ...]
     hardware: bool = False
+    start: Expr | None = None  # as in `Steps`
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Threads share the points of `axes`. Each has its own copy of the `private` buffers."""
+
+    axes: tuple[Expr, ...]
+    body: tuple[Code, ...]
+    threads: int
+    private: tuple[str, ...] = ()
+
+    @staticmethod
+    def spacing(tensor: Tensor) -> int:
+        """Between two threads' copies, which must share no line of a cache."""
+        return -(-tensor.nbytes // 128) * 128
 
 
 @dataclass(frozen=True)
@@ -85,14 +102,14 @@ class Task:
     pointers: tuple[Pointer, ...]
 
 
-Code = For | If | Let | Update | Store | Launch | Await | Task
+Code = For | Shared | If | Let | Update | Store | Launch | Await | Task
 
 
 def statements(body: Sequence[Code]) -> Iterator[Code]:
     """A task's body is a function of its own, and is left out."""
     for statement in body:
         yield statement
-        if isinstance(statement, For | If):
+        if isinstance(statement, For | Shared | If):
             yield from statements(statement.body)
         if isinstance(statement, If):
             yield from statements(statement.otherwise)
@@ -100,7 +117,9 @@ def statements(body: Sequence[Code]) -> Iterator[Code]:
 
 def expressions(statement: Code) -> tuple[Expr, ...]:
     match statement:
-        case For() | Await():
+        case For():
+            return () if statement.start is None else (statement.start,)
+        case Shared() | Await():
             return ()
         case Launch():
             return (*statement.fields, statement.tokens)
@@ -128,7 +147,7 @@ def map_code(body: Sequence[Code], change: Callable[[Code], Code]) -> tuple[Code
 
     def changed(statement: Code) -> Code:
         match statement:
-            case For():
+            case For() | Shared():
                 return replace(statement, body=map_code(statement.body, change))
             case If(condition, then, otherwise):
                 return If(condition, map_code(then, change), map_code(otherwise, change))

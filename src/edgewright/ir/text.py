@@ -143,4 +143,4 @@ def _field(keyword: ast.keyword, names: dict[str, Any]) -> Any:
     value = _value(keyword.value, names)
     if keyword.arg in ("index", "fields"):
         return tuple(map(lift, value))
-    return lift(value) if keyword.arg in ("value", "offset", "condition", "tokens") else value
+    return lift(value) if keyword.arg in ("value", "offset", "condition", "tokens", "start") else value

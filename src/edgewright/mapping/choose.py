@@ -1,26 +1,44 @@
 """The `map` stage: for each reduction, the instruction and the staging with the fewest estimated cycles."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from edgewright.analysis.instructions import Dot, Repertoire
+from edgewright.analysis.dots import Dot
+from edgewright.analysis.instructions import Repertoire
+from edgewright.analysis.overlap import may_overwrite
 from edgewright.ir import nn
-from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, tensor_names
+from edgewright.ir.graph import module_fact
+from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, repeated_kernels, tensor_names
+from edgewright.ir.layers import LayerOp
 from edgewright.ir.traverse import live_reads, reductions
 from edgewright.mapping.candidates import Candidate, Search
+from edgewright.mapping.hoisting import hoisted
 from edgewright.mapping.products import Refusal
+from edgewright.mapping.sparse import without_zeros
+from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
+from edgewright.mapping.winograd import by_winograd
+from edgewright.schedule.allocate import live_bytes, tensor_buffers
+from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
 
-# Scratch is bounded by the cache on a native core, and by a share of the layer's own tensors on a small one.
-_NATIVE_SCRATCH = 96 * 1024
-_LEAST_SCRATCH, _SCRATCH_SHARE = 2048, 16
+# Some scratch is free: what stays in the nearest caches of a native core, and a little on a small one.
+_NATIVE_FREE, _NATIVE_MOST, _SMALL_FREE = 96 << 10, 4 << 20, 1024
 _STRIP_WIDTHS = (240, 60, 12)
 _RUNNERS_UP = 4
+
+
+class Room(NamedTuple):
+    """Bytes of scratch. Those past `free` have their price."""
+
+    free: int
+    most: int
 
 
 @dataclass(frozen=True)
@@ -31,57 +49,135 @@ class MapToInstructions(ModulePass):
     repertoire: Repertoire
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for layer, site in sites(op, self.repertoire):
-            tensors = sum(nn.operand_of(value).tensor.nbytes for value in (*layer.inputs, layer.result))
-            budget = _NATIVE_SCRATCH if site.core.vectors else max(_LEAST_SCRATCH, tensors // _SCRATCH_SHARE)
-            mapper = Mapper(site, budget, tensor_names(layer.body))
-            layer.body = map_kernels(layer.body, mapper.map)
-            if mapper.chosen:
-                layer.record(chosen=list(dict.fromkeys(mapper.chosen)), refused=list(dict.fromkeys(mapper.refused)))
+        load, limit = live_bytes(tensor_buffers(op)[1]), module_fact(op, "arena_limit", None)
+        peak = max(load)
+        for time, (layer, site) in enumerate(sites(op, self.repertoire)):
+            live = load[time] if time < len(load) else 0
+            native = site.core.isa == "native"
+            most = _NATIVE_MOST if limit is None else max(limit - live, 0) // site.threads
+            room = Room(min(_NATIVE_FREE if native else peak - live + _SMALL_FREE, most), most)
+            _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
+
+
+def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
+    body, told = layer.body, []
+    if mapper.site.core.vectors and (found := hoisted(body, mapper.room.most // 2)):
+        body, told = found, ["the inputs' products for all steps at once"]
+    layer.body = mapper.map_all(body)
+    if told or mapper.chosen:
+        chosen = dict.fromkeys([*layer.fact("chosen", ()), *told, *mapper.chosen])
+        layer.record(chosen=list(chosen), refused=list(dict.fromkeys(mapper.refused)))
+
+
+@dataclass
+class Choice:
+    """The ways to run one kernel, the best first."""
+
+    candidates: list[Candidate]
+    refusals: dict[Dot, Refusal] = field(default_factory=dict)
 
 
 class Mapper:
-    def __init__(self, site: Site, budget: int, names: set[str]) -> None:
-        self.site, self.budget, self.names = site, budget, names
+    """With `rewrites`, it also tries other algorithms, which a tile of a kernel on a cluster cannot take."""
+
+    def __init__(self, site: Site, room: Room, names: set[str], rewrites: bool = False) -> None:
+        self.site, self.room, self.names, self.rewrites = site, room, names, rewrites
         self.chosen: list[str] = []
         self.refused: list[str] = []
 
-    def map(self, kernel: Kernel) -> Sequence[Statement]:
-        found = reductions(kernel.value)
-        if not found or len(live_reads(*found)) != 1:
-            return [kernel]
-        refusals: dict[Dot, Refusal] = {}
-        candidates = self._search(kernel, fresh_name("tile", self.names), refusals)
-        if min(candidates, key=lambda candidate: candidate.cycles).scratch > self.budget:
-            candidates += self._in_strips(kernel, refusals)
-        best = self._best(candidates)
-        self._explain(best, candidates, refusals)
-        return best.body
+    def map_all(self, body: Sequence[Statement]) -> tuple[Statement, ...]:
+        found = [(kernel, self.choice(kernel, repeats)) for kernel, repeats in repeated_kernels(body)]
+        choices = [choice for _, choice in found if choice]
+        rank = self.site.variant[0]
+        picks = self.within_room([c.candidates[min(rank, len(c.candidates) - 1) :] + c.candidates for c in choices])
+        for choice, best in zip(choices, picks):
+            self._explain(best, choice)
+        bodies = iter(picks)
+        mapped = iter([next(bodies).body if choice else (kernel,) for kernel, choice in found])
+        return map_kernels(body, lambda _: next(mapped))
 
-    def _search(self, kernel: Kernel, scratch_name: str, refusals: dict[Dot, Refusal]) -> list[Candidate]:
-        return list(Search(kernel, self.site, scratch_name, refusals).candidates())
+    def price(self, candidate: Candidate) -> float:
+        prices = self.site.prices
+        return prices.of(candidate.cost) + prices.scratch * max(candidate.scratch - self.room.free, 0)
 
-    def _best(self, candidates: Sequence[Candidate]) -> Candidate:
-        return min(candidates, key=lambda candidate: (max(candidate.scratch, self.budget), candidate.cycles))
+    def within_room(self, options: Sequence[Sequence[Candidate]]) -> list[Candidate]:
+        """The first of each, unless together they take too much: then those give way that lose least by it."""
+        picks = [candidates[0] for candidates in options]
+        while (excess := sum(pick.scratch for pick in picks) - self.room.most) > 0:
+            smaller = [
+                ((self.price(other) - self.price(pick)) / min(pick.scratch - other.scratch, excess), n, other)
+                for n, (pick, candidates) in enumerate(zip(picks, options))
+                for other in candidates
+                if other.scratch < pick.scratch
+            ]
+            if not smaller:
+                break
+            _, number, other = min(smaller, key=lambda move: move[0])
+            picks[number] = other
+        return picks
 
-    def _in_strips(self, kernel: Kernel, refusals: dict[Dot, Refusal]) -> Iterator[Candidate]:
+    def choice(self, kernel: Kernel, repeats: int) -> Choice | None:
+        """None if there is only the kernel as it is."""
+        found, choice = reductions(kernel.value), Choice([])
+        if not found:
+            return None
+        if len(live_reads(*found)) == 1:
+            choice.candidates += self._search(kernel, self._name("tile"), choice, repeats)
+            if min(choice.candidates, key=lambda c: self.site.prices.of(c.cost)).scratch > self.room.free:
+                choice.candidates += self._in_strips(kernel, choice, repeats)
+        if self.rewrites:
+            others = [*self._rewritten(kernel, choice.candidates, repeats)]
+            if others and not choice.candidates:
+                choice.candidates.append(Candidate.of("plain arithmetic", [kernel], self.site, repeats))
+            choice.candidates += others
+        choice.candidates.sort(key=self.price)
+        return choice if choice.candidates else None
+
+    def _name(self, stem: str) -> str:
+        return fresh_name(stem, self.names)
+
+    def _search(self, kernel: Kernel, scratch_name: str, choice: Choice, repeats: int) -> list[Candidate]:
+        return list(Search(kernel, self.site, scratch_name, choice.refusals, repeats).candidates())
+
+    def _rewritten(self, kernel: Kernel, direct: Sequence[Candidate], repeats: int) -> Iterator[Candidate]:
+        """None of them may stop the result from taking an input's place."""
+        others = [*over_lanes(kernel, self.site, self._name, repeats)]
+        if direct:
+            best = min(direct, key=self.price)
+            others += by_winograd(kernel, self.site, self._name, repeats, best, self.price, self.room.most)
+            others += without_zeros(sorted(direct, key=self.price), self.site, repeats)
+        inputs = {access.attr.name for access in live_reads(kernel.value) if others}
+        shared = [name for name in inputs if kernel.output.name == nn.RESULT and may_overwrite([kernel], name)]
+        for other in others:
+            if self.site.core.isa == "native" or all(may_overwrite(other.body, name) for name in shared):
+                yield other
+
+    def _in_strips(self, kernel: Kernel, choice: Choice, repeats: int) -> Iterator[Candidate]:
         (access,) = live_reads(*reductions(kernel.value))
         pixels = [index for index in kernel.axes[:-1] if index in access.free]
-        names = fresh_name("strip", self.names), fresh_name("strip", self.names)
+        names = self._name("strip"), self._name("strip")
         for width in (width for width in _STRIP_WIDTHS if pixels and pixels[-1].extent > width):
             strips = zip(in_strips(kernel, pixels[-1], width), names)
-            parts = [self._best(self._search(part, name, refusals)) for part, name in strips]
+            ranked = [sorted(self._search(part, name, choice, repeats), key=self.price) for part, name in strips]
+            parts = self.within_room(ranked)
             body = tuple(statement for part in parts for statement in part.body)
-            cycles, scratch = sum(part.cycles for part in parts), max(part.scratch for part in parts)
-            yield Candidate(f"{parts[0].title}, in strips of {width}", body, cycles, scratch)
+            cost = functools.reduce(Cost.plus, (part.cost for part in parts))
+            yield Candidate(f"{parts[0].title}, in strips of {width}", body, cost, sum(part.scratch for part in parts))
 
-    def _explain(self, best: Candidate, candidates: Sequence[Candidate], refusals: dict[Dot, Refusal]) -> None:
-        self.chosen.append(f"{best.title}: about {best.cycles:,.0f} cycles")
-        for other in sorted(candidates, key=lambda candidate: candidate.cycles)[:_RUNNERS_UP]:
-            if other.cycles < best.cycles:
-                self.refused.append(f"{other.title}: {other.scratch:,} bytes of scratch, and {self.budget:,} allowed")
+    def _explain(self, best: Candidate, choice: Choice) -> None:
+        self.chosen.append(f"{best.title}: about {best.cost.cycles:,.0f} cycles")
+        for other in sorted(choice.candidates, key=lambda candidate: candidate.cost.cycles)[:_RUNNERS_UP]:
+            cycles = f"about {other.cost.cycles:,.0f} cycles"
+            if other.scratch > max(self.room.most, best.scratch):
+                self.refused.append(
+                    f"{other.title}: {other.scratch:,} bytes of scratch, and {self.room.most:,} allowed"
+                )
+            elif other.cost.cycles < best.cost.cycles:
+                flash = other.cost.flash - best.cost.flash + round(4 * (other.cost.code - best.cost.code))
+                more = f"{other.scratch - best.scratch:+,} bytes of scratch and {flash:+,} of flash"
+                self.refused.append(f"{other.title}: {cycles}, but {more}")
             elif other is not best:
-                self.refused.append(f"{other.title}: about {other.cycles:,.0f} cycles")
-        for dot, refusal in refusals.items():
-            if not any(candidate.title.startswith(f"{dot.command.name},") for candidate in candidates):
-                self.refused.append(f"{dot.command.name} ({dot.command.origin}): {refusal.reason}")
+                self.refused.append(f"{other.title}: {cycles}")
+        for dot, refusal in choice.refusals.items():
+            if not any(candidate.title.startswith(f"{dot.name},") for candidate in choice.candidates):
+                self.refused.append(f"{dot.name} ({dot.command.origin}): {refusal.reason}")

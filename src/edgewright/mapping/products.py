@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from edgewright.analysis.instructions import Dot
+from edgewright.analysis.dots import Dot
 from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, Expr, axis, minimum, reduce, reduce_axes, reduce_terms, where
 from edgewright.ir.tensors import guard_of, index_of
 from edgewright.ir.traverse import holds_data, reductions, substitute
+from edgewright.schedule.blockings import contiguous_axis, vectorises
 from edgewright.schedule.flatten import address, flatten
 from edgewright.schedule.packing import sub_byte_type
-from edgewright.schedule.plan import contiguous_axis, vectorises
 from edgewright.schedule.site import Site
 
 _BIAS_ROOM = 1 << 30
@@ -56,7 +56,8 @@ class Products:
         stored, count = self.access.attr.element, points(self.axes)
         if stored.real != dot.elements[0].real:
             return Refusal(f"it multiplies {dot.elements[0]}, not {stored}")
-        if site.core.vectors is None and sub_byte_type(self.weight):
+        given = sub_byte_type(self.weight)
+        if site.core.vectors is None and given and min(element.bits for element in dot.elements) >= 8:
             return Refusal("its weights would take more flash than these, which have fewer than 8 bits")
         if count * max(-self.weight.lo, self.weight.hi) * (stored.hi - stored.lo) >= _BIAS_ROOM and not stored.real:
             return Refusal("the sum might not fit its 32 bits")
@@ -96,4 +97,4 @@ def bind(kernel: Kernel, dot: Dot, site: Site, has_slack: bool) -> Kernel | Refu
         )
         kernel = replace(kernel, value=substitute(kernel.value, {reduction: summed}))
     assert reduction.real or reduction.fits(i32)
-    return replace(kernel, instruction=dot.command.name)
+    return replace(kernel, instruction=dot.name)

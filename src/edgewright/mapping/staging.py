@@ -85,7 +85,9 @@ def stage(kernel: Kernel, access: Expr, reduction: Expr, staging: Staging, into:
     layout = Tensor(into.name, tuple(copied.extent for _, copied, _ in laid_out), into.element)
     limits = None if access.real else (access.lo + into.lift, access.hi + into.lift)
     scratch = replace(layout, shape=(layout.size + into.slack,), limits=limits)
-    value = access.attr.get(*source, outside=outside_of(access))
+    value = (
+        access.attr[tuple(source)] if guard_of(access) is ONE else access.attr.get(*source, outside=outside_of(access))
+    )
     written = layout.offset([lift(copied) for _, copied, _ in laid_out])
     copy = assign([copied for _, copied, _ in dimensions], scratch, [written], value + into.lift)
     return copy, scratch[layout.offset([place for _, _, place in laid_out])]

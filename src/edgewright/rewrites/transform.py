@@ -10,6 +10,7 @@ from edgewright.analysis.instructions import Repertoire
 from edgewright.ir.kernel import Kernel, map_kernels
 from edgewright.ir.layers import layers
 from edgewright.rewrites.rescaling import narrow
+from edgewright.rewrites.sums import as_sums
 from edgewright.rewrites.tables import tabulate
 
 
@@ -26,4 +27,5 @@ class Transform(ModulePass):
 
 
 def cheaper(kernel: Kernel, repertoire: Repertoire) -> Kernel:
-    return replace(kernel, value=narrow(tabulate(kernel.value, repertoire.core), kernel.axes, repertoire))
+    value = tabulate(as_sums(kernel.value, tables=repertoire.core.vectors is None), repertoire.core)
+    return replace(kernel, value=narrow(value, kernel.axes, repertoire))

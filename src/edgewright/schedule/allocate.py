@@ -1,7 +1,8 @@
 """The `allocate` stage: a static offset in the arena for every tensor that is not the caller's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -9,42 +10,54 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from edgewright.analysis.lifetimes import lifetimes
+from edgewright.analysis.overlap import overwritable
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BufferOp, StateOp
 from edgewright.ir.graph import operations, record
-from edgewright.ir.layers import LayerOp, layers, placed_in, root_of, scratch_of
+from edgewright.ir.layers import layers, placed_in, root_of, scratch_of
 
 
 @dataclass(eq=False)
 class Buffer:
-    """Bytes that are live from layer `first` to layer `last`, both included."""
+    """Bytes that are live from layer `first` to layer `last`, both included. Its `heirs` follow it in its place."""
 
     size: int
     first: int
     last: int
     offset: int = 0
+    heirs: list["Buffer"] = field(default_factory=list)
+
+    @property
+    def line(self) -> list["Buffer"]:
+        return [self, *self.heirs]
 
 
 def live_bytes(buffers: Sequence[Buffer]) -> list[int]:
     """In each layer, up to the last in which any of them is live."""
-    load = [0] * (max((buffer.last for buffer in buffers), default=0) + 1)
+    steps = [0] * (max((buffer.line[-1].last for buffer in buffers), default=0) + 2)
     for buffer in buffers:
-        for time in range(buffer.first, buffer.last + 1):
-            load[time] += buffer.size
-    return load
+        for part in buffer.line:
+            steps[part.first] += part.size
+            steps[part.last + 1] -= part.size
+        for old, new in itertools.pairwise(buffer.line):
+            steps[new.first] -= min(old.size, new.size)
+            steps[new.first + 1] += min(old.size, new.size)
+    return list(itertools.accumulate(steps[:-1]))
 
 
 def place(buffers: Sequence[Buffer], alignment: int) -> int:
     """Give offsets so that no two buffers that are live together overlap, and return the bytes needed.
 
-    No one order is best, so the better of two is kept: largest first, and most crowded layer first.
+    No one order is best, so the best of three is kept: by size, by the most crowded layer, and by lifetime.
     """
     load = live_bytes(buffers)
-    orders = (
-        sorted(buffers, key=lambda buffer: -buffer.size),
-        sorted(buffers, key=lambda buffer: (-max(load[buffer.first : buffer.last + 1]), -buffer.size)),
-    )
+    keys: list[Callable[[Buffer], tuple[int, ...]]] = [
+        lambda buffer: (-buffer.size,),
+        lambda buffer: (-max(load[buffer.first : buffer.line[-1].last + 1]), -buffer.size),
+        lambda buffer: (buffer.first - buffer.line[-1].last, -buffer.size),
+    ]
+    orders = [sorted(buffers, key=key) for key in keys]
     best = min(orders, key=lambda order: _first_fit(order, len(load), alignment))
     return _first_fit(best, len(load), alignment)
 
@@ -52,15 +65,34 @@ def place(buffers: Sequence[Buffer], alignment: int) -> int:
 def _first_fit(order: Sequence[Buffer], length: int, alignment: int) -> int:
     live: list[list[Buffer]] = [[] for _ in range(length)]
     for buffer in order:
-        span = live[buffer.first : buffer.last + 1]
-        buffer.offset = 0
-        for start, size in sorted({(other.offset, other.size) for others in span for other in others}):
-            if start >= buffer.offset + buffer.size:
+        spans = [(part, live[part.first : part.last + 1]) for part in buffer.line]
+        barred = {(o.offset - part.size, o.offset + o.size) for part, span in spans for others in span for o in others}
+        offset = 0
+        for after, before in sorted(barred):
+            if after >= offset:
                 break
-            buffer.offset = max(buffer.offset, -(-(start + size) // alignment) * alignment)
-        for others in span:
-            others.append(buffer)
-    return max((buffer.offset + buffer.size for buffer in order), default=0)
+            offset = max(offset, -(-before // alignment) * alignment)
+        for part, span in spans:
+            part.offset = offset
+            for others in span:
+                others.append(part)
+    return max((part.offset + part.size for buffer in order for part in buffer.line), default=0)
+
+
+def tensor_buffers(module: ModuleOp) -> tuple[dict[SSAValue, Buffer], list[Buffer]]:
+    """The buffer of each tensor in the arena; and of those, the ones that are no other's heir."""
+    spans, held, founder = lifetimes(module), dict[SSAValue, Buffer](), dict[SSAValue, Buffer]()
+    for time, layer in enumerate(layers(module)):
+        root = root_of(layer.result)
+        if root in spans and root not in held and nn.RESULT not in placed_in(layer):
+            held[root] = founder[root] = Buffer(_bytes(root), time, spans[root].last)
+            inputs = map(root_of, layer.inputs)
+            ending = [old for old in inputs if old in held and spans[old].plain and spans[old].last == time]
+            free = overwritable(layer) if ending and root is layer.result else []
+            if (old := next((old for old in ending if old in free), None)) is not None:
+                founder[root] = founder[old]
+                founder[root].heirs.append(held[root])
+    return held, list(dict.fromkeys(founder.values()))
 
 
 @dataclass(frozen=True)
@@ -71,21 +103,12 @@ class Allocate(ModulePass):
     alignment: int
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ordered, spans = list(layers(op)), lifetimes(op)
-        held: dict[SSAValue, Buffer] = {}
-        scratch: list[dict[str, Buffer]] = []
-        for time, layer in enumerate(ordered):
-            scratch.append({name: Buffer(size, time, time) for name, size in scratch_of(layer).items()})
-            root = root_of(layer.result)
-            if root in spans and root not in held and nn.RESULT not in placed_in(layer):
-                size = _bytes(root)
-                free = (old for old in _overwritable(layer) if old in held and root is layer.result)
-                ending = [held[old] for old in free if spans[old].plain and spans[old].last == time]
-                held[root] = buffer = ending[0] if ending else Buffer(size, time, time)
-                buffer.size, buffer.last = max(buffer.size, size), spans[root].last
-        arena = place(
-            [*dict.fromkeys(held.values()), *(buffer for own in scratch for buffer in own.values())], self.alignment
-        )
+        ordered, (held, founders) = list(layers(op)), tensor_buffers(op)
+        scratch = [
+            {name: Buffer(size, time, time) for name, size in scratch_of(layer).items()}
+            for time, layer in enumerate(ordered)
+        ]
+        arena = place([*founders, *(buffer for own in scratch for buffer in own.values())], self.alignment)
         for layer, own in zip(ordered, scratch):
             placed = {**own, nn.RESULT: held[layer.result]} if layer.result in held else own
             layer.record(offsets=[(name, buffer.offset) for name, buffer in placed.items()])
@@ -100,10 +123,3 @@ class Allocate(ModulePass):
 
 def _bytes(value: SSAValue) -> int:
     return nn.operand_of(value).tensor.nbytes
-
-
-def _overwritable(layer: LayerOp) -> list[SSAValue]:
-    """The buffers that the layer may write over. One that is also another operand must allow it there too."""
-    allowed = layer.fact("overwritable", ())
-    roots = [root_of(value) for value in layer.inputs]
-    return [root for root in roots if all(n in allowed for n, other in enumerate(roots) if other is root)]

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from edgewright.describe.core import HARDWARE_LOOPS
-from edgewright.ir.elements import i32
+import numpy as np
+
+from edgewright.describe.core import FUSED_LOADS, HARDWARE_LOOPS
+from edgewright.ir.elements import Element, i32, to_bytes, u8
 from edgewright.ir.expand import expand
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.loops import Code, For, Let, Store, Update
@@ -26,11 +28,12 @@ from edgewright.ir.scalar import (
     var,
     where,
 )  # fmt: skip
-from edgewright.ir.tensors import Tensor, guard_of, place_of, word
+from edgewright.ir.tensors import Tensor, constant_at, guard_of, place_of, word
 from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, total, walk, with_args
 from edgewright.schedule.flatten import address
 from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
 from edgewright.schedule.site import Site
+from edgewright.schedule.stalls import without_stalls
 from edgewright.schedule.words import WORD, in_words
 
 _MAX_IMMEDIATE = 2047
@@ -67,6 +70,15 @@ def _canonical(expr: Expr) -> Expr:
     return with_args(expr, (*expr.args[:-1], ordered.expr))
 
 
+def _word_of(table: Tensor, offset: Expr, element: Element) -> Expr:
+    """Addresses count bytes, so a table of narrower elements is stored as bytes."""
+    if element.bits >= 8:
+        return word(table, offset, element)
+    place, per_byte = Linear.of(offset), 8 // element.bits
+    in_bytes = Linear({term: scale // per_byte for term, scale in place.terms.items()}, place.offset // per_byte)
+    return word(Tensor.holding(table.name, to_bytes(table.values, element), u8), in_bytes.expr, u8)
+
+
 def _is_load(expr: Expr) -> bool:
     return expr.op in ("read", "word")
 
@@ -79,6 +91,11 @@ class BlockWriter:
         self.lane = lane(block.used, block.lanes) if self.vector else ZERO
         # The longer side goes outside, so that only the shorter side's operands stay in registers.
         self.sides = sorted([block.column, block.row], key=lambda side: -side.extent)
+        self.part = axis("part", len(self.dot.parts) if self.dot else 1)
+        if self.part.extent > 1 or (self.dot and self.dot.depth > 1 and FUSED_LOADS in site.core.features):
+            self.sides = [block.row, block.column]  # the weights stay in registers anyway
+        elif self.vector and site.core.simulated:
+            self.sides = [block.column, block.row]  # a row's operand takes only a scalar register
         self.numbers = numbers  # for locals, across the whole layer
 
     def code(self) -> list[Code]:
@@ -203,9 +220,13 @@ class BlockWriter:
             return loops, steps, [x, *packer.pack("weights", [weight])][::order]
         # With few rows the weights' bandwidth is the limit, so they stay narrow and are widened as they are loaded.
         narrow = self.vector and self.block.row.extent <= 2 and elements[1].bits > 8
+        if len(self.dot.parts) > 1:
+            taken = np.argsort([position for part in self.dot.parts for position in part.positions])
+            weight = substitute(weight, {depth: constant_at("order", taken, depth)})
         table, (offset,), _ = packer.table("weights", [weight], None if narrow else elements[1])
-        places = place_of(x), (table, offset)
-        words = [word(tensor, substitute(at, {depth: 0}), element) for (tensor, at), element in zip(places, elements)]
+        stored = _word_of(table, substitute(offset, {depth: 0}), elements[1])
+        source, at = place_of(x)
+        words = [word(source, substitute(at, {depth: self.part * self.dot.width}), elements[0]), stored]
         return loops, steps, words[::order]
 
     def _accumulate(
@@ -213,12 +234,12 @@ class BlockWriter:
     ) -> list[Code]:
         code: list[Code] = []
         hoist = self._hoister(code, lambda _: True)
-        pinned = self.site.core.simulated and not terms[0].real
-        for instance in _instances(*steps, *self.sides):
+        pinned = self.site.core.simulated and not terms[0].real and not self.vector
+        for instance in _instances(*steps, self.part, *self.sides):
             held = state[instance[self.block.column], instance[self.block.row]]
             values = [self._at(term, instance) for term in terms]
             if self.dot:
-                updates = [(held[0], self.dot.step(held[0], *values))]
+                updates = [(held[0], self.dot.step(instance[self.part].lo, held[0], *values))]
             elif len(held) == 2:
                 better = held[0] < values[0] if kind == "argmax" else values[0] < held[0]
                 updates = [(held[n], where(better, values[n], held[n])) for n in (1, 0)]
@@ -229,7 +250,7 @@ class BlockWriter:
             for local, update in updates:
                 update = hoist(update)
                 code.append(Update(self._stored(local), update, pinned and local.fits(i32)))
-        return _loads_one_ahead(code) if self.site.core.simulated else code
+        return without_stalls(code, self.site.core.cycles.load_use) if self.site.core.simulated else code
 
     def _suits_hardware_loop(self, index: Expr, body: Sequence[Code]) -> bool:
         """Whether the body is only loads at short fixed distances, and instructions on locals."""
@@ -271,16 +292,3 @@ def _running(reduction: Expr, start: Expr) -> Kind:
     if reduction.real:
         return reduction.kind
     return Kind(start.lo + min(reduction.lo, 0), start.hi + max(reduction.hi, 0))
-
-
-def _loads_one_ahead(code: Sequence[Code]) -> list[Code]:
-    """Issue each load before the previous update, so that an in-order core never waits for it."""
-    ahead: list[Code] = []
-    waiting: list[Code] = []
-    for statement in code:
-        if isinstance(statement, Update):
-            ahead += waiting
-            waiting = [statement]
-        else:
-            ahead.append(statement)
-    return ahead + waiting

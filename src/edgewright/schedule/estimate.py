@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 _BLOCK_OVERHEAD = 10  # operations that start a block: addresses, counters, the branch back
-_CODE_WEIGHT = 3  # cycles that one more operation in the code has to save
+_KEPT = 8
 _MAX_LOOP = 220  # operations in an unrolled scalar loop
 _MAX_UNROLLED = 330  # operations in a reduction without any loop
 _MAX_COMPARISONS = 8  # chained in a loop; the time that Clang takes doubles with each
@@ -37,17 +37,23 @@ class Work:
     loop_cycles: int  # of one pass through an ordinary loop
     epilogue: int  # operations for each result
     parameters: int  # loads for each column
+    code_price: float
     steps: tuple[int, ...] = ()
     streams: tuple[Stream, ...] = ()
     step_cycles: float = 0  # for each accumulator
     fused: bool = False  # one instruction multiplies and accumulates
     hardware_loop: bool = False
     compares_floats: bool = False
+    vector_cycles: float = 1  # of one operation on a column, where that takes several
+    widening: int = 0  # operations for each column in each step, on words of weights that stay in registers
+    parts: int = 1  # steps that share one word of weights
+    free_loads: bool = False  # a dot product also refills its operands
 
 
 @dataclass(frozen=True)
 class Estimate:
     cycles: float
+    code: float  # operations
     rows: int
     columns: int
     unroll: tuple[int, ...]
@@ -74,65 +80,74 @@ def _loads(work: Work, rows: int, columns: int, shared: bool) -> float:
     return cycles
 
 
-def _unroll(work: Work, rows: int, columns: int) -> tuple[int, ...]:
-    """Unroll from the innermost axis outwards, by factors that leave no remainder."""
-    step = _loads(work, rows, columns, False) + rows * columns * work.step_cycles
-    if step * math.prod(work.steps) <= (_MAX_UNROLLED // 3 if work.hardware_loop else _MAX_UNROLLED):
-        return work.steps
-    room = int((0 if work.hardware_loop else 64 if work.superscalar else _MAX_LOOP) // step)
-    room = min(room, _MAX_COMPARISONS) if work.compares_floats else room
-    factors: list[int] = []
-    for extent in reversed(work.steps):
-        factor = max((n for n in range(1, min(room, extent) + 1) if extent % n == 0), default=1)
-        factors.insert(0, factor)
-        room = room // factor if factor == extent else 0
-    return tuple(factors)
+def _unrollings(work: Work, rows: int, columns: int) -> list[tuple[int, ...]]:
+    """Each unrolls from the innermost axis outwards, by factors that leave no remainder."""
+    step = (_loads(work, rows, columns, False) + rows * columns * work.step_cycles) * work.parts
+    whole = step * math.prod(work.steps) <= (_MAX_UNROLLED // 3 if work.hardware_loop else _MAX_UNROLLED)
+    most = int((0 if work.hardware_loop else 64 if work.superscalar else _MAX_LOOP) // step)
+    most = min(most, _MAX_COMPARISONS) if work.compares_floats else most
+    found = [work.steps] * whole
+    for room in (most, most // 3, 0)[: 3 if work.code_price > 3 else not whole]:
+        factors: list[int] = []
+        for extent in reversed(work.steps):
+            factor = max((n for n in range(1, min(room, extent) + 1) if extent % n == 0), default=1)
+            factors.insert(0, factor)
+            room = room // factor if factor == extent else 0
+        found.append(tuple(factors))
+    return list(dict.fromkeys(found))
 
 
 def _block(work: Work, rows: int, columns: int, unroll: tuple[int, ...]) -> tuple[float, float]:
     """The cycles of one block, and the operations in its code."""
-    results = rows * columns
-    finish = (
-        results * work.epilogue + columns * work.parameters + (_BLOCK_OVERHEAD if work.steps else work.loop_cycles + 1)
-    )
+    results, slow = rows * columns, work.vector_cycles
+    finish = results * work.epilogue + columns * work.parameters
     if not work.steps:
-        return finish / (3 if work.superscalar else 1), finish
+        return (finish * slow + work.loop_cycles + 1) / (3 if work.superscalar else 1), finish + 3
     steps, unrolled = math.prod(work.steps), math.prod(unroll)
-    loads, arithmetic = _loads(work, rows, columns, unrolled == steps), results * work.step_cycles
-    code = finish + results + unrolled * (loads + arithmetic)
+    loads = _loads(work, rows, columns, unrolled == steps) * work.parts
+    arithmetic = (results * work.step_cycles + columns * work.widening) * work.parts
     passes = steps // unrolled if unrolled < steps else 0
+    code = finish + _BLOCK_OVERHEAD + results + unrolled * (loads + arithmetic) + 4 * bool(passes)
+    ends = (finish + results) * slow + _BLOCK_OVERHEAD
     if work.superscalar:
         # Two loads and two multiplies a cycle; an accumulator takes a new product every four.
         step = max(arithmetic / 2, loads / 2, 4 * work.fused) + loads / 10
-        return steps * step + passes / 2 + (finish + results) / 3, code
+        return steps * step + passes / 2 + ends / 3, code
+    if work.free_loads and passes and columns in (2, 4) and rows in (2, 4):
+        return steps * (arithmetic + 1) + passes / work.steps[-1] * (12 + columns + rows) + ends, code + arithmetic
     looping = passes / work.steps[-1] * 8 if work.hardware_loop else passes * (work.loop_cycles + len(work.streams))
-    return steps * (loads + arithmetic) + looping + finish + results, code
+    return steps * (loads + arithmetic * slow) + looping + ends, code
 
 
 def _fits(work: Work, rows: int, columns: int) -> bool:
     if rows * columns * work.epilogue > (1200 if work.steps else 64) and rows * columns > 1:
         return False
     if not work.steps:
-        return rows * columns <= (4 if work.superscalar else 16)
+        return rows * columns <= (4 if work.superscalar or work.lanes > 4 else 16)
     windows = any(stream.by_row and stream.by_column and stream.offsets for stream in work.streams)
-    operands = (rows + 3) * columns if windows and not work.superscalar else min(rows, columns) + 1
-    return rows * columns + operands + (not work.fused) + (not work.superscalar) <= work.registers
+    scalar = work.lanes == 1 and not work.superscalar
+    if windows and scalar:
+        operands = (rows + 3) * columns
+    elif work.parts > 1:
+        operands = columns + 1 + min(rows, columns) * bool(work.widening)
+    else:
+        operands = (min(rows, columns) if scalar or work.superscalar else columns > 1) + 1
+    return rows * columns + operands + (not work.fused) + scalar <= work.registers
 
 
 @cache
-def best_block(work: Work) -> Estimate:
+def ranked_blocks(work: Work) -> list[Estimate]:
+    """The best few, by cycles and the price of their code."""
     vectors = -(-work.width // work.lanes)
     estimates = []
     for rows, columns in itertools.product(range(1, min(work.height, 14) + 1), range(1, min(vectors, 16) + 1)):
         if rows * columns > 1 and not _fits(work, rows, columns):
             continue
-        unroll = _unroll(work, rows, columns) if work.steps else ()
         across = [*pieces(work.width // work.lanes, columns), *[(1, 1)] * (work.width % work.lanes > 0)]
-        cycles = 0.0
-        for (down_trips, height), (across_trips, width) in itertools.product(pieces(work.height, rows), across):
-            block, code = _block(work, height, width, unroll)
-            cycles += block * down_trips * across_trips * work.blocks + code * _CODE_WEIGHT / (
-                8 if work.superscalar else 1
-            )
-        estimates.append(Estimate(cycles, rows, columns, unroll))
-    return min(estimates, key=lambda estimate: estimate.cycles)
+        for unroll in _unrollings(work, rows, columns) if work.steps else [()]:
+            cycles = code = 0.0
+            for (down_trips, height), (across_trips, width) in itertools.product(pieces(work.height, rows), across):
+                block, operations = _block(work, height, width, unroll)
+                cycles, code = cycles + block * down_trips * across_trips * work.blocks, code + operations
+            estimates.append(Estimate(cycles, code, rows, columns, unroll))
+    return sorted(estimates, key=lambda estimate: estimate.cycles + estimate.code * work.code_price)[:_KEPT]

@@ -11,16 +11,18 @@ from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.ranges import points
-from edgewright.ir import nn
-from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, kernels, tensor_names
-from edgewright.ir.loops import Code, If, nested
+from edgewright.ir.kernel import Blocking, Kernel, Statement
+from edgewright.ir.loops import Code, For, If, Shared, nested
 from edgewright.ir.scalar import ONE, Expr, axis
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, holds_data, live_reads, reductions, substitute
 from edgewright.schedule.blocks import Block, BlockWriter
 from edgewright.schedule.estimate import pieces
-from edgewright.schedule.flatten import address, restrict
+from edgewright.schedule.flatten import restrict
+from edgewright.schedule.plan import independent_nest
 from edgewright.schedule.site import Site, sites
+
+_TURNS_A_THREAD = 8
 
 
 @dataclass(frozen=True)
@@ -32,46 +34,37 @@ class Lower(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for layer, site in sites(op, self.repertoire):
-            names = [nn.input_name(position) for position in range(len(layer.inputs))]
-            layer.record(overwritable=[n for n, name in enumerate(names) if _may_overwrite(layer.body, name)])
             layer.body = lower(layer.body, site, (), itertools.count())
-
-
-def _writes(body: Sequence[Statement]) -> int:
-    """How many times the result is written to."""
-    return sum(
-        part.axis.extent * _writes(part.body)
-        if isinstance(part, Steps)
-        else points(part.axes) * (part.output.name == nn.RESULT)
-        for part in body
-    )
-
-
-def _may_overwrite(body: Sequence[Statement], name: str) -> bool:
-    """Whether the result may share an input's buffer: each element is read only to compute the one in its place."""
-    size = next((kernel.output.size for kernel in kernels(body) if kernel.output.name == nn.RESULT), 0)
-    if _writes(body) > size and name in tensor_names(body[isinstance(body[0], Kernel) :]):
-        return False  # an element is written again, so it may be gone before it is read
-    for kernel in kernels(body):
-        accesses = live_reads(kernel.value, *kernel.index)
-        reduced = live_reads(*reductions(kernel.value))
-        if any(access.attr.name == nn.RESULT for access in accesses):
-            return False
-        for access in (access for access in accesses if access.attr.name == name):
-            alike = kernel.output.name == nn.RESULT and access.attr.element.bits == kernel.output.element.bits
-            if access in reduced or not alike or address(access) != Linear.of(*kernel.index):
-                return False
-    return True
 
 
 def lower(body: Sequence[Statement], site: Site, outer: tuple[Expr, ...], numbers: Iterator[int]) -> list[Code]:
     code: list[Code] = []
     for statement in body:
-        if isinstance(statement, Steps):
-            code += nested([statement.axis], lower(statement.body, site, (*outer, statement.axis), numbers))
-        else:
+        if isinstance(statement, Kernel):
             code += _branching(statement, site, outer, numbers) or _blocks(statement, site, outer, numbers)
+        elif statement.shared:
+            nest = independent_nest(statement)
+            axes = tuple(level.axis for level in nest)
+            inner = lower(nest[-1].body, site, (*outer, *axes), numbers)
+            code.append(Shared(axes, tuple(inner), site.threads, statement.private))
+        else:
+            inner = lower(statement.body, site, (*outer, statement.axis), numbers)
+            window = For(statement.axis, tuple(inner), start=statement.start, count=statement.count)
+            code += nested([statement.axis], inner) if statement.start is None else [window]
     return code
+
+
+def _loops(kernel: Kernel, axes: Sequence[Expr], body: Sequence[Code], site: Site) -> list[Code]:
+    """Threads share enough of the outer loops to keep them evenly busy, but none whose turns may write one place."""
+    assert kernel.blocking is not None
+    count, place = 0, Linear.of(*kernel.index)
+    while kernel.blocking.shared and count < len(axes) and place.stride(axes[count]):
+        count += 1
+        if points(axes[:count]) >= _TURNS_A_THREAD * site.threads:
+            break
+    if not count:
+        return nested(axes, body)
+    return [Shared(tuple(axes[:count]), tuple(nested(axes[count:], body)), site.threads)]
 
 
 def _ordered_axes(kernel: Kernel) -> list[Expr]:
@@ -93,9 +86,11 @@ def _branching(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Ite
 
     def branch(value: Expr) -> tuple[Code, ...]:
         inner = replace(kernel, axes=tuple(axes[depth:]), value=substitute(kernel.value, {access: value}))
+        inner = replace(inner, blocking=replace(blocking, shared=False))
         return tuple(_blocks(inner, site, (*outer, *axes[:depth]), numbers))
 
-    return nested(axes[:depth], [If(guard, branch(read(access.attr, index_of(access))), branch(outside_of(access)))])
+    test = If(guard, branch(read(access.attr, index_of(access))), branch(outside_of(access)))
+    return _loops(kernel, axes[:depth], [test], site)
 
 
 class _Run(NamedTuple):
@@ -146,5 +141,5 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
         part = restrict(replace(kernel, axes=tuple(axes)), split)
         packed = blocking.packed and across.lanes > 1
         block = Block(part, (*outer, *part.axes), in_row, in_column, lane, across.used, packed)
-        code += nested(part.axes, BlockWriter(block, site, numbers).code())
+        code += _loops(part, part.axes, BlockWriter(block, site, numbers).code(), site)
     return code

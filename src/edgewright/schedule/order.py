@@ -8,13 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from edgewright.analysis.overlap import overwritable
 from edgewright.ir import nn
 from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, ending
 from edgewright.ir.graph import main_function
-from edgewright.ir.kernel import Kernel
 from edgewright.ir.layers import LayerOp, ViewOp, callers_of, root_of
-from edgewright.ir.tensors import index_of
-from edgewright.ir.traverse import live_reads, reductions
 from edgewright.schedule.sequencing import Held, Step, leanest_order
 
 
@@ -56,7 +54,7 @@ def _reorder(block: Block, elsewhere: set[SSAValue]) -> int:
             tuple(after[number]),
             tuple(held[value] for value in reads[number] if value in held),
             tuple(held[value] for value in op.results if value in held),
-            tuple(held[value] for value in _overwritable(op) if value in held),
+            tuple(held[value] for value in (overwritable(op) if isinstance(op, LayerOp) else ()) if value in held),
             max((_reorder(region.block, _given(region.block)) for region in op.regions), default=0),
         )
         for number, op in enumerate(nodes)
@@ -77,22 +75,6 @@ def _replacements(block: Block) -> list[tuple[SSAValue, SSAValue]]:
     if isinstance(block.parent_op(), LoopOp):
         return list(zip(block.args, ending(block).operands))
     return [(op.state, op.value) for op in block.ops if isinstance(op, KeepOp)]
-
-
-def _overwritable(op: Operation) -> list[SSAValue]:
-    """The inputs whose elements are each read only to compute the one in their place, as `lower` will find."""
-    if not isinstance(op, LayerOp) or len(op.body) != 1 or not isinstance(kernel := op.body[0], Kernel):
-        return []
-    place = kernel.output.shape, kernel.output.element.bits, kernel.index
-    summed = live_reads(*reductions(kernel.value))
-    apart = {
-        access.attr.name
-        for access in live_reads(kernel.value, *kernel.index)
-        if access in summed or (access.attr.shape, access.attr.element.bits, index_of(access)) != place
-    }
-    roots = [root_of(value) for value in op.inputs]
-    needed = {root for n, root in enumerate(roots) if nn.input_name(n) in apart}
-    return [root for root in roots if root not in needed]
 
 
 def _arrange(block: Block, nodes: list[Operation]) -> None:

@@ -1,21 +1,26 @@
 """Where a layer's kernels run: the core, and what is known of the buffers that they touch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.describe.core import MISALIGNED_ACCESS, Core
 from edgewright.ir import nn
+from edgewright.ir.graph import module_fact
 from edgewright.ir.layers import LayerOp, callers_of, layers, root_of
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
+from edgewright.schedule.prices import Prices
 
 
 @dataclass(frozen=True)
 class Site:
     repertoire: Repertoire
     callers: frozenset[str] = frozenset()  # the caller's buffers, which are aligned only as their elements need
+    prices: Prices = field(default_factory=Prices)
+    threads: int = 1
+    variant: tuple[int, int] = (0, 0)  # the ranks, by estimate, of the mapping and of the blocking to take
 
     @property
     def core(self) -> Core:
@@ -37,10 +42,11 @@ class Site:
 
 
 def sites(module: ModuleOp, repertoire: Repertoire) -> list[tuple[LayerOp, Site]]:
-    callers = callers_of(module)
+    callers, prices = callers_of(module), Prices(*module_fact(module, "prices", ()))
 
     def site(layer: LayerOp) -> Site:
         named = {nn.RESULT: layer.result, **{nn.input_name(n): value for n, value in enumerate(layer.inputs)}}
-        return Site(repertoire, frozenset(name for name, value in named.items() if root_of(value) in callers))
+        theirs = frozenset(name for name, value in named.items() if root_of(value) in callers)
+        return Site(repertoire, theirs, prices, module_fact(module, "threads", 1), layer.fact("variant", (0, 0)))
 
     return [(layer, site(layer)) for layer in layers(module)]

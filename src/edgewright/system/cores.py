@@ -17,7 +17,7 @@ from edgewright.ir.loops import Code, Let, Pointer, Store, Task, Update, buffers
 from edgewright.ir.scalar import ONE, Expr, axis, reduce_axes, reduce_terms
 from edgewright.ir.tensors import Tensor, guard_of, outside_of, place_of, read, word
 from edgewright.ir.traverse import Linear, live_reads, loads, reductions, rewrite
-from edgewright.mapping.choose import Mapper
+from edgewright.mapping.choose import Mapper, Room
 from edgewright.mapping.products import Products
 from edgewright.matching.equations import free_axes
 from edgewright.matching.places import Constant, Places
@@ -72,7 +72,7 @@ class CoreModel:
         if products is None or (soft and found[0].real):
             return each + count * (operations(*reduce_terms(found[0]), soft_float=soft) + 2), 0, 0, 1, set(), padded
         columns = {index for index in self.kernel.axes if index not in products.access.free}
-        dots = [dot.depth for dot in self.hardware.repertoire.dots.values() if dot.elements[0].bits >= 8]
+        dots = [dot.width for dot in self.hardware.repertoire.dots.values() if dot.elements[0].bits >= 8]
         depth = max(dots, default=1) if columns and not found[0].real else 1
         return each + 1, count, 1 if dots else 2, depth, columns, padded
 
@@ -138,8 +138,8 @@ def core_work(kernel: Kernel, hardware: Hardware, places: Places, memory: str, r
     )
     site = Site(hardware.repertoire, frozenset(name for name, (_, alignment) in places.homes.items() if alignment < 4))
     shared = tensor_names([part])
-    mapper = Mapper(site, room[1], shared | set(places.homes))
-    planned, _ = plan(mapper.map(part), site)
+    mapper = Mapper(site, Room(room[1], room[1]), shared | set(places.homes))
+    planned, _ = plan(mapper.map_all([part]), site)
     lowered = lower(planned, site, (*around, *parts.counters, *anchors.axes.values()), itertools.count())
     body, constants = _cut_constants(lowered, around, places, memory)
     core, pointers, scratch = axis("core", parts.count), [], {}
