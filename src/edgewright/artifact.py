@@ -56,6 +56,12 @@ class Artifact:
     memories: dict[str, int]  # bytes of each that the build fixes
     stack_is_static: bool  # and so counted in those
     notes: Sequence[str] = ()  # for the user, each time that the build is asked for
+    least_arena: int = 0  # that its tensors could be brought down to, where a budget made that matter
+
+    @property
+    def ram_bytes(self) -> int:
+        """With the most that the stack can take."""
+        return self.static_bytes + self.stack_bytes * (not self.stack_is_static)
 
     def pack(self) -> dict[str, bytes]:
         """For the cache, which never outlives the compiler that wrote it."""

@@ -1,6 +1,6 @@
 """The way that a model takes, from top to bottom. Each stage is an xDSL pass from IR to IR."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xdsl.context import Context
@@ -13,12 +13,14 @@ from edgewright.artifact import Artifact
 from edgewright.building import build
 from edgewright.codegen.library import print_library
 from edgewright.describe.chip import Chip
+from edgewright.errors import InputError
 from edgewright.goals import DEFAULT, Goals
 from edgewright.ir.control import FLOW
-from edgewright.ir.graph import module_fact
+from edgewright.ir.graph import module_fact, record
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
 from edgewright.mapping.choose import MapToInstructions
+from edgewright.mapping.depth_first import DepthFirst
 from edgewright.rewrites.channels import Thin
 from edgewright.rewrites.cut import cut_out
 from edgewright.rewrites.define import Define
@@ -29,12 +31,13 @@ from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.order import Order
 from edgewright.schedule.plan import Plan
-from edgewright.schedule.prices import SetPrices
+from edgewright.schedule.prices import SetPrices, fixed_bytes
 from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.system.distribute import Distribute
 from edgewright.system.hardware import Hardware
 from edgewright.system.signs import ChooseSigns
+from edgewright.tuning import Variant, searched, within_budget
 
 
 def _to_kernels(chip: Chip) -> list[ModulePass]:
@@ -60,8 +63,9 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
     return [
         Transform(repertoire),  # tables, and rescaling in 32 bits
         SetPrices(chip, repertoire, goals),  # what flash and RAM are worth
-        MapToInstructions(repertoire),  # an instruction and a staging for each reduction
-        Plan(repertoire),  # loop order, vectors, register blocks
+        *[DepthFirst(repertoire)] * (goals.ram is not None),  # runs of layers, with line buffers between them
+        MapToInstructions(repertoire),  # an algorithm, an instruction and a staging for each reduction
+        Plan(repertoire),  # loop order, vectors, register blocks, threads
         Lower(repertoire),  # loops, with constants packed
         Allocate(chip.core.vectors.bits // 8 if chip.core.vectors else 8),  # offsets in the arena
     ]
@@ -83,6 +87,8 @@ def compile_module(
     module: ModuleOp, chip: Chip, name: str, goals: Goals = DEFAULT, progress: Callable[[str], object] = lambda _: None
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
+    if goals.threads > 1 and chip.core.isa != "native":
+        raise InputError(f"threads are for the target host; {chip.name} uses all its cores by itself: leave them out")
     known, hardware = context(), Hardware(chip)
     for stage in _to_kernels(chip):
         progress(stage.name)
@@ -90,15 +96,28 @@ def compile_module(
     goals = cut_out(module, goals)
     if goals.selftest:
         note_float_sums(module)
-    for stage in _from_kernels(hardware, goals):
-        progress(stage.name)
-        stage.apply(known, module)
-    progress("emit")
-    library = print_library(module, chip, name)
-    progress("build")
-    notes = [*module_fact(module, "notes", ()), *chip._notes, *unusable_instructions(chip), *hardware.notes]
-    artifact = replace(build(module, library, chip, goals), notes=notes)
-    if goals.selftest:
-        progress("self-test")
-        return with_selftest(artifact, module, library, chip, goals)
-    return artifact
+    once = goals.ram is None and not goals.effort
+
+    def finished(arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact:
+        own = module if once else module.clone()
+        record(own, arena_limit=arena_limit, variants=variants)
+        for stage in _from_kernels(hardware, goals):
+            progress(stage.name)
+            stage.apply(known, own)
+        progress("emit")
+        library = print_library(own, chip, name)
+        progress("build")
+        notes = [*module_fact(own, "notes", ()), *chip._notes, *unusable_instructions(chip), *hardware.notes]
+        artifact = replace(
+            build(own, library, chip, goals), notes=notes, least_arena=module_fact(own, "least_arena", 0)
+        )
+        if goals.selftest:
+            progress("self-test")
+            return with_selftest(artifact, own, library, chip, goals)
+        return artifact
+
+    if goals.ram is None:
+        limit, artifact = None, finished(None)
+    else:
+        limit, artifact = within_budget(finished, goals.ram, fixed_bytes(module), can_shrink=not chip.is_system)
+    return searched(finished, limit, artifact, chip, goals) if goals.effort else artifact

@@ -57,7 +57,7 @@ def compile(
         tell(note)
     buffers, stack = built.static_bytes - built.arena_bytes - built.state_bytes, built.stack_bytes
     if as_json:
-        sizes = {"ram_bytes": built.static_bytes + stack, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
+        sizes = {"ram_bytes": built.ram_bytes, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
         sizes["state_bytes"] = built.state_bytes
         rest = {"flash_bytes": built.flash_bytes, "instructions_used": built.instructions, "files": list(built.files)}
         print(json.dumps({"target": job.chip.name, **sizes, **rest}, indent=2))
@@ -65,7 +65,7 @@ def compile(
     print(f"Wrote {folder} for {job.chip.name}: {', '.join(built.files)}")
     parts = f"arena {built.arena_bytes:,}, inputs, outputs and statics {buffers:,}, stack at most {stack:,}"
     parts = f"state {built.state_bytes:,}, " * bool(built.state_bytes) + parts
-    print(f"RAM    {built.static_bytes + stack:>11,} bytes: {parts}")
+    print(f"RAM    {built.ram_bytes:>11,} bytes: {parts}")
     if built.flash_bytes is not None:
         where = "" if job.chip.core.simulated else ", as built for this machine"
         print(f"Flash  {built.flash_bytes:>11,} bytes of code and constants{where}")

@@ -137,10 +137,13 @@ class ExpressionPrinter:
                 return self._each_lane(expr)
             case "where":
                 return self._where(expr)
-            case "shift" if lanes > 2 and not self.prelude.core.simulated and is_high_product(expr):
+            case "shift" if lanes > 2 and is_high_product(expr):
                 a, b = (self.given(factor, i32, lanes, self.named(factor)) for factor in args[0].args)
-                types = ", ".join(self.prelude.type(element, lanes // 2) for element in (i64, u64))
-                return f"({self.type_of(expr)}){self.prelude.macro('EW_HIGH')}({types}, {a}, {b})"
+                return f"({self.type_of(expr)}){self.prelude.high_product(lanes, a, b)}"
+            case "min" if (
+                lanes == 1 and self.prelude.core.is_riscv and args[0].op == "max" and result == held_as(args[0]) == i32
+            ):
+                return f"{self.prelude.macro('EW_CAP')}({bare(self.text(args[0]))}, {self.named(args[1])})"
         return self._binary(expr)
 
     def _literal(self, expr: Expr) -> str:

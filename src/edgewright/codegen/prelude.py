@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgewright.analysis.meaning import inputs_of
 from edgewright.describe.core import MISALIGNED_ACCESS, Core
 from edgewright.describe.instructions import DESTINATION, Command, Intrinsic
-from edgewright.ir.elements import Element, i32, u64
+from edgewright.ir.elements import Element, i32, i64, u64
 
 _MACROS = {
     "EW_MIN": "#define EW_MIN(a, b) ((b) < (a) ? (b) : (a))",
@@ -19,6 +19,9 @@ _MACROS = {
     "#define EW_SET_APART(x) const uint32_t x##_before = x\n"
     '#define EW_START_APART(x) "li %[" #x "], 0\\n"\n'
     "#define EW_REJOIN(x) x = (int32_t)(x + x##_before)\n#endif",
+    "EW_CAP": "/* The top of a clamp is seldom reached, so its branch is the one that is not taken. */\n"
+    "#define EW_CAP(x, top) \\\n"
+    '  __extension__({ int32_t x_ = (x); if (__builtin_expect(x_ > (top), 0)) { __asm__(""); x_ = (top); } x_; })',
     "EW_SPLAT": "#define EW_SPLAT(V, x) ((x) - (V){0})",
     "EW_SELECT": "#define EW_SELECT(V, M, mask, a, b) ((V)(((M)(mask) & (M)(a)) | (~(M)(mask) & (M)(b))))",
     "EW_HIGH": "/* The top halves of 32-bit products: of the even lanes, and of the odd ones. */\n"
@@ -94,6 +97,23 @@ class Prelude:
         attributes = f"vector_size({element.bytes_for(lanes)}), aligned(1), may_alias"
         self._definitions[name] = f"typedef {c_type(element)} {name} __attribute__(({attributes}));"
         return name
+
+    def high_product(self, lanes: int, a: str, b: str) -> str:
+        """The top halves of two vectors' products. Compilers do not find the instructions for that by themselves."""
+        vectors = self.core.vectors
+        if vectors is None or not self.core.simulated:
+            return f"{self.macro('EW_HIGH')}({self.type(i64, lanes // 2)}, {self.type(u64, lanes // 2)}, {a}, {b})"
+        self._headers["riscv_vector.h"] = None
+        registers, name, own = max(lanes * 32 // vectors.bits, 1), f"ew_high{lanes}", self.type(i32, lanes)
+        whole = self.type(i32, registers * vectors.bits // 32)
+        self._definitions[f"~{name}"] = (
+            f"static inline __attribute__((always_inline)) {own} {name}({own} a, {own} b) {{\n"
+            f"  union {{ {own} own; {whole} whole; }} x = {{a}}, y = {{b}};\n"
+            f"  const vint32m{registers}_t first = x.whole, second = y.whole;\n"
+            f"  x.whole = __riscv_vmulh(first, second, {lanes});\n"
+            "  return x.own;\n}"
+        )
+        return f"{name}({a}, {b})"
 
     def word_type(self) -> str:
         anywhere = self.core.isa == "native" or MISALIGNED_ACCESS in self.core.features

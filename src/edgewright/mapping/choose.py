@@ -24,14 +24,16 @@ from edgewright.mapping.sparse import without_zeros
 from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
 from edgewright.mapping.winograd import by_winograd
-from edgewright.schedule.allocate import live_bytes, tensor_buffers
+from edgewright.schedule.allocate import gaps, tensor_buffers
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
 
-# Some scratch is free: what stays in the nearest caches of a native core, and a little on a small one.
-_NATIVE_FREE, _NATIVE_MOST, _SMALL_FREE = 96 << 10, 4 << 20, 1024
+# Some scratch is free: what stays in the nearest caches of a native core, and on a small one, what the peak leaves unused.
+_NATIVE_FREE, _NATIVE_MOST = 96 << 10, 4 << 20
+_ROUNDING = 32  # bytes that alignment may take
 _STRIP_WIDTHS = (240, 60, 12)
 _RUNNERS_UP = 4
+_SEARCH_MEMORY = 0.05  # in price, as a share of the cycles
 
 
 class Room(NamedTuple):
@@ -49,13 +51,16 @@ class MapToInstructions(ModulePass):
     repertoire: Repertoire
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        load, limit = live_bytes(tensor_buffers(op)[1]), module_fact(op, "arena_limit", None)
-        peak = max(load)
+        buffers, limit = tensor_buffers(op)[1], module_fact(op, "arena_limit", None)
+        unused, allowed = gaps(buffers, 8), gaps(buffers, 8, limit)
         for time, (layer, site) in enumerate(sites(op, self.repertoire)):
-            live = load[time] if time < len(load) else 0
-            native = site.core.isa == "native"
-            most = _NATIVE_MOST if limit is None else max(limit - live, 0) // site.threads
-            room = Room(min(_NATIVE_FREE if native else peak - live + _SMALL_FREE, most), most)
+            time = min(time, len(unused) - 1)
+            most = (
+                _NATIVE_MOST
+                if limit is None
+                else max(allowed[time] - layer.fact("line_bytes", 0) - _ROUNDING, 0) // site.threads
+            )
+            room = Room(min(_NATIVE_FREE if site.core.isa == "native" else unused[time] - _ROUNDING, most), most)
             _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
 
 
@@ -88,8 +93,7 @@ class Mapper:
     def map_all(self, body: Sequence[Statement]) -> tuple[Statement, ...]:
         found = [(kernel, self.choice(kernel, repeats)) for kernel, repeats in repeated_kernels(body)]
         choices = [choice for _, choice in found if choice]
-        rank = self.site.variant[0]
-        picks = self.within_room([c.candidates[min(rank, len(c.candidates) - 1) :] + c.candidates for c in choices])
+        picks = self.within_room([[self._variant(choice), *choice.candidates] for choice in choices])
         for choice, best in zip(choices, picks):
             self._explain(best, choice)
         bodies = iter(picks)
@@ -99,6 +103,13 @@ class Mapper:
     def price(self, candidate: Candidate) -> float:
         prices = self.site.prices
         return prices.of(candidate.cost) + prices.scratch * max(candidate.scratch - self.room.free, 0)
+
+    def _variant(self, choice: Choice) -> Candidate:
+        """A search measures only time, so it is offered nothing that takes much more memory than the best."""
+        best = choice.candidates[0]
+        most = self.price(best) - best.cost.cycles * (1 - _SEARCH_MEMORY)
+        offered = [other for other in choice.candidates if self.price(other) - other.cost.cycles <= most]
+        return offered[min(self.site.variant[0], len(offered) - 1)]
 
     def within_room(self, options: Sequence[Sequence[Candidate]]) -> list[Candidate]:
         """The first of each, unless together they take too much: then those give way that lose least by it."""

@@ -11,7 +11,7 @@ from edgewright.ir.scalar import Expr
 Row = tuple[Fraction, ...]
 
 # Whole points keep integers exact. For floats, points nearer to one in size halve the rounding error.
-_POINTS = {False: (0, 1, -1, 2, -2), True: (0, 1, -1)}
+_WHOLE_POINTS = (0, 1, -1, 2, -2)
 _FIVE_FOR_FLOATS = (0, Fraction(5, 8), Fraction(-5, 8), Fraction(3, 2), Fraction(-3, 2))
 MOST_POINTS = 6
 
@@ -46,7 +46,7 @@ def _product(roots: Sequence[Fraction]) -> list[Fraction]:
 def filtering(outputs: int, taps: int, real: bool) -> Filtering:
     """Its last point is infinity."""
     count = outputs + taps - 1
-    choices = (_FIVE_FOR_FLOATS if count > 4 else _POINTS[True]) if real else _POINTS[False]
+    choices = _FIVE_FOR_FLOATS if real and count > 4 else _WHOLE_POINTS
     points = [Fraction(point) for point in choices[: count - 1]]
     others = [[other for other in points if other != point] for point in points]
     divisors = [math.prod((point - other for other in rest), start=Fraction(1)) for point, rest in zip(points, others)]
@@ -67,7 +67,8 @@ def _combined(row: Row, values: Sequence[Expr], family: Callable[[int], Hashable
     parts = []
     for terms in families.values():
         common = min((factor for factor, _ in terms), key=abs)
-        if not values[0].real and any((factor / common).denominator > 1 for factor, _ in terms):
+        uneven = not values[0].real and any((factor / common).denominator > 1 for factor, _ in terms)
+        if uneven or (len(families) == 1 and common == -1):
             common = Fraction(1)
         parts.append((common, _sum([(factor / common, value) for factor, value in terms])))
     return _sum(parts)

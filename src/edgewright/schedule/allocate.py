@@ -79,6 +79,23 @@ def _first_fit(order: Sequence[Buffer], length: int, alignment: int) -> int:
     return max((part.offset + part.size for buffer in order for part in buffer.line), default=0)
 
 
+def gaps(buffers: Sequence[Buffer], alignment: int, size: int | None = None) -> list[int]:
+    """In each layer, the longest run of free bytes once they are placed: in an arena of `size`, or of what they need."""
+    needed = place(buffers, alignment)
+    live: list[list[Buffer]] = [[] for _ in live_bytes(buffers)]
+    for part in (part for buffer in buffers for part in buffer.line):
+        for others in live[part.first : part.last + 1]:
+            others.append(part)
+
+    def longest(parts: list[Buffer]) -> int:
+        reached = most = 0
+        for start, end in sorted((part.offset, part.offset + part.size) for part in parts):
+            most, reached = max(most, start - reached), max(reached, end)
+        return max(most, (needed if size is None else size) - reached)
+
+    return [*map(longest, live), longest([])]
+
+
 def tensor_buffers(module: ModuleOp) -> tuple[dict[SSAValue, Buffer], list[Buffer]]:
     """The buffer of each tensor in the arena; and of those, the ones that are no other's heir."""
     spans, held, founder = lifetimes(module), dict[SSAValue, Buffer](), dict[SSAValue, Buffer]()

@@ -15,7 +15,7 @@ from edgewright.ir.tensors import guard_of
 from edgewright.ir.traverse import Linear, holds_data, live_reads, reads, reductions, stored_constants, walk
 from edgewright.schedule.caches import CACHE_BYTES, far_bytes, with_misses
 from edgewright.schedule.estimate import Stream, Work, ranked_blocks
-from edgewright.schedule.flatten import address
+from edgewright.schedule.flatten import address, peeled_read
 from edgewright.schedule.packing import sub_byte_type
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site
@@ -114,6 +114,9 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
         orders.append([*weighted, *plain, column])
     guards = [guard_of(access) for access in live_reads(kernel.value)]
     rows = [index for index in plain if not any(index in guard.free for guard in guards)]
+    if (masked := peeled_read(kernel)) is not None:
+        tested = max((n for n, index in enumerate(plain) if index in guard_of(masked).free), default=-1)
+        rows = plain[tested + 1 :]
     candidates: Sequence[Expr | None] = rows[-2 if weights else -1 :]
     flash = sum(_weight_bytes(constant, kernel, site) for constant in weights)
     for (lanes, packed), row in itertools.product(_lanes(kernel, column, site), candidates or [None]):

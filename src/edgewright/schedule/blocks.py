@@ -29,14 +29,16 @@ from edgewright.ir.scalar import (
     where,
 )  # fmt: skip
 from edgewright.ir.tensors import Tensor, constant_at, guard_of, place_of, word
-from edgewright.ir.traverse import Linear, reductions, rewrite, substitute, total, walk, with_args
+from edgewright.ir.traverse import Linear, loads, reductions, rewrite, substitute, total, walk, with_args
 from edgewright.schedule.flatten import address
 from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
 from edgewright.schedule.site import Site
-from edgewright.schedule.stalls import without_stalls
+from edgewright.schedule.stalls import in_short_lives, without_stalls
 from edgewright.schedule.words import WORD, in_words
 
 _MAX_IMMEDIATE = 2047
+
+_Step = tuple[dict[Expr, Expr], list[Expr]]  # a place in the block, and the terms there
 
 
 @dataclass(frozen=True)
@@ -184,11 +186,15 @@ class BlockWriter:
                 code += [Let(local, self._at(term, instance | origin)) for local, term in zip(held, terms)]
             else:
                 code.append(Let(self._stored(held[0]), self._selected(first)))
-        body = self._accumulate(kind, steps, terms, state)
+        # As a depthwise layer's: with no loop, each row's sum can be stored before the next rows' are begun.
+        sliding = block.column.extent == block.lanes == 1 and all(index.extent == 1 for index in loops)
+        sliding = sliding and not reduction.attr.ordered and self.site.core.isa != "native"
+        body = self._accumulate(kind, steps, terms, state, sliding)
         for index in reversed([index for index in loops if index.extent > 1]):
             body = [For(index, tuple(body), self._suits_hardware_loop(index, body))]
         totals = {place: held[-1] for place, held in state.items()}
-        return [*code, *body, *self._finish(value, result, totals)]
+        code = [*code, *body, *self._finish(value, result, totals)]
+        return in_short_lives(code) if sliding else code
 
     def _stored(self, local: Expr) -> Expr:
         return var(local.name, WORD) if self.block.packed else local
@@ -230,14 +236,19 @@ class BlockWriter:
         return loops, steps, words[::order]
 
     def _accumulate(
-        self, kind: str, steps: Sequence[Expr], terms: Sequence[Expr], state: Mapping[tuple[Expr, ...], Sequence[Expr]]
+        self,
+        kind: str,
+        steps: Sequence[Expr],
+        terms: Sequence[Expr],
+        state: Mapping[tuple[Expr, ...], Sequence[Expr]],
+        sliding: bool,
     ) -> list[Code]:
         code: list[Code] = []
         hoist = self._hoister(code, lambda _: True)
         pinned = self.site.core.simulated and not terms[0].real and not self.vector
-        for instance in _instances(*steps, self.part, *self.sides):
+        placed = [(at, [self._at(term, at) for term in terms]) for at in _instances(*steps, self.part, *self.sides)]
+        for instance, values in self._by_input(placed, terms) if sliding else placed:
             held = state[instance[self.block.column], instance[self.block.row]]
-            values = [self._at(term, instance) for term in terms]
             if self.dot:
                 updates = [(held[0], self.dot.step(instance[self.part].lo, held[0], *values))]
             elif len(held) == 2:
@@ -251,6 +262,18 @@ class BlockWriter:
                 update = hoist(update)
                 code.append(Update(self._stored(local), update, pinned and local.fits(i32)))
         return without_stalls(code, self.site.core.cycles.load_use) if self.site.core.simulated else code
+
+    def _by_input(self, placed: list[_Step], terms: Sequence[Expr]) -> list[_Step]:
+        """Each input is used for all its rows as soon as the first of them needs it, and so is soon done with."""
+        moving = [n for n, term in enumerate(terms) if self.block.row in term.free]
+
+        def inputs(step: _Step) -> tuple[Expr, ...]:
+            return tuple(part for n in moving for part in loads(step[1][n]) if part.op == "word" or not part.constant)
+
+        first: dict[tuple[Expr, ...], int] = {}
+        for step in sorted(placed, key=lambda step: step[0][self.block.row].lo):
+            first.setdefault(inputs(step), len(first))
+        return sorted(placed, key=lambda step: first[inputs(step)])
 
     def _suits_hardware_loop(self, index: Expr, body: Sequence[Code]) -> bool:
         """Whether the body is only loads at short fixed distances, and instructions on locals."""

@@ -9,6 +9,7 @@ from functools import cache
 _BLOCK_OVERHEAD = 10  # operations that start a block: addresses, counters, the branch back
 _KEPT = 8
 _MAX_LOOP = 220  # operations in an unrolled scalar loop
+_MAX_GROUPED = 4  # steps in an unrolled loop over groups of vector registers
 _MAX_UNROLLED = 330  # operations in a reduction without any loop
 _MAX_COMPARISONS = 8  # chained in a loop; the time that Clang takes doubles with each
 
@@ -86,6 +87,8 @@ def _unrollings(work: Work, rows: int, columns: int) -> list[tuple[int, ...]]:
     whole = step * math.prod(work.steps) <= (_MAX_UNROLLED // 3 if work.hardware_loop else _MAX_UNROLLED)
     most = int((0 if work.hardware_loop else 64 if work.superscalar else _MAX_LOOP) // step)
     most = min(most, _MAX_COMPARISONS) if work.compares_floats else most
+    if work.vector_cycles > 1:  # the loop costs little, and Clang would load far ahead and spill
+        most, whole = min(most, _MAX_GROUPED), whole and math.prod(work.steps) <= 3 * _MAX_GROUPED
     found = [work.steps] * whole
     for room in (most, most // 3, 0)[: 3 if work.code_price > 3 else not whole]:
         factors: list[int] = []
@@ -126,13 +129,15 @@ def _fits(work: Work, rows: int, columns: int) -> bool:
         return rows * columns <= (4 if work.superscalar or work.lanes > 4 else 16)
     windows = any(stream.by_row and stream.by_column and stream.offsets for stream in work.streams)
     scalar = work.lanes == 1 and not work.superscalar
+    if windows and scalar and columns == 1 and math.prod(work.steps) <= work.registers // 2:
+        return True  # only the weights and a few rows' sums are live at once
     if windows and scalar:
         operands = (rows + 3) * columns
     elif work.parts > 1:
         operands = columns + 1 + min(rows, columns) * bool(work.widening)
     else:
         operands = (min(rows, columns) if scalar or work.superscalar else columns > 1) + 1
-    return rows * columns + operands + (not work.fused) + scalar <= work.registers
+    return rows * columns + operands + (not work.fused) + scalar + 3 * work.hardware_loop <= work.registers
 
 
 @cache

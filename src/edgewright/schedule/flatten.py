@@ -8,7 +8,7 @@ import numpy as np
 
 from edgewright.ir.evaluate import evaluate
 from edgewright.ir.kernel import Kernel
-from edgewright.ir.scalar import Expr, axis, reduce, reduce_axes, reduce_terms
+from edgewright.ir.scalar import ONE, Expr, axis, reduce, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of, index_of, outside_of, place_of, read
 from edgewright.ir.traverse import (
     Linear,
@@ -43,6 +43,12 @@ def partition(kernel: Kernel) -> list[Kernel]:
             runs = ((axis(index.name, stop - start), start) for start, stop in itertools.pairwise(sorted(cuts)))
             return [part for run, start in runs for part in partition(restrict(kernel, {index: ((run,), run + start)}))]
     return [kernel]
+
+
+def peeled_read(kernel: Kernel) -> Expr | None:
+    """The one masked read of a kernel that reduces nothing, if a branch outside the inner loops can test its mask."""
+    masked = [access for access in live_reads(kernel.value) if guard_of(access) is not ONE]
+    return masked[0] if len(masked) == 1 and guard_of(masked[0]).plain and not reductions(kernel.value) else None
 
 
 def address(access: Expr) -> Linear:

@@ -13,12 +13,12 @@ from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.ranges import points
 from edgewright.ir.kernel import Blocking, Kernel, Statement
 from edgewright.ir.loops import Code, For, If, Shared, nested
-from edgewright.ir.scalar import ONE, Expr, axis
+from edgewright.ir.scalar import Expr, axis
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
-from edgewright.ir.traverse import Linear, holds_data, live_reads, reductions, substitute
+from edgewright.ir.traverse import Linear, substitute
 from edgewright.schedule.blocks import Block, BlockWriter
 from edgewright.schedule.estimate import pieces
-from edgewright.schedule.flatten import restrict
+from edgewright.schedule.flatten import peeled_read, restrict
 from edgewright.schedule.plan import independent_nest
 from edgewright.schedule.site import Site, sites
 
@@ -74,14 +74,13 @@ def _ordered_axes(kernel: Kernel) -> list[Expr]:
 
 def _branching(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterator[int]) -> list[Code]:
     """A mask that the inner loops do not change is tested once, outside them."""
-    masked = [access for access in live_reads(kernel.value) if guard_of(access) is not ONE]
-    if len(masked) != 1 or reductions(kernel.value):
+    access, axes, blocking = peeled_read(kernel), _ordered_axes(kernel), kernel.blocking
+    if access is None:
         return []
-    (access,), axes, blocking = masked, _ordered_axes(kernel), kernel.blocking
     guard = guard_of(access)
     depth = max((position + 1 for position, index in enumerate(axes) if index in guard.free), default=0)
     assert blocking is not None
-    if not guard.constant or holds_data(guard) or {blocking.row, blocking.column} & {a.name for a in axes[:depth]}:
+    if {blocking.row, blocking.column} & {a.name for a in axes[:depth]}:
         return []
 
     def branch(value: Expr) -> tuple[Code, ...]:

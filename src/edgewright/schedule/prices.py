@@ -21,7 +21,7 @@ from edgewright.ir.traverse import reads, reductions
 from edgewright.schedule.allocate import live_bytes, tensor_buffers
 
 # On a small chip: the share of a model's cycles that doubling its code, its constants or its RAM has to save.
-_CODE_SHARE, _FLASH_SHARE, _RAM_SHARE = 0.04, 0.25, 0.25
+_CODE_SHARE, _FLASH_SHARE, _RAM_SHARE = 0.06, 0.24, 0.25
 _OPERATION_BYTES, _LAYER_BYTES = 3.5, 1000
 _EPILOGUE_CYCLES = 8
 _STACK_BYTES = 1024
@@ -86,7 +86,7 @@ def _prices(module: ModuleOp, chip: Chip, repertoire: Repertoire, goals: Goals) 
     return Prices(
         code=max(cycles / flash * _CODE_SHARE * _OPERATION_BYTES * (20 if crowded else 1), 1),
         flash=_DEAR if crowded else cycles / flash * _FLASH_SHARE,
-        scratch=cycles / ram * _RAM_SHARE if goals.ram is None else 0,
+        scratch=cycles / ram * (_RAM_SHARE if goals.ram is None else _RAM_SHARE / 100),
     )
 
 

@@ -1,5 +1,6 @@
 """Where a layer's kernels run: the core, and what is known of the buffers that they touch."""
 
+import itertools
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
@@ -44,9 +45,10 @@ class Site:
 def sites(module: ModuleOp, repertoire: Repertoire) -> list[tuple[LayerOp, Site]]:
     callers, prices = callers_of(module), Prices(*module_fact(module, "prices", ()))
 
-    def site(layer: LayerOp) -> Site:
+    def site(layer: LayerOp, variant: tuple[int, int]) -> Site:
         named = {nn.RESULT: layer.result, **{nn.input_name(n): value for n, value in enumerate(layer.inputs)}}
         theirs = frozenset(name for name, value in named.items() if root_of(value) in callers)
-        return Site(repertoire, theirs, prices, module_fact(module, "threads", 1), layer.fact("variant", (0, 0)))
+        return Site(repertoire, theirs, prices, module_fact(module, "threads", 1), variant)
 
-    return [(layer, site(layer)) for layer in layers(module)]
+    variants = itertools.chain(module_fact(module, "variants", ()), itertools.repeat((0, 0)))
+    return [(layer, site(layer, variant)) for layer, variant in zip(layers(module), variants)]

@@ -4,9 +4,9 @@ from edgewright.analysis.instructions import Repertoire
 from edgewright.ir.elements import Element, i32
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, Expr, Kind, apply, const, reduce_terms, var, wrap
-from edgewright.ir.tensors import guard_of, word
-from edgewright.ir.traverse import Linear, live_reads, reductions, substitute
-from edgewright.schedule.flatten import address
+from edgewright.ir.tensors import guard_of, index_of, outside_of, read, word
+from edgewright.ir.traverse import Linear, live_reads, reductions, stored_constants, substitute
+from edgewright.schedule.flatten import address, peeled_read
 from edgewright.schedule.site import Site
 
 WORD = Kind(i32.lo, i32.hi)
@@ -42,6 +42,14 @@ def word_lanes(kernel: Kernel, column: Expr, site: Site) -> int:
     for tensor, offset in places:
         others = offset.part(lambda term: term is not column, offset.offset)
         if not offset.affine or offset.stride(column) != 1 or not site.takes_words(tensor, others):
+            return 1
+    if (
+        (masked := peeled_read(kernel)) is not None
+        and column is kernel.axes[-1]
+        and column not in guard_of(masked).free
+    ):
+        value = substitute(value, {masked: read(masked.attr, index_of(masked))})
+        if outside_of(masked).op != "const" or stored_constants(value):
             return 1
     steps = []
     for reduction in reductions(value):

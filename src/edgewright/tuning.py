@@ -1,0 +1,82 @@
+"""Building a model more than once: to meet a budget of RAM, and to find its quickest schedules by running them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from edgewright.artifact import Artifact
+from edgewright.describe.chip import Chip
+from edgewright.errors import RunFault, TargetError
+from edgewright.goals import Goals
+from edgewright.program import Program
+
+Variant = tuple[int, int]  # the ranks, by estimate, of a layer's mapping and of its blocking
+
+_STACK_GUESS, _ATTEMPTS = 384, 4
+_NATIVE_ROUNDS, _NATIVE_NOISE = 3, 0.04
+
+
+class Build(Protocol):
+    def __call__(self, arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact: ...
+
+
+def within_budget(build: Build, budget: int, fixed: int, can_shrink: bool) -> tuple[int | None, Artifact]:
+    """With the arena's limit that gave it. The stack and the gaps between buffers are known only after a build."""
+    limit = budget - fixed - _STACK_GUESS
+    for attempt in range(_ATTEMPTS if can_shrink else 0):
+        if limit <= 0:
+            break
+        built = build(limit)
+        if built.ram_bytes <= budget:
+            return limit, built
+        if built.least_arena >= limit:
+            break
+        limit = min(limit, built.arena_bytes) - (built.ram_bytes - budget << attempt)
+    built = build(0 if can_shrink else None)
+    if built.ram_bytes > budget:
+        parts = f"arena {built.arena_bytes:,}, stack {built.stack_bytes:,}"
+        raise TargetError(
+            f"the model does not fit {budget:,} bytes of RAM. The smallest budget that works is {built.ram_bytes}: "
+            f"{parts}, and {built.static_bytes - built.arena_bytes:,} of inputs, outputs, state and statics"
+        )
+    return 0 if can_shrink else None, built
+
+
+def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals: Goals) -> Artifact:
+    """Each further build gives every layer its next schedule, and each layer keeps the one that measured best."""
+    if chip.is_system or goals.objective == "size":
+        return _noting(first, "effort is ignored: it searches for speed or energy, on single cores and the host")
+    ranks = sorted(itertools.product(range(6), range(6)), key=lambda ranks: (sum(ranks), ranks[1]))
+    builds = {ranks[0]: first}
+    for variant in ranks[1 : goals.effort + 1]:
+        builds[variant] = build(limit, [variant] * len(first.layers))
+    try:
+        costs = _measured(list(builds.values()), chip, goals)
+        margin = 1 if chip.core.simulated else 1 + _NATIVE_NOISE
+        picks = [
+            min(zip(own, builds), key=lambda found: found[0] * (margin if any(found[1]) else 1))[1]
+            for own in zip(*costs)
+        ]
+        if not any(map(any, picks)):
+            return first
+        best = build(limit, picks)
+        before, after = map(sum, _measured([first, best], chip, goals))
+    except RunFault as fault:
+        return _noting(first, f"effort is ignored, as on random input {fault}")
+    return best if after < before and best.ram_bytes <= (goals.ram or best.ram_bytes) else first
+
+
+def _noting(artifact: Artifact, note: str) -> Artifact:
+    return replace(artifact, notes=[*artifact.notes, note])
+
+
+def _measured(builds: Sequence[Artifact], chip: Chip, goals: Goals) -> list[list[float]]:
+    """Each layer's cost in each build. Native ones take turns, so that all meet the same machine."""
+    programs = [Program(built, chip) for built in builds]
+    rounds = [[p.profile().layers for p in programs] for _ in range(1 if chip.core.simulated else _NATIVE_ROUNDS)]
+    frugal = goals.objective == "energy" and chip.core.simulated
+    return [
+        [min((row.energy_uj or 0) if frugal else row.latency_us for row in rows) for rows in zip(*own)]
+        for own in zip(*rounds)
+    ]
