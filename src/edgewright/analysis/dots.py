@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from edgewright.analysis.meaning import inputs_of, lanes_of, register
 from edgewright.describe.instructions import DESTINATION, Command
@@ -76,6 +77,7 @@ def _terms(value: Expr) -> dict[object, int]:
     return {value: 1}
 
 
+@lru_cache(256)
 def as_dot(command: Command) -> Dot | None:
     """Perhaps only one part of one."""
     lanes, sources = lanes_of(command), [name for name in inputs_of(command) if name != DESTINATION]
@@ -97,6 +99,12 @@ def as_dot(command: Command) -> Dot | None:
             return None
     part = Part(command, positions)
     return Dot(command.name, (part,), (a.name, b.name), (a.element, b.element), len(lanes), accumulates)
+
+
+def has_twin(command: Command) -> bool:
+    """Whether, on a core with FUSED_LOADS, it has a form that also loads."""
+    dot = as_dot(command)
+    return dot is not None and dot.width > 1 and inputs_of(command) == (DESTINATION, "rs1", "rs2")
 
 
 def _widened(dot: Dot, command: Command) -> Dot | None:

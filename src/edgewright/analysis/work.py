@@ -24,7 +24,7 @@ def operations(*roots: Expr, soft_float: bool = False, vector: bool = False) -> 
 
     count = 0
     for expr in walk(*roots, enter=entered):
-        if not entered(expr) or expr.op in ("within", "var"):
+        if not entered(expr) or expr.op in ("within", "late", "var"):
             continue
         if expr.op == "read":
             count += (_GATHER if vector else 2) * any(not arg.constant for arg in expr.args)

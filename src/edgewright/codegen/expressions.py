@@ -126,7 +126,7 @@ class ExpressionPrinter:
                 return self._word(expr)
             case "call":
                 return self._call(expr)
-            case "within" | "wrap" | "float" | "round":
+            case "within" | "late" | "wrap" | "float" | "round":
                 return self.given(args[0], result, lanes)
             case "bits" | "from_bits" if lanes > 1:
                 return f"({self.type_of(expr)}){self.text(args[0])}"

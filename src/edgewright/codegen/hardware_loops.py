@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from edgewright.analysis.meaning import inputs_of
 from edgewright.codegen.expressions import ExpressionPrinter
-from edgewright.codegen.prelude import assembly, c_type
-from edgewright.describe.core import POST_INCREMENT
+from edgewright.codegen.fused_loads import Line, LoopText, fused_loop
+from edgewright.codegen.prelude import Prelude, assembly, c_type
+from edgewright.describe.core import FUSED_LOADS, POST_INCREMENT
 from edgewright.describe.instructions import DESTINATION
 from edgewright.ir.loops import Code, For, Let, Update
 from edgewright.ir.scalar import Expr
@@ -29,9 +30,9 @@ def _registers(body: Sequence[Code]) -> dict[Expr, str]:
     return held
 
 
-def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
+def _with_plain_loads(loop: For, prelude: Prelude) -> tuple[LoopText, list[str]]:
     """Each buffer has one pointer. With post-increment, every load leaves it at the next load's address."""
-    prelude, held = printer.prelude, _registers(loop.body)
+    held = _registers(loop.body)
     places: dict[Tensor, list[Linear]] = {}
     for load in (statement for statement in loop.body if isinstance(statement, Let)):
         tensor, offset = place_of(load.value)
@@ -55,7 +56,6 @@ def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
         else:
             assert isinstance(statement, Update)
             command = prelude.commands[statement.value.name]
-            prelude.used.add(command.name)
             operands = {
                 name: f"%[{held.get(arg, arg.name)}]" for name, arg in zip(inputs_of(command), statement.value.args)
             }
@@ -63,22 +63,37 @@ def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
     for tensor, pointer in pointers.items() if not advancing else ():
         step = (ahead[tensor][0] - places[tensor][0].offset) * tensor.element.bits // 8
         body.append((f"addi %[{pointer}], %[{pointer}], {step}", "addi"))
-    temporaries = sorted(set(held.values()))
+    starts = {
+        pointers[t]: (t, own[0].part(lambda term: term is not loop.axis, own[0].offset)) for t, own in places.items()
+    }
+    return LoopText([], body, [], starts), sorted(set(held.values()))
+
+
+def hardware_loop(loop: For, printer: ExpressionPrinter) -> list[str]:
+    prelude = printer.prelude
+    fused = fused_loop(loop, prelude.commands) if FUSED_LOADS in prelude.core.features else None
+    text, temporaries = (fused, ["r0"]) if fused else _with_plain_loads(loop, prelude)
+    pointers, turns = text.pointers, loop.axis.extent - bool(text.after)
+    prelude.used.update(statement.value.name for statement in loop.body if isinstance(statement, Update))
+
+    def quoted(lines: Sequence[Line]) -> list[str]:
+        return [f'    "{spelled}\\n" /* {name} */' for spelled, name in lines]
+
     totals = dict.fromkeys(statement.local.name for statement in loop.body if isinstance(statement, Update))
     apart = list(totals)[: max(2 * (len(totals) + len(pointers)) + len(temporaries) - _GCC_OPERANDS, 0)]
-    kinds = {n: prelude.macro("EW_APART_SUM") if n in apart else '"+r"' for n in (*totals, *pointers.values())}
+    kinds = {n: prelude.macro("EW_APART_SUM") if n in apart else '"+r"' for n in (*totals, *pointers)}
     outputs = [f"[{n}] {kind}({n})" for n, kind in kinds.items()] + [f'[{n}] "=&r"({n})' for n in temporaries]
-    starts = {t: own[0].part(lambda term: term is not loop.axis, own[0].offset) for t, own in places.items()}
     return [
         "{",
-        *(f"  const {c_type(t.element)} *{pointers[t]} = &{printer.element(t, starts[t])};" for t in places),
+        *(f"  const {c_type(t.element)} *{name} = &{printer.element(t, at)};" for name, (t, at) in pointers.items()),
         f"  int32_t {', '.join(temporaries)};",
         *(f"  EW_SET_APART({n});" for n in apart),
         "  __asm__ volatile(",
         *(f"    EW_START_APART({n})" for n in apart),
-        f'    "li %[r0], {loop.axis.extent}\\n.balign 4\\n.option push\\n.option norvc\\n"',
-        f'    ".insn i 0x2b, 4, x14, %[r0], {len(body) + 1}\\n" /* cv.setup */',
-        *(f'    "{text}\\n" /* {name} */' for text, name in body),
+        *quoted(text.before),
+        f'    "li %[r0], {turns}\\n.balign 4\\n.option push\\n.option norvc\\n"',
+        f'    ".insn i 0x2b, 4, x14, %[r0], {len(text.body) + 1}\\n" /* cv.setup */',
+        *quoted([*text.body, *text.after]),
         '    ".option pop"',
         *(
             f"    {':' if n == 0 else ' '} {', '.join(outputs[n : n + 4])}{',' * (n + 4 < len(outputs))}"

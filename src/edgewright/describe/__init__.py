@@ -1,7 +1,16 @@
 """The language in which a chip is described. See docs/descriptions.md; what it does not list is private."""
 
 from edgewright.describe.chip import Barrier, Chip
-from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, POST_INCREMENT, Core, Energy, Timing, Vectors
+from edgewright.describe.core import (
+    FUSED_LOADS,
+    HARDWARE_LOOPS,
+    MISALIGNED_ACCESS,
+    POST_INCREMENT,
+    Core,
+    Energy,
+    Timing,
+    Vectors,
+)
 from edgewright.describe.fields import Const, OneOf, Reg, f32, i, i4, i8, i16, i32, u, u4, u8, u16, u32
 from edgewright.describe.instructions import Assembly, Insn, Intrinsic
 from edgewright.describe.memory import KiB, Memory, MiB
@@ -11,8 +20,54 @@ from edgewright.describe.transports import Extern, Hwpe, Mmio, Poll, Queue, Tran
 from edgewright.describe.units import Unit
 
 __all__ = [
-    "HARDWARE_LOOPS", "MISALIGNED_ACCESS", "POST_INCREMENT", "Assembly", "Barrier", "Chip", "Const", "Core", "Energy",
-    "Extern", "Hwpe", "Insn", "Intrinsic", "KiB", "Max", "Memory", "MiB", "Mmio", "OneOf", "Poll", "Queue", "Reg",
-    "Sum", "Timing", "Transport", "Unit", "Vectors", "Write", "axis", "ceildiv", "cost", "f32", "i", "i4", "i8", "i16",
-    "i32", "maximum", "minimum", "require", "sat", "shift", "u", "u4", "u8", "u16", "u32", "where", "wrap",
+    "FUSED_LOADS",
+    "HARDWARE_LOOPS",
+    "MISALIGNED_ACCESS",
+    "POST_INCREMENT",
+    "Assembly",
+    "Barrier",
+    "Chip",
+    "Const",
+    "Core",
+    "Energy",
+    "Extern",
+    "Hwpe",
+    "Insn",
+    "Intrinsic",
+    "KiB",
+    "Max",
+    "Memory",
+    "MiB",
+    "Mmio",
+    "OneOf",
+    "Poll",
+    "Queue",
+    "Reg",
+    "Sum",
+    "Timing",
+    "Transport",
+    "Unit",
+    "Vectors",
+    "Write",
+    "axis",
+    "ceildiv",
+    "cost",
+    "f32",
+    "i",
+    "i4",
+    "i8",
+    "i16",
+    "i32",
+    "maximum",
+    "minimum",
+    "require",
+    "sat",
+    "shift",
+    "u",
+    "u4",
+    "u8",
+    "u16",
+    "u32",
+    "where",
+    "wrap",
 ]  # fmt: skip

@@ -25,6 +25,15 @@ class Feature(enum.Enum):
 
 POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS, FUSED_LOADS = Feature
 
+# A twin has its dot product's funct3 and funct7 in this opcode. Its rs1 is a pointer, and its rs2 field the control.
+FUSED_OPCODE = 0x5B
+FUSED_BANKS = 2, 4  # registers for the first factor, and for the second
+
+
+def fused_control(first: int, second: int, refilled: int | None) -> int:
+    """From the register of each factor, and the factor whose register then takes the word at the pointer."""
+    return first | second << 1 | (0 if refilled is None else 8 << refilled)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
@@ -106,6 +115,7 @@ class Core:
             "vectors=Vectors(…) goes with the instruction sets native and rv32imc_zve32x, and the latter needs it",
         )
         insist(self.is_riscv or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
+        insist(FUSED_LOADS not in self.features or HARDWARE_LOOPS in self.features, "FUSED_LOADS needs HARDWARE_LOOPS")
         for unit in self.units:
             insist(unit.in_core, f"{unit.name} is not instructions, so it goes in Chip(units=…), or in with_units")
             suits, needed = {

@@ -106,6 +106,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "wrap": Primitive(_wrap, lambda element, a: (element.lo, element.hi)),
     # A promise about a range that intervals cannot see. It computes nothing.
     "within": Primitive(lambda _, a: a, lambda known, a: (max(known[0], a[0]), min(known[1], a[1]))),
+    # Its operand, with whatever uses it left for run time: that may take less flash than the results would.
+    "late": Primitive(lambda _, a: a, lambda _, a: a),
     "clz": Primitive(_leading_zeros, lambda _, a: (32 - a[1].bit_length(), 32 - a[0].bit_length())),
     "div": Primitive(lambda _, a, b: a / b),
     "sqrt": Primitive(lambda _, a: np.sqrt(a)),

@@ -218,7 +218,7 @@ def _apply(op: str, operands: tuple[Value, ...], attr: Any) -> Expr:
         with np.errstate(all="ignore"):
             return const(primitive.value(attr, *map(_as_array, args))[0])
     simpler = _simplify(op, args, attr)
-    return node(op, args, attr, kind) if simpler is None else simpler
+    return node(op, args, attr, kind, constant=op != "late") if simpler is None else simpler
 
 
 # Unrolling asks for the same index arithmetic again and again. Nothing that holds weights is kept.

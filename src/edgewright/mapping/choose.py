@@ -18,12 +18,12 @@ from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, rep
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.traverse import live_reads, reductions
 from edgewright.mapping.candidates import Candidate, Search
+from edgewright.mapping.filtering import by_winograd
 from edgewright.mapping.hoisting import hoisted
 from edgewright.mapping.products import Refusal
 from edgewright.mapping.sparse import without_zeros
 from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
-from edgewright.mapping.winograd import by_winograd
 from edgewright.schedule.allocate import gaps, tensor_buffers
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites

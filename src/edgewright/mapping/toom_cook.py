@@ -29,6 +29,9 @@ class Filtering:
         """Opposite points share the sums over even and over odd positions."""
         return [_combined(row, values, lambda position: position % 2) for row in self.inputs]
 
+    def of_weights(self, values: Sequence[Expr]) -> list[Expr]:
+        return [_combined(row, values, lambda position: position % 2) for row in self.weights]
+
     def of_products(self, values: Sequence[Expr]) -> list[Expr]:
         """The products at opposite points are first added or subtracted."""
         return [_combined(row, values, lambda position: (position + 1) // 2) for row in self.outputs]

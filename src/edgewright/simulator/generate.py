@@ -28,6 +28,9 @@ def _handler(operation: Operation, size: int, prelude: Prelude) -> str:
         lines.append(f"if (op->rs1) x[op->rs1] = {lines.value(operation.new_base)};")
     if operation.result is not None:
         lines.append(f"x[op->rd] = {lines.value(operation.result)};")
+    if operation.added is not None:
+        lines.append("const int32_t total = x[imm];")
+        lines.append(f"if (imm) x[imm] = {lines.value(operation.added)};")
     lines += [f"{operation.effect};"] if operation.effect else []
     if operation.target is not None:
         target = lines.value(operation.target)

@@ -56,7 +56,7 @@ typedef struct {
 
 /* All of a core's state, so that it can stop and resume at any instruction. */
 typedef struct {
-  int32_t x[65]; /* x0 to x31, f0 to f31, and a sink for writes to x0 */
+  int32_t x[71]; /* x0 to x31, f0 to f31, a sink for writes to x0, and the six registers of FUSED_LOADS */
   uint32_t pc, flags, rounding, status;
   Loop loops[2];
   uint64_t instructions, cycles, femtojoules;

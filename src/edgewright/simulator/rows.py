@@ -8,11 +8,12 @@ from edgewright.ir.elements import Element, i32, u32
 from edgewright.ir.scalar import ZERO, Expr, Kind, Value, lift, var, wrap
 
 Category = Literal["alu", "multiply", "divide", "memory", "branch", "float_op"]
-FLOAT_REGISTERS = 32  # f0 is register 32
+FLOAT_REGISTERS, FUSED_REGISTERS = 32, 65  # the number of the first of each
 
 rs1, rs2, rs3, imm, pc, next_pc, loaded = (
     var(name, Kind(i32.lo, i32.hi)) for name in ("rs1", "rs2", "rs3", "imm", "pc", "next_pc", "loaded")
 )
+old_total = var("total", Kind(i32.lo, i32.hi))
 word = var("word", Kind(u32.lo, u32.hi))
 
 
@@ -30,6 +31,7 @@ class Operation:
     store: Element | None = None  # of rs2
     new_base: Expr | None = None  # written to rs1
     result: Expr | None = None  # written to rd
+    added: Expr | None = None  # written to the register whose number is `imm`, and whose old value is `old_total`
     effect: str | None = None  # a macro of machine.c, for what is not a function of registers
     condition: Expr | None = None
     target: Expr | None = None

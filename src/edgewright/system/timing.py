@@ -5,7 +5,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from edgewright.codegen.fused_loads import fused_loop
 from edgewright.describe.chip import Chip
+from edgewright.describe.core import FUSED_LOADS
 from edgewright.describe.memory import Memory
 from edgewright.ir.elements import i32
 from edgewright.ir.evaluate import evaluate
@@ -63,7 +65,7 @@ def task_stage(task: Task, chip: Chip, memories: Mapping[str, Memory]) -> Stage:
 class _Tally:
     def __init__(self, chip: Chip, memories: Mapping[str, Memory]) -> None:
         self.core, self.memories = chip.core, memories
-        self.cycles = {command.name: command.cycles for command in chip.core.commands}
+        self.commands = {command.name: command for command in chip.core.commands}
         self.counts: defaultdict[str, float] = defaultdict(float)
         self.accesses: defaultdict[Memory, float] = defaultdict(float)
         self.origins: dict[Expr, Expr] = {}
@@ -85,6 +87,8 @@ class _Tally:
                     moved = len({tensor for tensor, offset in _places(inner) if index in offset.free})
                     if hardware:
                         self.add(times, hardware_loop=1, pointer=2 * moved)
+                        if FUSED_LOADS in self.core.features and fused_loop(statement, self.commands):
+                            self.add(times * (index.extent - 1), access=1 - sum(isinstance(s, Let) for s in inner))
                     else:
                         trips = times * index.extent
                         self.add(trips, trip=1, short_trip=index.extent == 2, pointer=moved)
@@ -145,7 +149,7 @@ class _Tally:
     def _operation(self, expr: Expr, times: float) -> None:
         timing, wide = self.core.cycles, not expr.real and not expr.fits(i32)
         if expr.op == "call":
-            self.add(times, operation=1, stall=self.cycles[expr.name] - 1)
+            self.add(times, operation=1, stall=self.commands[expr.name].cycles - 1)
         elif any(part.real for part in (expr, *expr.args)) and self.core.soft_float:
             self.add(times, soft_float=expr.op not in ("bits", "from_bits", "where"))
         elif expr.real and expr.op not in ("min", "max", "where"):

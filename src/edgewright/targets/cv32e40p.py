@@ -5,31 +5,9 @@ Encodings and cycles are from its user manual; energies are assumed. Only instru
 
 from collections.abc import Callable
 
-from edgewright.describe import (
-    HARDWARE_LOOPS,
-    MISALIGNED_ACCESS,
-    POST_INCREMENT,
-    Chip,
-    Core,
-    Insn,
-    KiB,
-    MiB,
-    Reg,
-    Sum,
-    Timing,
-    Unit,
-    axis,
-    cost,
-    i8,
-    i16,
-    i32,
-    maximum,
-    minimum,
-    u,
-    u8,
-    u16,
-    wrap,
-)  # fmt: skip
+from edgewright.describe import FUSED_LOADS, HARDWARE_LOOPS, MISALIGNED_ACCESS, POST_INCREMENT, Chip, Core, Insn, KiB
+from edgewright.describe import MiB, Reg, Sum, Timing, Unit, axis, cost, i, i8, i16, i32, maximum, minimum, u, u8, u16
+from edgewright.describe import wrap
 from edgewright.targets.rv32imc import memories
 
 alu = Unit("xcvalu", Insn(opcode=0x2B))
@@ -87,8 +65,29 @@ def add_and_shift(rd: word, rs1: word, rs2: word) -> None:
     rd[0] = wrap(i32, rd[0] + rs1[0]) >> (rs2[0] & 31)
 
 
-def chip(ram: int = 512 * KiB, flash: int = 4 * MiB, mhz: float = 100) -> Chip:
+def packed_dots() -> Unit:
+    """Four bytes times four of the 4-bit or 2-bit weights in a word."""
+    unit = Unit("xpulpnn", Insn(opcode=0x7B))
+
+    def part(kind: str, code: int, inputs: Reg, bits: int, first: int) -> None:
+        name = f"nn.sdot{kind}.{'n' if bits == 4 else 'c'}{first // 4}"
+
+        @unit.command(name=name, funct3=2 + (bits == 2), funct7=code << 2 | first // 4)
+        def _(rd: word, rs1: inputs, rs2: Reg(i(bits), 32 // bits)) -> None:
+            k = axis(4)
+            rd[0] += Sum(k, rs1[k] * rs2[first + k])
+            cost(pj=0.15 * bits / 4)
+
+    for bits in 4, 2:
+        for first in range(0, 32 // bits, 4):
+            part("sp", 21, Reg(i8, 4), bits, first)
+            part("usp", 20, Reg(u8, 4), bits, first)
+    return unit
+
+
+def chip(ram: int = 512 * KiB, flash: int = 4 * MiB, mhz: float = 100, xpulpnn: bool = False) -> Chip:
+    """`xpulpnn` adds dot products of packed weights and fused loads, after XpulpNN but in encodings of our own."""
     cycles = Timing(mulh=5, divide_least=3, jump_register=1, misaligned_target=1)
-    features = [POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS]
-    core = Core("rv32imc", units=[alu, simd], features=features, cycles=cycles)
+    features = [POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS, *[FUSED_LOADS] * xpulpnn]
+    core = Core("rv32imc", units=[alu, simd, *([packed_dots()] if xpulpnn else [])], features=features, cycles=cycles)
     return Chip(cores=[core], memories=memories(ram, flash), mhz=mhz, leakage_uw=60)

@@ -23,12 +23,19 @@ def mover(name: str, base: int, inner: Memory, outer: Memory, setup: int) -> Uni
     return unit
 
 
-def chip(cores: int = 8, l1: int = 128 * KiB, l2: int = 1536 * KiB, l3: int = 32 * MiB, mhz: float = 370) -> Chip:
+def chip(
+    cores: int = 8,
+    l1: int = 128 * KiB,
+    l2: int = 1536 * KiB,
+    l3: int = 32 * MiB,
+    mhz: float = 370,
+    xpulpnn: bool = False,
+) -> Chip:
     near = Memory("l1", l1, width=64, banks=16, pj=0.5, host=0x1000_0000)
     main = Memory("l2", l2, width=8, latency=10, pj=0.7, host=0x1C00_0000)
     external = Memory("l3", l3, width=1, pj=20.0)
     movers = [mover("dma", 0x1020_1800, near, main, setup=12), mover("udma", 0x1A10_2000, main, external, setup=100)]
-    core = single_core().cores[0]
+    core = single_core(xpulpnn=xpulpnn).cores[0]
     return Chip(
         cores=[core] * cores,
         memories=[near, main, external],
