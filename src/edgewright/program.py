@@ -24,7 +24,7 @@ class Program:
 
     def __init__(self, artifact: Artifact, chip: Chip) -> None:
         self._artifact, self._chip = artifact, chip
-        self._wanted = [(info.shape, info.dtype) for info in artifact.inputs]
+        self._wanted = [(info.shape, np.dtype(info.dtype.name)) for info in artifact.inputs]
         outputs = enumerate(artifact.outputs)
         self._varying = {n: info.varying_axis for n, info in outputs if info.varying_axis is not None}
         self._turn = threading.Lock()
@@ -40,9 +40,10 @@ class Program:
 
     def run(self, /, *arrays: object, **by_name: object) -> list[Array]:
         """One inference, by the generated code. Floats for a quantised input are quantised, with a warning."""
-        ready = not by_name and len(arrays) == len(self._wanted)
-        for array, (shape, dtype) in zip(arrays, self._wanted):
-            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
+        ready, position = not by_name and len(arrays) == len(self._wanted), 0
+        for shape, dtype in self._wanted if ready else ():  # as plain as can be, since small models take microseconds
+            array, position = arrays[position], position + 1
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype is not dtype:
                 ready = False
         inputs: Sequence[Array] = arrays if ready else self._fitted(arrays, by_name)  # type: ignore[assignment]
         if self._concurrent:

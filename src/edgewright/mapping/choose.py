@@ -1,6 +1,7 @@
 """The `map` stage: for each reduction, the instruction and the staging with the fewest estimated cycles."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -32,6 +33,7 @@ from edgewright.schedule.site import Site, sites
 _NATIVE_FREE, _NATIVE_MOST = 96 << 10, 4 << 20
 _ROUNDING = 32  # bytes that alignment may take
 _STRIP_WIDTHS = (240, 60, 12)
+_WORTH_STRIPS = 1.02  # times the cost without a thought for scratch
 _RUNNERS_UP = 4
 _SEARCH_MEMORY = 0.05  # in price, as a share of the cycles
 
@@ -134,7 +136,9 @@ class Mapper:
             return None
         if len(live_reads(*found)) == 1:
             choice.candidates += self._search(kernel, self._name("tile"), choice, repeats)
-            if min(choice.candidates, key=lambda c: self.site.prices.of(c.cost)).scratch > self.room.free:
+            quickest = min(self.site.prices.of(candidate.cost) for candidate in choice.candidates)
+            fitting = (self.price(c) for c in choice.candidates if c.scratch <= self.room.most)
+            if min(fitting, default=math.inf) > _WORTH_STRIPS * quickest:
                 choice.candidates += self._in_strips(kernel, choice, repeats)
         if self.rewrites:
             others = [*self._rewritten(kernel, choice.candidates, repeats)]

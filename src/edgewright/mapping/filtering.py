@@ -89,7 +89,14 @@ def by_winograd(
     ):
         return []
     guesses = [(_guess(tiling, direct, site, repeats), tiling) for tiling in _tilings(conv, site)]
-    likely = sorted((pair for pair in guesses if pair[0].scratch <= room), key=lambda pair: price(pair[0]))
-    tried = [tiling for guess, tiling in likely[: 3 + 2 * site.variant[0]] if price(guess) < 1.05 * price(direct)]
+    # Weights that are transformed into the next level of cache might as well be stored so.
+    late_room = min(room, CACHE_BYTES // 2) if site.core.isa == "native" else room
+    fitting = (pair for pair in guesses if pair[0].scratch <= (late_room if pair[1].late else room))
+    likely = sorted(fitting, key=lambda pair: price(pair[0]))
+    tried = [tiling for guess, tiling in likely[: 2 + 2 * site.variant[0]] if price(guess) < 1.05 * price(direct)]
     names = [name(stem) for stem in ("padded", "points", "filters", "sums")] if tried else []
-    return [found for tiling in tried if (found := Kernels(tiling, names).candidate(site, repeats))]
+    return [
+        found
+        for tiling in tried
+        if (found := Kernels(tiling, names, site.core.isa == "native").candidate(site, repeats))
+    ]

@@ -91,8 +91,10 @@ def _along(
     return table
 
 
-def _scratch(name: str, axes: Sequence[Expr], value: Expr) -> Tensor:
-    shape = tuple(index.extent for index in axes)
+def _scratch(name: str, axes: Sequence[Expr], value: Expr, staggered: bool = False) -> Tensor:
+    """If `staggered`, planes that are a power of two apart get one more row, or all would meet in one set of a cache."""
+    planes, rows, *rest = (index.extent for index in axes)
+    shape = (planes, rows + (staggered and rows * math.prod(rest) % 256 == 0), *rest)
     if value.real:
         return Tensor(name, shape, f32)
     return Tensor(name, shape, narrowest(value.lo, value.hi), limits=(value.lo, value.hi))
@@ -101,7 +103,8 @@ def _scratch(name: str, axes: Sequence[Expr], value: Expr) -> Tensor:
 class Kernels:
     """The kernels of one tiling. The last chunk and the last tile are moved back to overlap their neighbours."""
 
-    def __init__(self, tiling: Tiling, names: Sequence[str]) -> None:
+    def __init__(self, tiling: Tiling, names: Sequence[str], cached: bool) -> None:
+        self.cached = cached
         self.tiling, self.form, self.conv, self.names = tiling, tiling.form, tiling.form.convolution, names
         self.chunks = [axis(f"chunk{n}", count) for n, count in enumerate(tiling.chunks)]
         self.tiles = [axis(f"tile_{n}", count) for n, count in enumerate(tiling.tiles)]
@@ -131,7 +134,7 @@ class Kernels:
             substitute(pixel, {u: at + n for u, at, n in zip(region, self.corners, offset)}) for offset in offsets
         ]
         value = one_of(self.point, _along(pixels, self.form.spans, [f.of_inputs for f in self.form.filters]))
-        spread = _scratch(self.names[1], (self.point, self.tile, depth), value)
+        spread = _scratch(self.names[1], (self.point, self.tile, depth), value, self.cached)
         return [
             *body,
             assign((self.point, *self.tiles, depth), spread, (self.point, flat_index(self.tiles), depth), value),
@@ -145,7 +148,7 @@ class Kernels:
             taps.append(apply("late", substitute(weight, moves)))
         value = one_of(self.point, _along(taps, sizes, [f.of_weights for f in self.form.filters]))
         axes = self.point, conv.depth, self.member
-        return assign(axes, _scratch(self.names[2], axes, value), axes, value)
+        return assign(axes, _scratch(self.names[2], axes, value, self.cached), axes, value)
 
     def _finishing(self, sums: Tensor) -> Kernel | None:
         conv, products, case = self.conv, self.conv.products, axis("result", math.prod(self.form.sizes))
@@ -181,7 +184,7 @@ class Kernels:
         axes = point, self.tile, self.member
         if not (summed.real or summed.fits(i32)):
             return None
-        sums = _scratch(self.names[3], axes, summed)
+        sums = _scratch(self.names[3], axes, summed, self.cached)
         multiplying, finishing, by = (
             [assign(axes, sums, axes, summed)],
             self._finishing(sums),

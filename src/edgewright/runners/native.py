@@ -31,11 +31,25 @@ class _Buffers:
     """All that one call needs. Arrays are copied through them: for small models that beats taking their addresses."""
 
     def __init__(self, artifact: Artifact, ffi: Any, function: Callable[..., int], state: Array) -> None:
-        self.inputs, self.outputs = (
-            [_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs)
-        )
-        pointers = [*map(ffi.from_buffer, [state, _aligned((artifact.arena_bytes + 1,)), *self.inputs, *self.outputs])]
-        self.arena, self.call = pointers[1], functools.partial(function, *pointers)
+        inputs, outputs = ([_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs))
+        pointers = [*map(ffi.from_buffer, [state, _aligned((artifact.arena_bytes + 1,)), *inputs, *outputs])]
+        self.arena, call = pointers[1], functools.partial(function, *pointers)
+
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            for buffer, array in zip(inputs, arrays):
+                buffer[...] = array
+            if status := call():
+                raise fault_of(artifact, status)
+            return [*map(_copy, outputs)]
+
+        def run_one(arrays: Sequence[Array]) -> list[Array]:
+            inputs[0][...] = arrays[0]
+            if status := call():
+                raise fault_of(artifact, status)
+            return [outputs[0].copy()]
+
+        # The loops would cost a small model a tenth of its time.
+        self.run = run_one if len(inputs) == len(outputs) == 1 else run
 
 
 class NativeRunner:
@@ -57,18 +71,13 @@ class NativeRunner:
     def _symbol(self, name: str) -> Any:
         return getattr(self._library, f"{self._artifact.name}_{name}")
 
-    def run(self, inputs: Sequence[Array], own: _Buffers | None = None) -> list[Array]:
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
         try:
-            buffers = own or self._idle.pop()
+            buffers = self._idle.pop()
         except IndexError:
             buffers = self._new()
-        for buffer, array in zip(buffers.inputs, inputs):
-            buffer[...] = array
-        status, outputs = buffers.call(), [*map(_copy, buffers.outputs)]
-        if own is None:
-            self._idle.append(buffers)
-        if status:
-            raise fault_of(self._artifact, status)
+        outputs = buffers.run(inputs)
+        self._idle.append(buffers)
         return outputs
 
     def reset(self) -> None:
@@ -84,7 +93,7 @@ class NativeRunner:
             for turn in itertools.takewhile(lambda n: n < 3 or time.perf_counter() < deadline, itertools.count()):
                 passes[0:count] = nanoseconds[0:count] = [0] * count
                 start = time.perf_counter()
-                self.run(inputs, buffers)
+                buffers.run(inputs)
                 yield time.perf_counter() - start if turn else math.inf
                 self._kept[...] = kept
 

@@ -193,7 +193,10 @@ def _with_reduction(
         streams.append(stream)
     multiplies = terms[0].op == "mul"
     has_fused = site.core.simulated and (not site.soft_float if reduction.real else work.vector_cycles > 1)
-    has_fused = has_fused or (reduction.real and any(d.elements[0].real for d in site.repertoire.dots.values()))
+    # A product of two computed floats is bound to no instruction, but the C compiler fuses it.
+    has_fused = has_fused or (
+        reduction.real and not constants and any(d.elements[0].real for d in site.repertoire.dots.values())
+    )
     fused = dot.accumulates if dot else has_fused and multiplies
     if dot:
         step_cycles = dot.command.cycles + (not dot.accumulates)

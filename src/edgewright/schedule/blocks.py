@@ -29,7 +29,7 @@ from edgewright.ir.scalar import (
     where,
 )  # fmt: skip
 from edgewright.ir.tensors import Tensor, constant_at, guard_of, place_of, word
-from edgewright.ir.traverse import Linear, loads, reductions, rewrite, substitute, total, walk, with_args
+from edgewright.ir.traverse import Linear, loads, reads, reductions, rewrite, substitute, total, walk, with_args
 from edgewright.schedule.flatten import address
 from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
 from edgewright.schedule.site import Site
@@ -98,6 +98,8 @@ class BlockWriter:
             self.sides = [block.row, block.column]  # the weights stay in registers anyway
         elif self.vector and site.core.simulated:
             self.sides = [block.column, block.row]  # a row's operand takes only a scalar register
+        self._placed: dict[tuple[Expr, ...], Expr] = {}
+        self._narrow: dict[Expr, bool] = {}
         self.numbers = numbers  # for locals, across the whole layer
 
     def code(self) -> list[Code]:
@@ -115,13 +117,24 @@ class BlockWriter:
         return self._packer().pack_all("parameters", prepared)
 
     def _at(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
+        """The expression at one place in the block. Places share most of their parts, so those are remembered."""
         values = {self.block.lane: self.lane, **instance}
-        placed = rewrite(expr, values.get, _canonical)
-        return (
-            expand(from_bytes(placed))
-            if any(e.op == "read" and e.attr.element.bits < 8 for e in walk(placed))
-            else placed
-        )
+
+        def placed(part: Expr) -> Expr:
+            if part in values or not part.args:
+                return values.get(part, part)
+            own = _is_load(part) and part.args[-1].constant  # it cannot hold a finished sum
+            key = (part, *(v if i in part.free or (i.op == "var" and not own) else ZERO for i, v in values.items()))
+            if key not in self._placed:
+                if part.op == "where" and (case := placed(part.args[0])).op == "const":
+                    self._placed[key] = placed(part.args[1 if case.attr else 2])
+                else:
+                    self._placed[key] = _canonical(with_args(part, tuple(map(placed, part.args))))
+            return self._placed[key]
+
+        if expr not in self._narrow:
+            self._narrow[expr] = any(access.attr.element.bits < 8 for access in reads(expr))
+        return expand(from_bytes(placed(expr))) if self._narrow[expr] else placed(expr)
 
     def _offset(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
         return Linear.of(self._at(expr, instance)).expr

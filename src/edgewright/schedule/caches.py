@@ -25,7 +25,8 @@ def far_bytes(kernel: Kernel, blocking: Blocking, repeats: int) -> float:
     accesses = live_reads(kernel.value)
     touched = {access.attr: min(size(access, own), access.attr.nbytes) for access in accesses}
     far = sum(count for tensor, count in touched.items() if tensor.nbytes > CACHE_BYTES / 2)
-    far += kernel.points * kernel.output.element.bits // 8 * (kernel.output.nbytes > CACHE_BYTES / 2)
+    written = kernel.points * kernel.output.element.bits // 8 * (kernel.output.nbytes > CACHE_BYTES / 2)
+    far += written
     weights = [constant for reduction in found for constant in stored_constants(*reduce_terms(reduction))]
     now, ever = (sum(size(w, own if local else set(w.free)) for w in weights) for local in (True, False))
     again = (repeats * now - ever) * (ever > CACHE_BYTES)
@@ -33,6 +34,7 @@ def far_bytes(kernel: Kernel, blocking: Blocking, repeats: int) -> float:
         return again + far * repeats
     if blocking.order.index(blocking.column) < blocking.order.index(blocking.row):
         reread, passes = sum(touched.values()), -(-extents[blocking.column] // (blocking.columns * blocking.lanes))
+        far += written * (passes > 1)  # in pieces, which the prefetcher follows less well
     else:
         reread, passes = now, -(-extents[blocking.row] // blocking.rows)
     outer = [index for index in kernel.axes if all(index in part.free for part in (*weights, *accesses))]
