@@ -29,7 +29,7 @@ class LoopText:
 
 def _pointers(loop: For, loads: Sequence[Let]) -> dict[Expr, tuple[Tensor, Linear]] | None:
     """For each loaded value, the start of the run of words that it is in. Each run goes on where it left off."""
-    found = {}
+    found: dict[Expr, tuple[Tensor, Linear]] = {}
     for tensor in dict.fromkeys(place_of(load.value)[0] for load in loads):
         own = [(load.local, Linear.of(place_of(load.value)[1])) for load in loads if place_of(load.value)[0] == tensor]
         per_word, stride = 32 // tensor.element.bits, own[0][1].terms.get(loop.axis, 0)
@@ -71,7 +71,10 @@ def fused_loop(loop: For, commands: Mapping[str, Command]) -> LoopText | None:
     def line(call: Expr, total: str, registers: Sequence[int], refill: tuple[int, Expr] | None) -> Line:
         command = commands[call.name]
         assert command.encoding is not None
-        bits, control = command.encoding.bits, fused_control(*registers, None if refill is None else refill[0])
+        bits, control = (
+            command.encoding.bits,
+            fused_control(registers[0], registers[1], None if refill is None else refill[0]),
+        )
         pointer = "x0" if refill is None else f"%[{names[refill[1]]}]"
         text = f".insn r 0x{FUSED_OPCODE:02x}, {bits >> 12 & 7}, 0x{bits >> 25:02x}, {total}, {pointer}, x{control}"
         return text, "load" if total == "x0" else command.name + " and load" * (refill is not None)

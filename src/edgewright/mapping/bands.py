@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from edgewright.ir import nn
@@ -106,12 +106,13 @@ def band_of(run: Sequence[Rows], rate: int, replaced: SSAValue | None = None) ->
 def _stages(run: Sequence[Rows], rate: int, delay: int) -> tuple[Stage, ...] | None:
     output = run[-1].kernel.output
     whole = Window(1, 0, delay, tuple((0, size - 1) for size in output.shape[row_dimension(output) + 1 :]), None)
-    stages = {run[-1].layer: Stage(run[-1], rate, rate + delay, 0, [whole])}
+    stages: dict[Operation, Stage] = {run[-1].layer: Stage(run[-1], rate, rate + delay, 0, [whole])}
     for rows in reversed(run[:-1]):
-        uses = [(stages.get(use.operation), use.index) for use in rows.layer.result.uses]  # type: ignore[call-overload]
-        if not uses or any(stage is None or stage.rows.windows[index] is None for stage, index in uses):
+        uses = [(stages[use.operation], use.index) for use in rows.layer.result.uses if use.operation in stages]
+        inside = uses and len(uses) == len(list(rows.layer.result.uses))
+        if not inside or any(stage.rows.windows[index] is None for stage, index in uses):
             return None
-        readers = [(stage, window) for stage, index in uses for window in stage.rows.windows[index]]
+        readers = [(stage, window) for stage, index in uses for window in stage.rows.windows[index] or ()]
         rates = {stage.rate * window.stride for stage, window in readers}
         if len(rates) > 1 or len({window.fill for _, window in readers} - {None}) > 1:
             return None
@@ -146,7 +147,7 @@ def _spares_input(band: Band) -> bool:
 def stage_kernel(band: Band, stage: Stage, time: Expr) -> tuple[Expr, Kernel]:
     """The axis of its granules, and the kernel that computes one of them."""
     rows, inputs = stage.rows, band.inputs
-    sources = {other.rows.layer.result: (number, other) for number, other in enumerate(band.stages)}
+    sources: dict[SSAValue, tuple[int, Stage]] = {s.rows.layer.result: (n, s) for n, s in enumerate(band.stages)}
     operands = {nn.input_name(position): value for position, value in enumerate(rows.layer.inputs)}
 
     def in_buffer(number: int, owner: Stage, index: Sequence[Expr]) -> tuple[Tensor, tuple[Expr, ...]]:

@@ -29,7 +29,7 @@ from edgewright.schedule.allocate import gaps, tensor_buffers
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
 
-# Some scratch is free: what stays in the nearest caches of a native core, and on a small one, what the peak leaves unused.
+# Some scratch is free: what stays in a native core's caches, and on a small core, what the peak leaves unused.
 _NATIVE_FREE, _NATIVE_MOST = 96 << 10, 4 << 20
 _ROUNDING = 32  # bytes that alignment may take
 _STRIP_WIDTHS = (240, 60, 12)

@@ -59,7 +59,7 @@ class DepthFirst(ModulePass):
             if wanted and run.bytes <= limit and best[run.first][0] < math.inf:
                 cost = best[run.first][0] + costs.of(run, limit - run.bytes)
                 best[run.last + 1] = min(best[run.last + 1], (cost, run), key=lambda entry: entry[0])
-        chosen = []
+        chosen: list[Band | None] = []
         while (last := best[count][1]) is not None:
             chosen, count = [*chosen, last.band], last.first
         for band in filter(None, chosen):  # the last first, as fusing replaces the value that later ones read

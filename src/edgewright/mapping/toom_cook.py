@@ -39,9 +39,9 @@ class Filtering:
 
 def _product(roots: Sequence[Fraction]) -> list[Fraction]:
     """The coefficients of the monic polynomial, from the constant term up."""
-    coefficients = [Fraction(1)]
+    coefficients, zero = [Fraction(1)], Fraction(0)
     for root in roots:
-        coefficients = [high - root * low for high, low in zip([0, *coefficients], [*coefficients, 0])]
+        coefficients = [high - root * low for high, low in zip([zero, *coefficients], [*coefficients, zero])]
     return coefficients
 
 
@@ -60,7 +60,7 @@ def filtering(outputs: int, taps: int, real: bool) -> Filtering:
     if divisors[0] < 0:  # so that no weight is merely negated
         inputs[0], weights[0] = ([-factor for factor in row] for row in (inputs[0], weights[0]))
     sums = [[*(point**n for point in points), Fraction(n == outputs - 1)] for n in range(outputs)]
-    return Filtering(*(tuple(map(tuple, matrix)) for matrix in (inputs, weights, sums)), scale)  # type: ignore[call-arg]
+    return Filtering(tuple(map(tuple, inputs)), tuple(map(tuple, weights)), tuple(map(tuple, sums)), scale)
 
 
 def _combined(row: Row, values: Sequence[Expr], family: Callable[[int], Hashable]) -> Expr:

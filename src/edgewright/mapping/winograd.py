@@ -92,7 +92,7 @@ def _along(
 
 
 def _scratch(name: str, axes: Sequence[Expr], value: Expr, staggered: bool = False) -> Tensor:
-    """If `staggered`, planes that are a power of two apart get one more row, or all would meet in one set of a cache."""
+    """If `staggered`, planes that are a power of two apart get one more row, so as not to share a set of a cache."""
     planes, rows, *rest = (index.extent for index in axes)
     shape = (planes, rows + (staggered and rows * math.prod(rest) % 256 == 0), *rest)
     if value.real:

@@ -205,5 +205,6 @@ def _rebuild(node: _Node, inputs: Array, results: Array, known: _Known | None) -
     new.attributes.update({key: value for key, value in node.op.attributes.items() if key != "tensor"})
     if macs := node.operator.macs(node.out, *node.inputs):
         new.attributes["macs"] = Plain(macs)  # profiles count the model's own
-        new.attributes["chosen"] = Plain((f"{results.sum()} of its {results.size} channels are live",))
+        live = f"{inputs.sum()} of its {inputs.size} input channels are live, and {results.sum()} of {results.size} results"
+        new.attributes["chosen"] = Plain((live,))
     Rewriter.replace_op(node.op, new)

@@ -80,7 +80,7 @@ def _first_fit(order: Sequence[Buffer], length: int, alignment: int) -> int:
 
 
 def gaps(buffers: Sequence[Buffer], alignment: int, size: int | None = None) -> list[int]:
-    """In each layer, the longest run of free bytes once they are placed: in an arena of `size`, or of what they need."""
+    """In each layer, the longest run of free bytes once they are placed: in `size` bytes, or in what they need."""
     needed = place(buffers, alignment)
     live: list[list[Buffer]] = [[] for _ in live_bytes(buffers)]
     for part in (part for buffer in buffers for part in buffer.line):

@@ -61,7 +61,7 @@ def fixed_bytes(module: ModuleOp) -> int:
 
 @dataclass(frozen=True)
 class SetPrices(ModulePass):
-    """Record what later stages weigh their choices by: the prices, the threads, and the most that the arena may take."""
+    """Record what later stages weigh their choices by: the prices, the threads, and the arena's limit."""
 
     name = "price"
     chip: Chip

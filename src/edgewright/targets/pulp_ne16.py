@@ -6,6 +6,8 @@ the job registers is our own, and energies are assumed. A linear layer is the 1Ã
 
 from functools import wraps
 
+from typing import Any
+
 from edgewright.describe import (
     Chip, Hwpe, Memory, OneOf, Sum, Unit, axis, ceildiv, cost, i8, i16, i32, require, sat, u, u8, u16, wrap,
 )  # fmt: skip
@@ -60,6 +62,6 @@ def engine(l1: Memory) -> Unit:
 
 
 @wraps(plain_cluster)  # it has the same parameters
-def chip(**parameters: int) -> Chip:
+def chip(**parameters: Any) -> Chip:
     cluster = plain_cluster(**parameters)
     return cluster.with_units(engine(cluster.memory("l1")))
