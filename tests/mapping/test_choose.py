@@ -5,7 +5,9 @@ import pytest
 
 from edgewright.frontends import onnx
 from edgewright.ir.layers import layers
-from support.compiled import assert_same, onnx_runtime, program_of, run_stages
+from support.compiled import assert_same, chip, onnx_runtime, program_of, run_stages
+from support.images import Network
+from support.networks import choices, exact_profile
 from support.onnx_models import Live, random_array, random_inputs, single_node
 
 
@@ -40,7 +42,8 @@ def test_sums_are_exact(case, target):
 
 
 def test_a_row_too_long_for_the_scratch_is_copied_in_strips():
-    assert "in strips" in mapped(CASES["long row"], "cv32e40p").fact("chosen", ())[0]
+    content = Network((1, 2, 1500, 3)).conv(4, (1, 7), stride=2).to_bytes()
+    assert "in strips" in choices(exact_profile(content, chip("cv32e40p"), ram=14_000))
 
 
 def test_a_refused_instruction_has_its_reason_and_its_line():

@@ -8,6 +8,7 @@ from edgewright.frontends import tflite
 from edgewright.goals import Goals
 from edgewright.pipeline import compile_module
 from edgewright.program import Program
+from support.compiled import assert_same
 from support.tflite_models import SAME, Model, Tensor, constant, random_inputs
 
 
@@ -48,5 +49,9 @@ def reference(content, seed=0):
 def exact_profile(content, chip, **goals):
     (inputs, wanted), program = reference(content), compiled(content, chip, **goals)
     for found, want in zip(program.run(*inputs), wanted, strict=True):
-        np.testing.assert_array_equal(found, want)
+        assert_same(found, want)
     return program.profile(*inputs)
+
+
+def choices(profile):
+    return "\n".join(line for layer in profile.layers for line in layer.chosen)

@@ -91,7 +91,8 @@ def fused_loop(loop: For, commands: Mapping[str, Command]) -> LoopText | None:
                 if goes_on or numbers[side] + counts[side] < len(values[side])
             ]
             lines.append(line(call, f"%[{call.args[0].name}]", registers, next(iter(refills), None)))
-            lines += [line(call, "x0", registers, refill) for refill in refills[1:]]
+            # A plain load still names a register of weights, and must not wait for the one that was just refilled.
+            lines += [line(call, "x0", [registers[0], registers[1] ^ 1], refill) for refill in refills[1:]]
         return lines
 
     first = [(side, n) for n in range(max(counts)) for side in range(2) if n < counts[side]]

@@ -1,11 +1,11 @@
 """A run of layers computed depth first, a band of rows at a time, with only line buffers between them.
 
-A line buffer holds the rows that later layers still need, with their padding in place, and moves up after each band.
+A line buffer holds the rows that later layers still need, with their padding in place, and moves up before each turn.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -13,7 +13,7 @@ from xdsl.rewriter import Rewriter
 from edgewright.ir import nn
 from edgewright.ir.kernel import Kernel, Statement, Steps, assign, compute, grid
 from edgewright.ir.layers import LayerOp, root_of
-from edgewright.ir.scalar import Expr, axis
+from edgewright.ir.scalar import Expr, axis, equal, where
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import rewrite
 from edgewright.mapping.rows import Rows, Window, row_dimension
@@ -24,13 +24,16 @@ _MOST_DELAY = 8  # bands by which a result may wait for the input that it replac
 
 @dataclass(eq=False)
 class Stage:
-    """In band t it computes `rate` rows up to t * rate + end, and its buffer begins at t * rate + kept."""
+    """A layer that has `pace` turns to each of the last layer's. In turn t it computes `rate` rows, up to
+    t * rate + end, and its buffer begins at row t * rate + kept.
+    """
 
     rows: Rows
     rate: int
+    pace: int
     end: int
     kept: int
-    readers: list[Window] = field(default_factory=list)
+    readers: list[Window]
 
     @property
     def height(self) -> int:
@@ -78,13 +81,14 @@ class Band:
     @property
     def moved_bytes(self) -> int:
         """In all: up the buffers, and out of the last."""
-        kept = sum(s.buffer(0).nbytes * (1 - s.rate / (s.end - s.kept)) for s in self.buffered) * len(self.times)
-        return round(kept) + self.stages[-1].rows.kernel.output.nbytes * (self.replaced is not None)
+        kept = sum(s.buffer(0).nbytes * (1 - s.rate / (s.end - s.kept)) * s.pace for s in self.buffered)
+        return round(kept * len(self.times)) + self.stages[-1].rows.kernel.output.nbytes * (self.replaced is not None)
 
     @property
     def times(self) -> range:
-        first = min(-stage.end // stage.rate + 1 for stage in self.stages)
-        return range(first, self.stages[-1].height // self.stages[-1].rate)
+        """The last layer's turns. In those before zero, the earlier layers get ahead."""
+        first = min((-stage.end // stage.rate + 1) // stage.pace for stage in self.stages)
+        return range(first, -(-self.stages[-1].height // self.stages[-1].rate))
 
     @property
     def inputs(self) -> list[SSAValue]:
@@ -93,7 +97,7 @@ class Band:
 
 
 def band_of(run: Sequence[Rows], rate: int, replaced: SSAValue | None = None) -> Band | None:
-    """The last layer computes `rate` rows a band. None if the layers do not form such a run."""
+    """Each layer computes `rate` rows a turn. None if the layers do not form such a run."""
     for delay in range(0, (_MOST_DELAY if replaced is not None else 0) * rate + 1, rate):
         if (stages := _stages(run, rate, delay)) is None:
             return None
@@ -106,22 +110,22 @@ def band_of(run: Sequence[Rows], rate: int, replaced: SSAValue | None = None) ->
 def _stages(run: Sequence[Rows], rate: int, delay: int) -> tuple[Stage, ...] | None:
     output = run[-1].kernel.output
     whole = Window(1, 0, delay, tuple((0, size - 1) for size in output.shape[row_dimension(output) + 1 :]), None)
-    stages: dict[Operation, Stage] = {run[-1].layer: Stage(run[-1], rate, rate + delay, 0, [whole])}
+    stages: dict[Operation, Stage] = {run[-1].layer: Stage(run[-1], rate, 1, rate + delay, 0, [whole])}
     for rows in reversed(run[:-1]):
         uses = [(stages[use.operation], use.index) for use in rows.layer.result.uses if use.operation in stages]
         inside = uses and len(uses) == len(list(rows.layer.result.uses))
         if not inside or any(stage.rows.windows[index] is None for stage, index in uses):
             return None
         readers = [(stage, window) for stage, index in uses for window in stage.rows.windows[index] or ()]
-        rates = {stage.rate * window.stride for stage, window in readers}
-        if len(rates) > 1 or len({window.fill for _, window in readers} - {None}) > 1:
+        paces = {stage.pace * window.stride for stage, window in readers}
+        if len(paces) > 1 or len({window.fill for _, window in readers} - {None}) > 1:
             return None
-        own = rates.pop()
-        granule = math.gcd(own, rows.row.extent)
-        end = max((stage.end - 1) * window.stride + window.last + 1 for stage, window in readers)
-        end = -(-end // granule) * granule
-        kept = min(end - own, *((stage.end - stage.rate) * window.stride + window.first for stage, window in readers))
-        stages[rows.layer] = Stage(rows, own, end, kept, [window for _, window in readers])
+        # A reader's turn comes with the last of several of this layer's, each of which has moved it on.
+        ahead = [(stage, window, (window.stride - 1) * rate) for stage, window in readers]
+        end = max((stage.end - 1) * window.stride + window.last + 1 - lead for stage, window, lead in ahead)
+        end += -end % math.gcd(rate, rows.row.extent)
+        kept = min(end - rate, *((stage.end - rate) * w.stride + w.first - lead for stage, w, lead in ahead))
+        stages[rows.layer] = Stage(rows, rate, paces.pop(), end, kept, [window for _, window in readers])
     return tuple(reversed(stages.values()))
 
 
@@ -137,7 +141,7 @@ def _spares_input(band: Band) -> bool:
                 return False
             row_bytes = tensor.nbytes // tensor.shape[row_dimension(tensor)]
             for time in range(band.times.stop):
-                row = max(time * stage.rate + stage.end, 0)
+                row = max(((time + 1) * stage.pace - 1) * stage.rate + stage.end, 0)
                 needed = min(row * window.stride + window.first for window in windows) * row_bytes
                 if row < stage.height and (time + 1) * last.rate * last.rows.row_bytes > needed:
                     return False
@@ -145,7 +149,7 @@ def _spares_input(band: Band) -> bool:
 
 
 def stage_kernel(band: Band, stage: Stage, time: Expr) -> tuple[Expr, Kernel]:
-    """The axis of its granules, and the kernel that computes one of them."""
+    """The axis of its granules, and the kernel that computes one of them in its turn `time`."""
     rows, inputs = stage.rows, band.inputs
     sources: dict[SSAValue, tuple[int, Stage]] = {s.rows.layer.result: (n, s) for n, s in enumerate(band.stages)}
     operands = {nn.input_name(position): value for position, value in enumerate(rows.layer.inputs)}
@@ -153,7 +157,8 @@ def stage_kernel(band: Band, stage: Stage, time: Expr) -> tuple[Expr, Kernel]:
     def in_buffer(number: int, owner: Stage, index: Sequence[Expr]) -> tuple[Tensor, tuple[Expr, ...]]:
         row, *later = index[row_dimension(owner.rows.kernel.output) :]
         places = (at + before for at, (before, _) in zip(later, owner.margins))
-        return owner.buffer(number), (row - (time * owner.rate + owner.kept), *places)
+        turn = (time + 1) * (owner.pace // stage.pace) - 1
+        return owner.buffer(number), (row - (turn * owner.rate + owner.kept), *places)
 
     def moved(expr: Expr) -> Expr:
         if expr.op != "read" or expr.attr.data is not None:
@@ -171,38 +176,50 @@ def stage_kernel(band: Band, stage: Stage, time: Expr) -> tuple[Expr, Kernel]:
     return granules, restrict(kernel, {rows.row: ((inner,), granules * stage.granule + inner)})
 
 
-def _in_band(band: Band, time: Expr) -> Iterator[Statement]:
+def _turn(band: Band, number: int, time: Expr) -> Iterator[Statement]:
+    stage = band.stages[number]
+    lines, rate, length = stage.buffer(number), stage.rate, stage.end - stage.kept
+    width = lines.size // length
+    for top in range(0, length - rate if stage in band.buffered else 0, rate):
+        place = axis("place", min(rate, length - rate - top) * width)
+        yield assign([place], lines.flat, [place + top * width], lines.flat[place + (top + rate) * width])
+    granules, kernel = stage_kernel(band, stage, time)
+    count, first = rate // stage.granule, time * rate + (stage.end - rate)
+    yield Steps(granules, (kernel,), start=time * count + (stage.end - rate) // stage.granule, count=count)
+    if stage.fill is not None and first.hi + rate > stage.height:
+        past, rest = axis("past", first.hi + rate - stage.height), grid(lines.shape[1:])
+        filling = assign(rest, lines, (past + stage.height - (time * rate + stage.kept), *rest), stage.fill)
+        yield Steps(past, (filling,), start=first - stage.height, count=rate)
+    if stage is band.stages[-1] and band.replaced is not None:
+        place = axis("place", stage.granule * width)
+        copy = assign(
+            [place],
+            stage.rows.kernel.output.flat,
+            [granules * place.extent + place],
+            lines.flat[(granules - time * count) * place.extent + place],
+        )
+        yield Steps(granules, (copy,), start=time * count, count=count)
+
+
+def _turns(band: Band) -> Steps:
+    """Each layer's turns are spread evenly over the ticks, and all coincide in the tick of the last layer's."""
+    ticks = math.lcm(*(stage.pace for stage in band.stages))
+    tick, body = axis("tick", len(band.times) * ticks), list[Statement]()
     for number, stage in enumerate(band.stages):
-        granules, kernel = stage_kernel(band, stage, time)
-        count, first = stage.rate // stage.granule, time * stage.rate + (stage.end - stage.rate)
-        yield Steps(granules, (kernel,), start=time * count + (stage.end - stage.rate) // stage.granule, count=count)
-        if stage.fill is not None and first.hi + stage.rate > stage.height:
-            lines, past = stage.buffer(number), axis("past", first.hi + stage.rate - stage.height)
-            rest = grid(lines.shape[1:])
-            filling = assign(rest, lines, (past + stage.height - (time * stage.rate + stage.kept), *rest), stage.fill)
-            yield Steps(past, (filling,), start=first - stage.height, count=stage.rate)
-    if band.replaced is not None:
-        last = band.stages[-1]
-        lines, output = last.buffer(len(band.stages) - 1).flat, last.rows.kernel.output.flat
-        step, size = axis("granule", band.times.stop), output.size // band.times.stop
-        place = axis("place", size)
-        yield Steps(step, (assign([place], output, [step * size + place], lines[place]),), start=time, count=1)
-    for number, stage in enumerate(band.buffered):
-        lines, length = stage.buffer(number).flat, stage.end - stage.kept
-        width = lines.size // length
-        for top in range(0, length - stage.rate, stage.rate):
-            place = axis("place", min(stage.rate, length - stage.rate - top) * width)
-            yield assign([place], lines, [place + top * width], lines[place + (top + stage.rate) * width])
+        period = ticks // stage.pace
+        turn = tick if period == 1 else axis("turn", len(band.times) * stage.pace)
+        own = tuple(_turn(band, number, turn + band.times.start * stage.pace))
+        due = where(equal(tick % period, period - 1), tick // period, -1)
+        body += own if period == 1 else [Steps(turn, own, start=due, count=1)]
+    return Steps(tick, tuple(body))
 
 
 def fuse(band: Band) -> None:
     """Replace its layers by one."""
-    step, parts = axis("band", len(band.times)), [stage.rows.layer for stage in band.stages]
+    parts = [stage.rows.layer for stage in band.stages]
     padded = [(stage.buffer(n).flat, stage.fill) for n, stage in enumerate(band.buffered) if stage.fill is not None]
     body = [compute(lines, lambda _, fill=fill: fill) for lines, fill in padded]
-    fused = LayerOp.of(
-        band.inputs, parts[-1].result.type, [*body, Steps(step, tuple(_in_band(band, step + band.times.start)))]
-    )
+    fused = LayerOp.of(band.inputs, parts[-1].result.type, [*body, _turns(band)])
     rate = band.stages[-1].rate
     told = f"{len(parts)} layer(s) depth first, {rate} row(s) at a time, in {band.buffer_bytes:,} bytes of line buffers"
     fused.record(

@@ -89,7 +89,9 @@ def _runs(module: ModuleOp) -> Iterator[Run]:
                 break
             run.insert(0, found)
             height = run[-1].row.extent
-            for rate in (n for n in range(1, min(_MOST_ROWS, height // 2) + 1) if height % n == 0):
+            for rate in (
+                n for n in range(1, min(_MOST_ROWS, run[0].row.extent // 2) + 1) if height % n == 0 or n in (2, 4)
+            ):
                 if (band := band_of(run, rate)) is None:
                     break
                 if len(run) > 1:

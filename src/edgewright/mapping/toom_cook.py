@@ -57,7 +57,7 @@ def filtering(outputs: int, taps: int, real: bool) -> Filtering:
     inputs = [*([*_product(rest), Fraction(0)] for rest in others), _product(points)]
     weights = [[scale * point**n / divisor for n in range(taps)] for point, divisor in zip(points, divisors)]
     weights.append([Fraction(scale * (n == taps - 1)) for n in range(taps)])
-    if divisors[0] < 0:  # so that no weight is merely negated
+    if divisors and divisors[0] < 0:  # so that no weight is merely negated
         inputs[0], weights[0] = ([-factor for factor in row] for row in (inputs[0], weights[0]))
     sums = [[*(point**n for point in points), Fraction(n == outputs - 1)] for n in range(outputs)]
     return Filtering(tuple(map(tuple, inputs)), tuple(map(tuple, weights)), tuple(map(tuple, sums)), scale)

@@ -205,6 +205,6 @@ def _rebuild(node: _Node, inputs: Array, results: Array, known: _Known | None) -
     new.attributes.update({key: value for key, value in node.op.attributes.items() if key != "tensor"})
     if macs := node.operator.macs(node.out, *node.inputs):
         new.attributes["macs"] = Plain(macs)  # profiles count the model's own
-        live = f"{inputs.sum()} of its {inputs.size} input channels are live, and {results.sum()} of {results.size} results"
+        live = f"live channels: {inputs.sum()} of {inputs.size} in, {results.sum()} of {results.size} out"
         new.attributes["chosen"] = Plain((live,))
     Rewriter.replace_op(node.op, new)

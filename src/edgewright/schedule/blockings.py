@@ -24,6 +24,7 @@ from edgewright.schedule.words import word_lanes
 _RISCV_REGISTERS = 32 - 4 - 3  # less zero, sp, gp and tp, and two pointers and a loop bound
 _PORTABLE_REGISTERS = 12  # what 32-bit Arm and x86-64 both leave free
 _SOFT_FLOAT_REGISTERS = 8  # those that survive a call
+_ARM_LOAD_CYCLES = 1.5  # two, or one straight after another
 _MAX_SHARED_STEPS = 32
 _GROUPS = (1, 2, 4, 8)  # of vector registers that one RISC-V instruction can take
 
@@ -175,12 +176,14 @@ def _with_reduction(
     constants, parts = stored_constants(*terms), len(dot.parts) if dot else 1
     # A vector of bytes is loaded, and then widened to half of the sums' width.
     wide = 0.75 * work.vector_cycles + 1 if work.vector_cycles > 1 else 1
+    load = _ARM_LOAD_CYCLES if site.core.is_arm else 1
     streams = [
-        Stream(row in w.free, column in w.free, cycles=(wide if column in w.free else 1) / parts) for w in constants
+        Stream(row in w.free, column in w.free, cycles=(wide if column in w.free else 1) * load / parts)
+        for w in constants
     ]
     for access in live_reads(*terms):
         place = address(access)
-        cycles = (wide if column in access.free else 1) + 3 * len(guard_of(access).free)
+        cycles = (wide if column in access.free else 1) * load + 3 * len(guard_of(access).free)
         stream = Stream(row in access.free, column in access.free, cycles=cycles)
         streams += [Stream(row in t.free, column in t.free, cycles=2) for t in place.terms if holds_data(t)]
         if row is not None and place.affine and math.prod(steps) <= _MAX_SHARED_STEPS and parts == 1:

@@ -98,7 +98,7 @@ class BlockWriter:
             self.sides = [block.row, block.column]  # the weights stay in registers anyway
         elif self.vector and site.core.simulated:
             self.sides = [block.column, block.row]  # a row's operand takes only a scalar register
-        self._placed: dict[tuple[Expr, ...], Expr] = {}
+        self._placed: dict[tuple[object, ...], Expr] = {}
         self._narrow: dict[Expr, bool] = {}
         self.numbers = numbers  # for locals, across the whole layer
 
@@ -124,7 +124,10 @@ class BlockWriter:
             if part in values or not part.args:
                 return values.get(part, part)
             own = _is_load(part) and part.args[-1].constant  # it cannot hold a finished sum
-            key = (part, *(v if i in part.free or (i.op == "var" and not own) else ZERO for i, v in values.items()))
+            key = (
+                part,
+                *(pair for pair in values.items() if pair[0] in part.free or (pair[0].op == "var" and not own)),
+            )
             if key not in self._placed:
                 if part.op == "where" and (case := placed(part.args[0])).op == "const":
                     self._placed[key] = placed(part.args[1 if case.attr else 2])

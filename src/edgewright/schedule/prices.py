@@ -24,6 +24,7 @@ from edgewright.schedule.allocate import live_bytes, tensor_buffers
 _CODE_SHARE, _FLASH_SHARE, _RAM_SHARE = 0.06, 0.24, 0.25
 _OPERATION_BYTES, _LAYER_BYTES = 3.5, 1000
 _EPILOGUE_CYCLES = 8
+_SMALL_FLASH = 48 << 10  # a smaller model is priced as if it took this much, since the firmware around it does
 _STACK_BYTES = 1024
 _DEAR = 1e6
 
@@ -80,8 +81,12 @@ def _prices(module: ModuleOp, chip: Chip, repertoire: Repertoire, goals: Goals) 
     if chip.core.isa == "native":
         return _NATIVE
     cycles, constants = _rough_cycles(module, repertoire), _constant_bytes(module)
+    cycles += (
+        constants / 2 / (chip.core.cycles.vector_bits / 8 if chip.core.vectors else 1)
+    )  # each is loaded at least once
     flash = constants + _LAYER_BYTES * len(list(layers(module))) + 1
     crowded = chip.core.simulated and chip.code_memory.size < 2 * flash
+    flash = flash if crowded else max(flash, min(_SMALL_FLASH, chip.code_memory.size // 8 if chip.memories else 0))
     ram = max(live_bytes(tensor_buffers(module)[1])) + fixed_bytes(module) + 1
     return Prices(
         code=max(cycles / flash * _CODE_SHARE * _OPERATION_BYTES * (20 if crowded else 1), 1),
