@@ -44,7 +44,7 @@ def _to_kernels(chip: Chip) -> list[ModulePass]:
     vectors = chip.core.vectors
     return [
         Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
-        Thin(vectors.bits // 32 if vectors else 4),  # dead channels left out
+        Thin(max(vectors.bits // 32, 8) if vectors else 4),  # dead channels left out
         Define(),  # kernels: operators' names end here
         Fuse(),  # elementwise layers join their producers
         Order(),  # independent layers, for the least peak of live bytes

@@ -13,6 +13,7 @@ import numpy as np
 from edgewright.analysis.work import is_high_product
 from edgewright.codegen.prelude import Prelude
 from edgewright.ir.elements import Element, f32, i32, i64, u32, u64
+from edgewright.ir.expand import is_modular
 from edgewright.ir.scalar import ONE, Expr, lanes_used
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.ir.traverse import Linear, walk
@@ -126,6 +127,9 @@ class ExpressionPrinter:
                 return self._word(expr)
             case "call":
                 return self._call(expr)
+            case "wrap" if is_modular(expr):
+                a, b = (self.given(operand, u32, lanes) for operand in args[0].args)
+                return self.converted(f"({a} {_INFIX[args[0].op]} {b})", u32, i32, lanes)
             case "within" | "late" | "wrap" | "float" | "round":
                 return self.given(args[0], result, lanes)
             case "bits" | "from_bits" if lanes > 1:

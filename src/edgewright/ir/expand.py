@@ -40,11 +40,38 @@ def _expand(expr: Expr) -> Expr:
             spelled = value - _divide(value, divisor, "floor") * divisor
         case Expr("round", (value,), (rounding, lo, hi)):
             spelled = _round(value, rounding, lo, hi)
+        case Expr("wrap" | "within", (value,)) if (
+            expr.fits(i32) and _is_wide_ring(value) and expr.attr in (i32, (expr.lo, expr.hi))
+        ):
+            spelled = _low_word(value)
         case Expr("wrap", (value,), element):
             spelled = _wrap(value, element)
         case _:
             return expr
     return within(spelled, (expr.lo, expr.hi))
+
+
+def _is_wide_ring(expr: Expr) -> bool:
+    return expr.op in ("add", "sub", "mul") and not expr.real and not expr.fits(i32)
+
+
+def _low_word(root: Expr) -> Expr:
+    """The low 32 bits of sums and products need only those of their operands."""
+    done: dict[Expr, Expr] = {}
+
+    def low(expr: Expr) -> Expr:
+        if expr not in done:
+            inner = _is_wide_ring(expr) and not expr.constant
+            done[expr] = wrap(i32, apply(expr.op, *map(low, expr.args)) if inner else expr)
+        return done[expr]
+
+    return low(root)
+
+
+def is_modular(expr: Expr) -> bool:
+    """Whether it is one operation on 32-bit integers that may wrap."""
+    wraps = expr.op == "wrap" and expr.attr == i32 and _is_wide_ring(expr.args[0])
+    return wraps and all(operand.fits(i32) for operand in expr.args[0].args)
 
 
 def _shift(value: Expr, bits: Expr, rounding: Rounding) -> Expr:

@@ -25,7 +25,7 @@ from edgewright.mapping.products import Refusal
 from edgewright.mapping.sparse import without_zeros
 from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
-from edgewright.schedule.allocate import gaps, tensor_buffers
+from edgewright.schedule.allocate import gaps, live_bytes, tensor_buffers
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
 
@@ -55,6 +55,8 @@ class MapToInstructions(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         buffers, limit = tensor_buffers(op)[1], module_fact(op, "arena_limit", None)
         unused, allowed = gaps(buffers, 8), gaps(buffers, 8, limit)
+        if module_fact(op, "least_arena", None) is not None:  # a budget is met by trying again, so all may be risked
+            allowed = [limit - live for live in (*live_bytes(buffers), 0)]
         for time, (layer, site) in enumerate(sites(op, self.repertoire)):
             time = min(time, len(unused) - 1)
             most = (

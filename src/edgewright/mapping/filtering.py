@@ -93,10 +93,13 @@ def by_winograd(
     late_room = min(room, CACHE_BYTES // 2) if site.core.isa == "native" else room
     fitting = (pair for pair in guesses if pair[0].scratch <= (late_room if pair[1].late else room))
     likely = sorted(fitting, key=lambda pair: price(pair[0]))
-    tried = [tiling for guess, tiling in likely[: 2 + 2 * site.variant[0]] if price(guess) < 1.05 * price(direct)]
-    names = [name(stem) for stem in ("padded", "points", "filters", "sums")] if tried else []
-    return [
-        found
-        for tiling in tried
-        if (found := Kernels(tiling, names, site.core.isa == "native").candidate(site, repeats))
-    ]
+    names = [name(stem) for stem in ("padded", "points", "filters", "sums")]
+    built, overflowing = list[Candidate](), set[tuple[int, ...]]()
+    for guess, tiling in likely:
+        if len(built) >= 2 + 2 * site.variant[0] or price(guess) > 1.05 * price(direct):
+            break
+        if tiling.form.sizes not in overflowing:
+            found = Kernels(tiling, names, cached=site.core.isa == "native").candidate(site, repeats)
+            built += [found] if found else []
+            overflowing |= set() if found else {tiling.form.sizes}
+    return built

@@ -9,6 +9,7 @@ from edgewright.analysis.ranges import points
 from edgewright.analysis.work import is_high_product, operations
 from edgewright.describe.core import FUSED_LOADS, HARDWARE_LOOPS, Core
 from edgewright.ir.elements import i32, narrowest
+from edgewright.ir.expand import expand, is_modular
 from edgewright.ir.kernel import Blocking, Kernel, case_axis
 from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of
@@ -44,9 +45,9 @@ def suits_vectors(kernel: Kernel, core: Core) -> bool:
     """Zve32x has neither floats nor 64-bit lanes, but for the top half of a product."""
     if core.vectors is None or not core.simulated:
         return core.vectors is not None
-    parts = walk(kernel.value, enter=lambda part: not part.constant)
+    parts = walk(expand(kernel.value), enter=lambda part: not part.constant)
     wide = {part for part in parts if not part.fits(i32)}
-    narrowed = {part.args[0] for part in parts if is_high_product(part)}
+    narrowed = {part.args[0] for part in parts if is_high_product(part) or is_modular(part)}
     return wide <= narrowed and kernel.output.element.bits <= 32
 
 
@@ -119,7 +120,8 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
         tested = max((n for n, index in enumerate(plain) if index in guard_of(masked).free), default=-1)
         rows = plain[tested + 1 :]
     candidates: Sequence[Expr | None] = rows[-2 if weights else -1 :]
-    flash = sum(_weight_bytes(constant, kernel, site) for constant in weights)
+    places = [t for access in live_reads(*found) for t in address(access).terms if holds_data(t)]
+    flash = sum(_weight_bytes(constant, kernel, site) for constant in (*weights, *places))
     for (lanes, packed), row in itertools.product(_lanes(kernel, column, site), candidates or [None]):
         ranked = ranked_blocks(_work(kernel, reduction, row, column, lanes, site, repeats))
         row_name, column_name = (None if index is None else index.name for index in (row, column))

@@ -32,6 +32,7 @@ from edgewright.ir.tensors import Tensor, constant_at, guard_of, place_of, word
 from edgewright.ir.traverse import Linear, loads, reads, reductions, rewrite, substitute, total, walk, with_args
 from edgewright.schedule.flatten import address
 from edgewright.schedule.packing import Packer, from_bytes, map_constants, sub_byte_type
+from edgewright.schedule.prices import DEAR
 from edgewright.schedule.site import Site
 from edgewright.schedule.stalls import in_short_lives, without_stalls
 from edgewright.schedule.words import WORD, in_words
@@ -114,7 +115,7 @@ class BlockWriter:
     def _parameters(self, *values: Expr) -> list[Expr]:
         select = self.site.repertoire.select
         prepared = [expand(select(value)) if self.block.lanes == 1 else expand(value) for value in values]
-        return self._packer().pack_all("parameters", prepared)
+        return self._packer().pack_all("parameters", prepared, narrow=self.site.prices.flash >= DEAR)
 
     def _at(self, expr: Expr, instance: Mapping[Expr, Expr]) -> Expr:
         """The expression at one place in the block. Places share most of their parts, so those are remembered."""

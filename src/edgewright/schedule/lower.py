@@ -109,11 +109,14 @@ def _runs(extent: int, registers: int, lanes: int = 1) -> Iterator[_Run]:
         start += trips * size * lanes
 
 
-def _column_runs(extent: int, blocking: Blocking, fixed_lanes: bool) -> Iterator[_Run]:
+def _column_runs(extent: int, blocking: Blocking, fixed_lanes: bool, any_lanes: bool) -> Iterator[_Run]:
     yield from _runs(extent, blocking.columns, blocking.lanes)
     left = extent % blocking.lanes
     if left and blocking.packed:
         yield _Run(extent - left, 1, left)
+    elif any_lanes:  # each power of two is a vector of its own, which is cheaper than part of a longer one
+        sizes = [1 << n for n in range(left.bit_length()) if left >> n & 1]
+        yield from (_Run(extent - left % (2 * size), 1, 1, size, size) for size in reversed(sizes))
     elif left:
         yield _Run(extent - left, 1, 1, left, blocking.lanes if fixed_lanes else 1 << (left - 1).bit_length())
 
@@ -126,7 +129,7 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
         next((a for a in axes if a.name == name), axis("none", 1)) for name in (blocking.row, blocking.column)
     )
     code: list[Code] = []
-    columns = _column_runs(column.extent, blocking, kernel.instruction is not None)
+    columns = _column_runs(column.extent, blocking, kernel.instruction is not None, site.core.simulated)
     for across, down in itertools.product(columns, _runs(row.extent, blocking.rows)):
         lane, in_row, in_column = (
             axis("lane", across.lanes),

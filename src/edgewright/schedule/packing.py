@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from edgewright.analysis.ranges import points
-from edgewright.ir.elements import Array, Element, i32, to_bytes, u8
+from edgewright.ir.elements import Array, Element, i32, narrowest, to_bytes, u8
 from edgewright.ir.evaluate import evaluate
 from edgewright.ir.scalar import Expr, where, within, wrap
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
@@ -59,11 +59,13 @@ class Packer:
         found = [table[offset] for offset in offsets]
         return [r if r.real else within(r, (v.min(), v.max())) for r, v in zip(found, values)]
 
-    def pack_all(self, name: str, roots: Sequence[Expr]) -> list[Expr]:
-        groups: dict[tuple[frozenset[Expr], bool, bool], dict[Expr, None]] = {}
+    def pack_all(self, name: str, roots: Sequence[Expr], narrow: bool) -> list[Expr]:
+        """With `narrow`, each width has its own table, which takes less flash and more pointers."""
+        groups: dict[tuple[object, ...], dict[Expr, None]] = {}
 
         def note(constant: Expr) -> Expr:
-            groups.setdefault((constant.free, constant.real, constant.fits(i32)), {})[constant] = None
+            width = narrowest(constant.lo, constant.hi) if narrow else constant.fits(i32)
+            groups.setdefault((constant.free, constant.real, width), {})[constant] = None
             return constant
 
         for root in roots:

@@ -26,7 +26,7 @@ _OPERATION_BYTES, _LAYER_BYTES = 3.5, 1000
 _EPILOGUE_CYCLES = 8
 _SMALL_FLASH = 48 << 10  # a smaller model is priced as if it took this much, since the firmware around it does
 _STACK_BYTES = 1024
-_DEAR = 1e6
+DEAR = 1e6  # a price that outweighs any cycles
 
 
 class Cost(NamedTuple):
@@ -77,7 +77,7 @@ class SetPrices(ModulePass):
 
 def _prices(module: ModuleOp, chip: Chip, repertoire: Repertoire, goals: Goals) -> Prices:
     if goals.objective == "size":
-        return Prices(code=_DEAR * _OPERATION_BYTES, flash=_DEAR, scratch=1)
+        return Prices(code=DEAR * _OPERATION_BYTES, flash=DEAR, scratch=1)
     if chip.core.isa == "native":
         return _NATIVE
     cycles, constants = _rough_cycles(module, repertoire), _constant_bytes(module)
@@ -90,7 +90,7 @@ def _prices(module: ModuleOp, chip: Chip, repertoire: Repertoire, goals: Goals) 
     ram = max(live_bytes(tensor_buffers(module)[1])) + fixed_bytes(module) + 1
     return Prices(
         code=max(cycles / flash * _CODE_SHARE * _OPERATION_BYTES * (20 if crowded else 1), 1),
-        flash=_DEAR if crowded else cycles / flash * _FLASH_SHARE,
+        flash=DEAR if crowded else cycles / flash * _FLASH_SHARE,
         scratch=cycles / ram * (_RAM_SHARE if goals.ram is None else _RAM_SHARE / 100),
     )
 

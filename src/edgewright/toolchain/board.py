@@ -13,6 +13,7 @@ from edgewright.describe.memory import Memory
 from edgewright.errors import TargetError, ToolchainError
 from edgewright.toolchain.compilers import OWN, Compiler
 from edgewright.toolchain.flags import machine_flags, tuning_flags
+from edgewright.toolchain.frames import frames_in_code
 from edgewright.toolchain.stacks import (
     SHARED_BYTES,
     Stacks,
@@ -159,7 +160,9 @@ def build_elf(chip: Chip, name: str, files: Mapping[str, str], compiler: Compile
         script, stacks = files["board/link.ld"], _first_stacks(chip)
         elf = _link(shop, chip, objects, script, runtime)
         reports = (path.read_text("utf-8", "replace") for path in sorted(shop.folder.glob("*.su")))
-        run, task = stack_bytes(frames_in(elf) if own else frames_reported(reports, elf), name, runtime)
+        frames = frames_in(elf) if own else frames_reported(reports, elf)
+        spilling = frames_in_code(elf) if chip.core.vectors else {}
+        run, task = stack_bytes({f: max(size, spilling.get(f, 0)) for f, size in frames.items()}, name, runtime)
         if stacks and not stacks.holds(needed := needed_stacks(chip, run, task)):
             script = _linker_script(chip, name, needed)
             elf = _link(shop, chip, objects, script, runtime)
