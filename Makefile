@@ -21,9 +21,8 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: $(VENV)/.installed-dev
+benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/run.py $(MODELS)
-	$(BIN)/python benchmarks/scaling.py
 
 # The stem names the extra to install.
 $(VENV)/.installed-%: pyproject.toml

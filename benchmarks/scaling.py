@@ -1,4 +1,4 @@
-"""Prints how compile time and memory grow with the number of layers: python benchmarks/scaling.py [LAYERS]"""
+"""The table of how compile time and memory grow with the number of layers."""
 
 import json
 import os
@@ -6,12 +6,15 @@ import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 import edgewright as ew
 
+LAYERS = 30
 CASES = [("floats", "host"), ("bytes", "cv32e40p"), ("bytes", "pulp-ne16"), ("branches", "c")]
 
 
@@ -63,18 +66,16 @@ def measured(kind: str, target: str, layers: int) -> list[float]:
         return json.loads(subprocess.run(command, env=os.environ | environment, check=True, stdout=-1).stdout)
 
 
-def main(layers: int) -> None:
-    print(f"| Network | Target | CPU seconds, {layers} and {10 * layers} layers | Ratio | Peak MiB | Ratio |")
-    print("|---|---|---:|---:|---:|---:|")
+def scaling(_: Path) -> Iterator[str]:
+    lines = [f"| Network | Target | CPU seconds, {LAYERS} and {10 * LAYERS} layers | Ratio | Peak MiB | Ratio |"]
+    lines.append("|---|---|---:|---:|---:|---:|")
     for kind, target in CASES:
-        (t1, m1), (t2, m2) = (measured(kind, target, count) for count in (layers, 10 * layers))
-        figures = f"{t1:.1f}, {t2:.1f} | **{t2 / t1:.1f}** | {m1:.0f}, {m2:.0f} | **{m2 / m1:.1f}**"
-        print(f"| {kind} | `{target}` | {figures} |", flush=True)
+        (t1, m1), (t2, m2) = (measured(kind, target, count) for count in (LAYERS, 10 * LAYERS))
+        lines.append(
+            f"| {kind} | `{target}` | {t1:.1f}, {t2:.1f} | **{t2 / t1:.1f}** | {m1:.0f}, {m2:.0f} | **{m2 / m1:.1f}** |"
+        )
+    yield "\n".join(lines)
 
 
-if __name__ == "__main__":
-    match sys.argv[1:]:
-        case [kind, target, layers]:
-            compile_once(kind, target, int(layers))
-        case given:
-            main(int(*given or [30]))
+if __name__ == "__main__":  # one compile, in a process of its own
+    compile_once(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -41,10 +41,9 @@ from edgewright.tuning import Variant, searched, within_budget
 
 
 def _to_kernels(chip: Chip) -> list[ModulePass]:
-    vectors = chip.core.vectors
     return [
         Rewrite(),  # nn: constants, batch norm, pads and transposes folded; QDQ made integer
-        Thin(max(vectors.bits // 32, 8) if vectors else 4),  # dead channels left out
+        Thin(max(chip.core.lanes, 8) if chip.core.vectors else 4),  # dead channels left out
         Define(),  # kernels: operators' names end here
         Fuse(),  # elementwise layers join their producers
         Order(),  # independent layers, for the least peak of live bytes
@@ -64,7 +63,9 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
         Transform(repertoire),  # tables, and rescaling in 32 bits
         SetPrices(chip, repertoire, goals),  # what flash and RAM are worth
         *[DepthFirst(repertoire)] * (goals.ram is not None),  # runs of layers, with line buffers between them
-        MapToInstructions(repertoire),  # an algorithm, an instruction and a staging for each reduction
+        MapToInstructions(
+            repertoire, budgeted=goals.ram is not None
+        ),  # an algorithm, instruction and staging for each sum
         Plan(repertoire),  # loop order, vectors, register blocks, threads
         Lower(repertoire),  # loops, with constants packed
         Allocate(chip.core.vectors.bits // 8 if chip.core.vectors else 8),  # offsets in the arena
@@ -88,7 +89,7 @@ def compile_module(
 ) -> Artifact:
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
     if goals.threads > 1 and chip.core.isa != "native":
-        raise InputError(f"threads are for the target host; {chip.name} uses all its cores by itself: leave them out")
+        raise InputError(f"threads are only for the target host: leave them out for {chip.name}")
     known, hardware = context(), Hardware(chip)
     for stage in _to_kernels(chip):
         progress(stage.name)

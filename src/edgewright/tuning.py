@@ -1,5 +1,6 @@
 """Building a model more than once: to meet a budget of RAM, and to find its quickest schedules by running them."""
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,7 +51,8 @@ def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals
     ranks = sorted(itertools.product(range(6), range(6)), key=lambda ranks: (sum(ranks), ranks[1]))
     builds = {ranks[0]: first}
     for variant in ranks[1 : goals.effort + 1]:
-        builds[variant] = build(limit, [variant] * len(first.layers))
+        with contextlib.suppress(TargetError):  # it outgrows the chip
+            builds[variant] = build(limit, [variant] * len(first.layers))
     try:
         costs = _measured(list(builds.values()), chip, goals)
         margin = 1 if chip.core.simulated else 1 + _NATIVE_NOISE
@@ -64,7 +66,11 @@ def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals
         before, after = map(sum, _measured([first, best], chip, goals))
     except RunFault as fault:
         return _noting(first, f"effort is ignored, as on random input {fault}")
-    return best if after < before and best.ram_bytes <= (goals.ram or best.ram_bytes) else first
+    except TargetError:
+        return _noting(first, "effort gained nothing, as the quicker schedules together do not fit the chip")
+    if best.ram_bytes > (goals.ram or best.ram_bytes):
+        return _noting(first, f"effort gained nothing, as the quicker schedules take {best.ram_bytes:,} bytes of RAM")
+    return best if after < before else first
 
 
 def _noting(artifact: Artifact, note: str) -> Artifact:

@@ -2,13 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import edgewright as ew
-from support.compiled import DIGITS, assert_same, chip, cli
+from support.compiled import DIGITS, assert_same, chip, cli, onnx_runtime
 from support.gcc import STRICT, run_with_gcc
 from support.images import Network
 from support.networks import choices, compiled, exact_profile, reference
+from support.onnx_models import Writer, random_array, random_inputs
 
 TENSOR = 32 * 16 * 16  # bytes
 
@@ -57,3 +59,13 @@ def test_the_command_names_the_smallest_budget_and_that_works(tmp_path, target):
 @pytest.mark.parametrize("given", ["0", "-5", "lots", "1.5", "true"])
 def test_a_budget_is_a_number_of_bytes(given):
     assert "ram" in cli("run", DIGITS, f"--ram={given}", expect=2).stderr
+
+
+def test_a_reduction_over_lanes_keeps_its_row_in_a_band():
+    w, rng = Writer(), np.random.default_rng(0)
+    wide = w.node("MatMul", w.input("x", (1, 64, 8, 4)), random_array(rng, (4, 256)))
+    lowered = w.node("Sub", wide, w.node("ReduceMax", wide, [3]))
+    model = w.model(w.node("MatMul", w.node("Slice", lowered, [0], [64], [1], [2]), random_array(rng, (256, 2))))
+    (x,), program = random_inputs(model, 0), ew.compile(model, ram=100_000)
+    assert "spread over" in (told := choices(program.profile())) and "depth first" in told
+    assert_same(*program.run(x), *onnx_runtime(model, x))

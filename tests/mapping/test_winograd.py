@@ -7,10 +7,14 @@ import pytest
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.frontends import onnx
+from edgewright.ir.elements import f32
 from edgewright.ir.interpret import interpret
+from edgewright.ir.kernel import compute
 from edgewright.ir.layers import layers
+from edgewright.ir.scalar import axis, reduce
+from edgewright.ir.tensors import Tensor
 from edgewright.mapping.convolutions import Convolution
-from edgewright.mapping.winograd import Form, Kernels, Tiling
+from edgewright.mapping.winograd import Form, Tiling, TilingWriter
 from edgewright.schedule.site import Site
 from support.compiled import assert_same, chip, onnx_runtime, run_stages
 from support.images import Network
@@ -48,7 +52,7 @@ def test_a_tiling_gives_the_convolution(shape, window, pads, sizes, tiles, real,
     model = convolution(shape, (8, 8, *window), real, pads=pads)
     module, layer = kernel_of(model)
     tiling = Tiling(Form(Convolution.of(*layer.body), sizes), tiles, 4, late)
-    layer.body = Kernels(tiling, "abcd", cached=real).candidate(Site(Repertoire(chip("c").core)), 1).body
+    layer.body = TilingWriter(tiling, "abcd", cached=real).candidate(Site(Repertoire(chip("c").core)), 1).body
     (x,) = random_inputs(model, 0)
     for image in (x,) if real else (x, np.full_like(x, 255), np.where(x > 127, 255, 0).astype(x.dtype)):
         assert_same(interpret(module, image)[0], onnx_runtime(model, image)[0], relative=1e-5)
@@ -57,7 +61,7 @@ def test_a_tiling_gives_the_convolution(shape, window, pads, sizes, tiles, real,
 def test_sums_that_could_outgrow_32_bits_are_left_alone():
     _, layer = kernel_of(convolution((1, 512, 4, 4), (8, 512, 3, 3), False, pads=(1, 1, 1, 1)))
     tiling = Tiling(Form(Convolution.of(*layer.body), (4, 4)), (1, 1), 4, False)
-    assert Kernels(tiling, "abcd", cached=False).candidate(Site(Repertoire(chip("c").core)), 1) is None
+    assert TilingWriter(tiling, "abcd", cached=False).candidate(Site(Repertoire(chip("c").core)), 1) is None
 
 
 @pytest.mark.parametrize("attributes", [{"strides": (2, 2)}, {"dilations": (1, 2)}, {"group": 2}])
@@ -77,3 +81,13 @@ def test_it_is_passed_over_for_dot_products_of_bytes_and_for_size():
     content = Network((1, 16, 16, 16)).conv(16).to_bytes()
     assert "Winograd" not in choices(exact_profile(content, chip("cv32e40p")))
     assert "Winograd" not in choices(exact_profile(content, chip("rv32imc"), objective="size"))
+
+
+def test_a_pixel_that_moves_two_dimensions_is_no_convolution():
+    x, out = Tensor("in0", (8, 10, 8), f32), Tensor("out", (8, 8), f32)
+    w, tap, c = Tensor.holding("w", random_array(np.random.default_rng(0), (8, 3, 8))), axis("t", 3), axis("c", 8)
+    banded, plain = (
+        compute(out, lambda p, k, rows=rows: reduce("sum", [tap, c], x[p * rows, p + tap, c] * w[k, tap, c]))
+        for rows in (1, 0)
+    )
+    assert Convolution.of(banded) is None and Convolution.of(plain) is not None

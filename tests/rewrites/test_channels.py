@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from edgewright.frontends import onnx
 from edgewright.ir import nn
 from edgewright.ir.graph import operations
 from edgewright.ir.interpret import interpret
-from support.compiled import assert_same, chip, run_stages
+from support.compiled import assert_same, chip, onnx_runtime, run_stages
 from support.images import Network
 from support.networks import exact_profile, module_of, reference
+from support.onnx_models import Writer, random_array, random_inputs
 
 
 def silent(weights):
@@ -65,3 +67,13 @@ def test_a_profile_counts_the_models_own_products():
     net = Network((1, 12, 12, 8)).conv(32, (1, 1), change=silent).conv(8, (1, 1))
     profile = exact_profile(net.to_bytes(), chip("rv32imc"))
     assert profile.macs == 2 * np.prod((12, 12, 8, 32)) > profile.instructions
+
+
+def test_one_huge_weight_makes_no_other_negligible():
+    w, rng = Writer(), np.random.default_rng(0)
+    mask = random_array(rng, (16, 4))
+    mask[0, 0] = -1e30
+    model = w.model(w.node("MatMul", w.node("MatMul", w.input("x", (1, 5)), random_array(rng, (5, 16))), mask))
+    (x,), module = random_inputs(model, 0), onnx.from_proto(model).graph({})
+    list(run_stages(module, "c", "thin"))
+    assert_same(interpret(module, x)[0][:, 1:], onnx_runtime(model, x)[0][:, 1:])

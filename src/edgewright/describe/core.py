@@ -146,6 +146,11 @@ class Core:
         return self.isa in _ARM
 
     @property
+    def lanes(self) -> int:
+        """The 32-bit values in its widest register."""
+        return self.vectors.bits // 32 if self.vectors else 1
+
+    @property
     def soft_float(self) -> bool:
         """Whether each operation on floats is a call."""
         return self.simulated and not self.has_extension("f") and not self.isa.endswith("+fp")

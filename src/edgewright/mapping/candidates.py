@@ -14,20 +14,27 @@ from edgewright.schedule.plan import plan
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site
 
+PLAIN = "plain arithmetic"
+
 
 @dataclass(frozen=True)
 class Candidate:
-    title: str
+    method: str  # the instruction or the algorithm
+    manner: str  # how it takes its input
     body: tuple[Statement, ...]
     cost: Cost
     scratch: int  # bytes
 
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (self.method, self.manner)))
+
     @staticmethod
-    def of(title: str, body: Sequence[Statement], site: Site, repeats: int) -> "Candidate":
+    def of(method: str, manner: str, body: Sequence[Statement], site: Site, repeats: int) -> "Candidate":
         """All that it writes before its last kernel is scratch, but for what that writes."""
         written = {kernel.output.name: kernel.output.nbytes for kernel in kernels(body)}
         del written[list(kernels(body))[-1].output.name]
-        return Candidate(title, tuple(body), plan(body, site, repeats)[1], sum(written.values()))
+        return Candidate(method, manner, tuple(body), plan(body, site, repeats)[1], sum(written.values()))
 
 
 def in_tiles(axes: Sequence[Expr], body: Sequence[Statement]) -> tuple[Statement, ...]:
@@ -74,6 +81,8 @@ class Search:
         best: dict[tuple[int, ...], tuple[Dot, Scratch]] = {}
         for dot in self.site.repertoire.dots.values():
             storage = self.products.storage_for(dot, self.site)
+            if dot.lanes > 1 < dot.depth and self.kernel.axes and self.kernel.axes[-1] in self.access.free:
+                storage = Refusal("its lanes would each need their own input")
             if isinstance(storage, Refusal):
                 self.refusals.setdefault(dot, storage)
                 continue
@@ -81,7 +90,10 @@ class Search:
             speed = dot.lanes, dot.depth, dot.width, dot.accumulates, dot.command.cycles
             if speed not in best or abs(scratch.lift) < abs(best[speed][1].lift):
                 best[speed] = dot, scratch
-        yield from best.values()
+        # Narrower registers are of use only for what the widest would leave ragged.
+        widest = max((dot.lanes for dot, _ in best.values()), default=1)
+        ragged = not self.kernel.axes or self.kernel.axes[-1].extent % widest
+        yield from (pair for pair in best.values() if ragged or pair[0].lanes == widest)
 
     def _reduced(self, source: Expr, lift: int) -> Expr:
         if self.products:
@@ -102,5 +114,5 @@ class Search:
                 self.refusals.setdefault(dot, bound)
                 return
             main = bound
-        title = f"{dot.name if dot else 'plain arithmetic'}, {staged[0] if staged else 'input read in place'}"
-        yield Candidate.of(title, in_tiles(tile, (*copies, main)), self.site, self.repeats)
+        manner = str(staged[0]) if staged else "input read in place"
+        yield Candidate.of(dot.name if dot else PLAIN, manner, in_tiles(tile, (*copies, main)), self.site, self.repeats)

@@ -18,13 +18,13 @@ from edgewright.ir.graph import module_fact
 from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, repeated_kernels, tensor_names
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.traverse import live_reads, reductions
-from edgewright.mapping.candidates import Candidate, Search
-from edgewright.mapping.filtering import by_winograd
+from edgewright.mapping.candidates import PLAIN, Candidate, Search
 from edgewright.mapping.hoisting import hoisted
 from edgewright.mapping.products import Refusal
 from edgewright.mapping.sparse import without_zeros
 from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
+from edgewright.mapping.winograd_search import by_winograd
 from edgewright.schedule.allocate import gaps, live_bytes, tensor_buffers
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
@@ -51,11 +51,12 @@ class MapToInstructions(ModulePass):
 
     name = "map"
     repertoire: Repertoire
+    budgeted: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         buffers, limit = tensor_buffers(op)[1], module_fact(op, "arena_limit", None)
         unused, allowed = gaps(buffers, 8), gaps(buffers, 8, limit)
-        if module_fact(op, "least_arena", None) is not None:  # a budget is met by trying again, so all may be risked
+        if self.budgeted:  # a budget is met by trying again, so every free byte may be risked
             allowed = [limit - live for live in (*live_bytes(buffers), 0)]
         for time, (layer, site) in enumerate(sites(op, self.repertoire)):
             time = min(time, len(unused) - 1)
@@ -71,7 +72,8 @@ class MapToInstructions(ModulePass):
 def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
     body, told = layer.body, []
     if mapper.site.core.vectors and (found := hoisted(body, mapper.room.most // 2)):
-        body, told = found, ["the inputs' products for all steps at once"]
+        (body, taken), told = found, ["the inputs' products for all steps at once"]
+        mapper.room = Room(*(max(size - taken, 0) for size in mapper.room))
     layer.body = mapper.map_all(body)
     if told or mapper.chosen:
         chosen = dict.fromkeys([*layer.fact("chosen", ()), *told, *mapper.chosen])
@@ -145,7 +147,7 @@ class Mapper:
         if self.rewrites:
             others = [*self._rewritten(kernel, choice.candidates, repeats)]
             if others and not choice.candidates:
-                choice.candidates.append(Candidate.of("plain arithmetic", [kernel], self.site, repeats))
+                choice.candidates.append(Candidate.of(PLAIN, "", [kernel], self.site, repeats))
             choice.candidates += others
         choice.candidates.sort(key=self.price)
         return choice if choice.candidates else None
@@ -179,7 +181,13 @@ class Mapper:
             parts = self.within_room(ranked)
             body = tuple(statement for part in parts for statement in part.body)
             cost = functools.reduce(Cost.plus, (part.cost for part in parts))
-            yield Candidate(f"{parts[0].title}, in strips of {width}", body, cost, sum(part.scratch for part in parts))
+            yield Candidate(
+                parts[0].method,
+                f"{parts[0].manner}, in strips of {width}",
+                body,
+                cost,
+                sum(part.scratch for part in parts),
+            )
 
     def _explain(self, best: Candidate, choice: Choice) -> None:
         self.chosen.append(f"{best.title}: about {best.cost.cycles:,.0f} cycles")
@@ -196,5 +204,5 @@ class Mapper:
             elif other is not best:
                 self.refused.append(f"{other.title}: {cycles}")
         for dot, refusal in choice.refusals.items():
-            if not any(candidate.title.startswith(f"{dot.name},") for candidate in choice.candidates):
+            if not any(candidate.method == dot.name for candidate in choice.candidates):
                 self.refused.append(f"{dot.name} ({dot.command.origin}): {refusal.reason}")

@@ -60,7 +60,7 @@ class Convolution:
         if not 1 <= len(slides) <= 2 or windows != set(products.axes[:-1]) or channels.terms != {depth: 1}:
             return None
         moving = [slide.pixel for slide in slides]
-        if len(set(moving)) < len(moving):
+        if any(sum(index in at.free for at in index_of(access)) > 1 for index in (*moving, *products.axes)):
             return None
         batch = tuple(index for index in pixels if all(index is not other for other in moving))
         return Convolution(kernel, reduction, products, tuple(slides), batch, depth, column)

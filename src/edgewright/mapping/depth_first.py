@@ -15,7 +15,7 @@ from edgewright.ir.kernel import Kernel, repeated_kernels, tensor_names
 from edgewright.ir.layers import LayerOp, ViewOp, layers, root_of
 from edgewright.ir.scalar import axis
 from edgewright.mapping.bands import Band, band_of, fuse, stage_kernel
-from edgewright.mapping.candidates import Candidate
+from edgewright.mapping.candidates import PLAIN, Candidate
 from edgewright.mapping.choose import Mapper, Room
 from edgewright.mapping.rows import Rows
 from edgewright.schedule.allocate import Buffer, live_bytes, tensor_buffers
@@ -120,7 +120,7 @@ class _Costs:
     def _candidates(self, time: int, kernel: Kernel, repeats: int) -> list[Candidate]:
         mapper = self._mapper(time, self._limit)
         choice = mapper.choice(kernel, repeats)
-        return choice.candidates if choice else [Candidate.of("", [kernel], mapper.site, repeats)]
+        return choice.candidates if choice else [Candidate.of(PLAIN, "", [kernel], mapper.site, repeats)]
 
     def _options(self, run: Run) -> Iterator[Sequence[Candidate]]:
         if run.band is None:
@@ -143,12 +143,7 @@ class _Costs:
         if run.band is None:
             return cost
         kernels = sum(stage.height // stage.granule for stage in run.band.stages)
-        vectors = mapper.site.core.vectors
-        return (
-            cost
-            + kernels * _CYCLES_A_KERNEL
-            + run.band.moved_bytes * _CYCLES_A_BYTE / (vectors.bits / 32 if vectors else 1)
-        )
+        return cost + kernels * _CYCLES_A_KERNEL + run.band.moved_bytes * _CYCLES_A_BYTE / mapper.site.core.lanes
 
     def is_cramped(self, run: Run) -> bool:
         return run.bytes > self._limit or self.of(run, self._limit - run.bytes) > _CRAMPED * self.of(run, 1 << 40)

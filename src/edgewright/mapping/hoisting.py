@@ -10,8 +10,8 @@ from edgewright.ir.tensors import guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import live_reads, reductions, rewrite
 
 
-def hoisted(body: Sequence[Statement], room: int) -> tuple[Statement, ...] | None:
-    """The first kernel of a walk moves before it, if it fills a scratch tensor from what the layer never writes."""
+def hoisted(body: Sequence[Statement], room: int) -> tuple[tuple[Statement, ...], int] | None:
+    """With the bytes that it takes. A walk's first kernel moves, if it fills scratch from what the layer only reads."""
     written = {kernel.output.name for kernel in kernels(body)}
     for position, steps in enumerate(body):
         if not isinstance(steps, Steps) or steps.start is not None or not isinstance(first := steps.body[0], Kernel):
@@ -25,7 +25,7 @@ def hoisted(body: Sequence[Statement], room: int) -> tuple[Statement, ...] | Non
             a.attr for k in kernels(steps.body) for a in live_reads(k.value)
         ]
         if 4 <= steps.axis.extent <= room // filled.nbytes and all(t == filled for t in uses if t.name == filled.name):
-            return *body[:position], *_by_step(steps), *body[position + 1 :]
+            return (*body[:position], *_by_step(steps), *body[position + 1 :]), steps.axis.extent * filled.nbytes
     return None
 
 

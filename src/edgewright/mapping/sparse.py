@@ -23,16 +23,14 @@ _CLASSES = 3  # of channels, whose lists are padded to one length and share thei
 def without_zeros(direct: Sequence[Candidate], site: Site, repeats: int) -> Iterator[Candidate]:
     """From the best candidate that multiplies one element at a time, and reads its input with no mask."""
     for candidate in direct if site.core.vectors is None else ():
-        *_, main = kernels(candidate.body)
+        main, *others = (kernel for kernel in kernels(candidate.body) if reductions(kernel.value))
         products = Products.of(*reductions(main.value))
-        plain = main.instruction is None and "strips" not in candidate.title
-        if products is None or not plain or guard_of(products.access) is not ONE:
+        if products is None or others or main.instruction or guard_of(products.access) is not ONE:
             continue
         if found := _by_lists(main):
             parts, share = found
             body = map_kernels(candidate.body, lambda kernel: parts if kernel is main else [kernel])  # noqa: B023
-            title = f"{share:.0%} of the weights skipped, {candidate.title.partition(', ')[2]}"
-            yield Candidate.of(title, body, site, repeats)
+            yield Candidate.of(f"{share:.0%} of the weights skipped", candidate.manner, body, site, repeats)
         return
 
 

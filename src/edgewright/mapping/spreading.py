@@ -8,7 +8,7 @@ from edgewright.ir.kernel import Kernel, assign
 from edgewright.ir.scalar import axis, reduce, reduce_axes, reduce_terms, within
 from edgewright.ir.tensors import Tensor, guard_of
 from edgewright.ir.traverse import live_reads, reductions, substitute
-from edgewright.mapping.candidates import Candidate, in_tiles
+from edgewright.mapping.candidates import PLAIN, Candidate, in_tiles
 from edgewright.schedule.flatten import address, flatten
 from edgewright.schedule.site import Site
 
@@ -20,7 +20,7 @@ def over_lanes(kernel: Kernel, site: Site, name: Callable[[str], str], repeats: 
     vectors, (reduction,) = site.core.vectors, reductions(kernel.value)
     if vectors is None or reduction.attr.ordered or not (reduction.real or reduction.fits(i32)):
         return
-    lanes, kind = vectors.bits // 32, reduction.attr.kind
+    lanes, kind = site.core.lanes, reduction.attr.kind
     along = [index for index in reduce_axes(reduction) if index.extent > 1]
     if all(address(access).stride(index) != 1 for access in live_reads(reduction) for index in along):
         return
@@ -39,7 +39,7 @@ def over_lanes(kernel: Kernel, site: Site, name: Callable[[str], str], repeats: 
     whole, left = divmod(last.extent, lanes)
     partial = Tensor(name("partial"), (*(index.extent for index in rows), lanes + left), f32 if reduction.real else i32)
     turn, lane, rest, each = (
-        axis("turn", whole),
+        axis("vector", whole),
         axis("share", lanes),
         axis("share", left or 1),
         axis("share", lanes + left),
@@ -62,4 +62,4 @@ def over_lanes(kernel: Kernel, site: Site, name: Callable[[str], str], repeats: 
     folded = folded if folded.real else within(folded, (reduction.lo, reduction.hi))
     own = tuple(index for index in kernel.axes if index not in tile)
     body.append(replace(kernel, axes=own, value=substitute(kernel.value, {reduction: folded})))
-    yield Candidate.of(f"plain arithmetic, spread over {lanes} lanes", in_tiles(tile, body), site, repeats)
+    yield Candidate.of(PLAIN, f"spread over {lanes} lanes", in_tiles(tile, body), site, repeats)

@@ -100,7 +100,7 @@ def _scratch(name: str, axes: Sequence[Expr], value: Expr, staggered: bool = Fal
     return Tensor(name, shape, narrowest(value.lo, value.hi), limits=(value.lo, value.hi))
 
 
-class Kernels:
+class TilingWriter:
     """The kernels of one tiling. The last chunk and the last tile are moved back to overlap their neighbours."""
 
     def __init__(self, tiling: Tiling, names: Sequence[str], cached: bool) -> None:
@@ -196,13 +196,13 @@ class Kernels:
             times = repeats * points([*conv.batch, *self.chunks, self.group])
             ways = Search(multiplying[0], site, self.names[0], {}, times).candidates(copying=False)
             best = min(ways, key=lambda way: site.prices.of(way.cost))
-            multiplying, by = list(kernels(best.body)), best.title.partition(",")[0]
+            multiplying, by = list(kernels(best.body)), best.method
         body = in_tiles(
             [*conv.batch, *self.chunks], [*before, *in_tiles([self.group], [*late, *multiplying, finishing])]
         )
         sizes, taps = ("×".join(map(str, numbers)) for numbers in (self.form.sizes, (s.taps for s in conv.slides)))
         found = Candidate.of(
-            f"Winograd F({sizes}, {taps}), {by}, {self.tile.extent} tiles at a time", body, site, repeats
+            f"Winograd F({sizes}, {taps})", f"{by}, {self.tile.extent} tiles at a time", body, site, repeats
         )
         stored = sum(access.attr.nbytes for access in reads(conv.products.weight)) if late else found.cost.flash
         return replace(found, cost=found.cost._replace(flash=stored))

@@ -20,7 +20,7 @@ from edgewright.ir.graph import Builder, evaluate_operator, operations
 from edgewright.ir.operators import Conv, Map, MatMul, Operand, Operator, Pool, Quant, Reduce, Reshape
 from edgewright.ir.operators.elementwise import Pointwise
 
-_NEGLIGIBLE = 2.0**-64  # of the largest float in its tensor: weight decay leaves such values, and no sum can show them
+_NEGLIGIBLE = 2.0**-64  # of one, and of its tensor's largest float. Weight decay leaves such values
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class _Node:
     def links(self) -> Array:
         """Whether each channel of the input matters to each of the result, as [results, inputs]."""
         sizes = np.abs(self.weights.astype(np.float32, copy=False)).max(1)
-        return np.asarray(~(sizes <= _NEGLIGIBLE * sizes[np.isfinite(sizes)].max(initial=0)))
+        return np.asarray(~(sizes <= _NEGLIGIBLE * min(sizes[np.isfinite(sizes)].max(initial=0), 1)))
 
     @property
     def has_gaps(self) -> bool:

@@ -80,7 +80,7 @@ def _by_cases(kernel: Kernel, case: Expr, site: Site, repeats: int) -> tuple[Blo
     if column is not None and vectors is not None and Linear.of(*kernel.index).stride(column) == 1:
         masked = any(column in guard_of(access).free for access in live_reads(kernel.value))
         fits = not masked and suits_vectors(kernel, site.core)
-        lanes = min(vectors.bits // 32, 1 << (column.extent - 1).bit_length()) if fits else 1
+        lanes = min(site.core.lanes, 1 << (column.extent - 1).bit_length()) if fits else 1
     names = tuple(index.name for index in (*others, case))
     blocking = Blocking(names, case.name, case.extent, None if column is None else column.name, 1, lanes)
     choices = [part for part in walk(kernel.value) if part.op == "where" and part.args[0].free == {case}]

@@ -1,4 +1,4 @@
-"""The `lower` stage: planned kernels become loops. It decides nothing."""
+"""The `lower` stage: planned kernels become loops."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,11 @@ from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.ranges import points
-from edgewright.ir.kernel import Blocking, Kernel, Statement
+from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps
 from edgewright.ir.loops import Code, For, If, Shared, nested
-from edgewright.ir.scalar import Expr, axis
+from edgewright.ir.scalar import Expr, axis, reduce_axes
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
-from edgewright.ir.traverse import Linear, substitute
+from edgewright.ir.traverse import Linear, reductions, substitute
 from edgewright.schedule.blocks import Block, BlockWriter
 from edgewright.schedule.estimate import pieces
 from edgewright.schedule.flatten import peeled_read, restrict
@@ -40,6 +40,7 @@ class Lower(ModulePass):
 def lower(body: Sequence[Statement], site: Site, outer: tuple[Expr, ...], numbers: Iterator[int]) -> list[Code]:
     code: list[Code] = []
     for statement in body:
+        assert _names_in(statement).isdisjoint(index.name for index in outer), "an axis would hide an outer one"
         if isinstance(statement, Kernel):
             code += _branching(statement, site, outer, numbers) or _blocks(statement, site, outer, numbers)
         elif statement.shared:
@@ -52,6 +53,13 @@ def lower(body: Sequence[Statement], site: Site, outer: tuple[Expr, ...], number
             window = For(statement.axis, tuple(inner), start=statement.start, count=statement.count)
             code += nested([statement.axis], inner) if statement.start is None else [window]
     return code
+
+
+def _names_in(statement: Statement) -> set[str]:
+    if isinstance(statement, Steps):
+        return {statement.axis.name}
+    folded = (index for reduction in reductions(statement.value) for index in reduce_axes(reduction))
+    return {index.name for index in (*statement.axes, *folded)}
 
 
 def _loops(kernel: Kernel, axes: Sequence[Expr], body: Sequence[Code], site: Site) -> list[Code]:

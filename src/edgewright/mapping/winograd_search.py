@@ -12,7 +12,7 @@ from edgewright.ir.traverse import reads
 from edgewright.mapping.candidates import Candidate
 from edgewright.mapping.convolutions import Convolution
 from edgewright.mapping.toom_cook import MOST_POINTS
-from edgewright.mapping.winograd import Form, Kernels, Tiling
+from edgewright.mapping.winograd import Form, Tiling, TilingWriter
 from edgewright.schedule.caches import CACHE_BYTES, with_misses
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site
@@ -22,13 +22,11 @@ _MOST_TILES = 64  # in scratch at once
 _OPERATIONS_A_POINT = 5  # of a transform, with its load and its store
 
 
-def _lanes(site: Site) -> int:
-    return site.core.vectors.bits // 32 if site.core.vectors else 1
-
-
 def _tilings(conv: Convolution, site: Site) -> Iterator[Tiling]:
     widths = [
-        n * _lanes(site) for n in (4, 2, 1) if conv.column.extent % (n * _lanes(site)) == 0 < n * _lanes(site) - 1
+        n * site.core.lanes
+        for n in (4, 2, 1)
+        if conv.column.extent % (n * site.core.lanes) == 0 < n * site.core.lanes - 1
     ]
     widths = widths or [conv.column.extent]
     choices = [
@@ -56,12 +54,12 @@ def _guess(tiling: Tiling, direct: Candidate, site: Site, repeats: int) -> Candi
     rate = direct.cost.cycles / (repeats * conv.kernel.points * points(conv.products.axes))
     if not conv.reduction.real and (widest := max((dot.width for dot in site.repertoire.dots.values()), default=1)) > 1:
         rate *= widest if tiling.late else max(widest / 2, 1)  # the transformed values are too wide for bytes
-    loading = 1 + 0.4 / tiles + 0.4 * (_lanes(site) / tiling.columns - 0.25)
+    loading = 1 + 0.4 / tiles + 0.4 * (site.core.lanes / tiling.columns - 0.25)
     transformed = tiles * (depth + width) + 0.7 * depth * width * tiling.late
     cycles = (
         chunks
         * count
-        * (tiles * depth * width * rate * loading + transformed * _OPERATIONS_A_POINT / _lanes(site) / (1 + native))
+        * (tiles * depth * width * rate * loading + transformed * _OPERATIONS_A_POINT / site.core.lanes / (1 + native))
     )
     flash = direct.cost.flash if tiling.late else count * depth * width * size
     scratch = count * (tiles * (depth * size * 1.2 + tiling.columns * 4) + depth * tiling.columns * size * tiling.late)
@@ -69,7 +67,7 @@ def _guess(tiling: Tiling, direct: Candidate, site: Site, repeats: int) -> Candi
         again = chunks * scratch * (scratch > CACHE_BYTES) * width / tiling.columns
         cycles = with_misses(cycles, (chunks - 1) * flash * (flash > CACHE_BYTES) + again)
     code = direct.cost.code + count * (2 + tiling.late) * _OPERATIONS_A_POINT
-    return Candidate("", (), Cost(cycles, code, flash), round(scratch))
+    return Candidate("", "", (), Cost(cycles, code, flash), round(scratch))
 
 
 def by_winograd(
@@ -99,7 +97,7 @@ def by_winograd(
         if len(built) >= 2 + 2 * site.variant[0] or price(guess) > 1.05 * price(direct):
             break
         if tiling.form.sizes not in overflowing:
-            found = Kernels(tiling, names, cached=site.core.isa == "native").candidate(site, repeats)
+            found = TilingWriter(tiling, names, cached=site.core.isa == "native").candidate(site, repeats)
             built += [found] if found else []
             overflowing |= set() if found else {tiling.form.sizes}
     return built
