@@ -74,6 +74,9 @@ def _load(path: Path, parameters: dict[str, Any]) -> Chip:
     for parameter in parameters:
         if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
             raise TargetError(f"{path.stem} has no parameter {parameter!r}; it has {', '.join(accepted) or 'none'}")
+        given, default = parameters[parameter], getattr(accepted.get(parameter), "default", None)
+        if isinstance(default, bool) and given not in (True, False):
+            raise TargetError(f"{path.stem}'s parameter {parameter} is true or false, not {given!r}")
     with _blaming(path, parameters), _collecting(made):
         chip = function(**parameters)
     if not isinstance(chip, Chip):

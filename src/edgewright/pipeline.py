@@ -31,7 +31,7 @@ from edgewright.schedule.allocate import Allocate
 from edgewright.schedule.lower import Lower
 from edgewright.schedule.order import Order
 from edgewright.schedule.plan import Plan
-from edgewright.schedule.prices import SetPrices, fixed_bytes
+from edgewright.schedule.prices import SetPrices
 from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.system.distribute import Distribute
@@ -53,6 +53,7 @@ def _to_kernels(chip: Chip) -> list[ModulePass]:
 
 def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
     chip, repertoire = hardware.chip, hardware.repertoire
+    budgeted = goals.ram is not None
     if chip.is_system:
         return [
             ChooseSigns(hardware),  # tensors get the signedness that the units take
@@ -62,10 +63,8 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
     return [
         Transform(repertoire),  # tables, and rescaling in 32 bits
         SetPrices(chip, repertoire, goals),  # what flash and RAM are worth
-        *[DepthFirst(repertoire)] * (goals.ram is not None),  # runs of layers, with line buffers between them
-        MapToInstructions(
-            repertoire, budgeted=goals.ram is not None
-        ),  # an algorithm, instruction and staging for each sum
+        *[DepthFirst(repertoire)] * budgeted,  # runs of layers, with line buffers between them
+        MapToInstructions(repertoire, budgeted),  # an algorithm, instruction and staging for each sum
         Plan(repertoire),  # loop order, vectors, register blocks, threads
         Lower(repertoire),  # loops, with constants packed
         Allocate(chip.core.vectors.bits // 8 if chip.core.vectors else 8),  # offsets in the arena
@@ -102,7 +101,7 @@ def compile_module(
     def finished(arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact:
         own = module if once else module.clone()
         record(own, arena_limit=arena_limit, variants=variants)
-        for stage in _from_kernels(hardware, goals):
+        for stage in _from_kernels(hardware, replace(goals, ram=None) if arena_limit is None else goals):
             progress(stage.name)
             stage.apply(known, own)
         progress("emit")
@@ -120,5 +119,5 @@ def compile_module(
     if goals.ram is None:
         limit, artifact = None, finished(None)
     else:
-        limit, artifact = within_budget(finished, goals.ram, fixed_bytes(module), can_shrink=not chip.is_system)
+        limit, artifact = within_budget(finished, goals.ram, chip, goals)
     return searched(finished, limit, artifact, chip, goals) if goals.effort else artifact

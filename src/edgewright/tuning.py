@@ -14,7 +14,7 @@ from edgewright.program import Program
 
 Variant = tuple[int, int]  # the ranks, by estimate, of a layer's mapping and of its blocking
 
-_STACK_GUESS, _ATTEMPTS = 384, 4
+_ATTEMPTS = 4
 _NATIVE_ROUNDS, _NATIVE_NOISE = 3, 0.04
 
 
@@ -22,26 +22,57 @@ class Build(Protocol):
     def __call__(self, arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact: ...
 
 
-def within_budget(build: Build, budget: int, fixed: int, can_shrink: bool) -> tuple[int | None, Artifact]:
-    """With the arena's limit that gave it. The stack and the gaps between buffers are known only after a build."""
-    limit = budget - fixed - _STACK_GUESS
-    for attempt in range(_ATTEMPTS if can_shrink else 0):
+def within_budget(build: Build, budget: int, chip: Chip, goals: Goals) -> tuple[int | None, Artifact]:
+    """With the arena's limit that gave it: None for the default build, which a budget that it meets never worsens."""
+    builds: dict[int | None, Artifact] = {}
+    try:
+        builds[None] = build(None)
+    except TargetError:  # it outgrows the chip, and may yet shrink to fit
+        if chip.is_system:
+            raise
+    fits = None in builds and builds[None].ram_bytes <= budget
+    if not chip.is_system and (chip.core.simulated or not fits):
+        guide = builds.get(None) or builds.setdefault(0, build(0))
+        builds |= _near_budget(build, budget, guide)
+        if 0 not in builds and all(built.ram_bytes > budget for built in builds.values()):
+            builds[0] = build(0)
+    fitting = {limit: built for limit, built in builds.items() if built.ram_bytes <= budget}
+    if not fitting:
+        least = min((built for limit, built in builds.items() if not limit), key=lambda built: built.ram_bytes)
+        other = "" if goals.objective == "size" or chip.is_system else ". The objective 'size' may need less"
+        raise TargetError(
+            f"the model does not fit {budget:,} bytes of RAM. The smallest budget that works is {least.ram_bytes}: "
+            f"arena {least.arena_bytes:,}, stack at most {least.stack_bytes:,}, and "
+            f"{least.static_bytes - least.arena_bytes:,} of inputs, outputs, state and statics{other}"
+        )
+    return min(fitting.items(), key=lambda entry: _cost(entry[1], chip, goals) if len(fitting) > 1 else 0)
+
+
+def _near_budget(build: Build, budget: int, guide: Artifact) -> dict[int | None, Artifact]:
+    """The stack and the gaps between buffers are known only after a build, so `guide` gives the first guess."""
+    limit = min(budget - guide.ram_bytes + guide.arena_bytes, 1 << 40)
+    for attempt in range(_ATTEMPTS):
         if limit <= 0:
             break
-        built = build(limit)
+        try:
+            built = build(limit)
+        except TargetError:  # the budget is more than the chip has
+            break
         if built.ram_bytes <= budget:
-            return limit, built
+            return {limit: built}
         if built.least_arena >= limit:
             break
         limit = min(limit, built.arena_bytes) - (built.ram_bytes - budget << attempt)
-    built = build(0 if can_shrink else None)
-    if built.ram_bytes > budget:
-        parts = f"arena {built.arena_bytes:,}, stack {built.stack_bytes:,}"
-        raise TargetError(
-            f"the model does not fit {budget:,} bytes of RAM. The smallest budget that works is {built.ram_bytes}: "
-            f"{parts}, and {built.static_bytes - built.arena_bytes:,} of inputs, outputs, state and statics"
-        )
-    return 0 if can_shrink else None, built
+    return {}
+
+
+def _cost(built: Artifact, chip: Chip, goals: Goals) -> float:
+    if goals.objective == "size":
+        return built.flash_bytes or 0
+    try:
+        return sum(_measured([built], chip, goals)[0])
+    except RunFault:
+        return sum(layer.estimated_cycles for layer in built.layers) / chip.mhz
 
 
 def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals: Goals) -> Artifact:

@@ -22,6 +22,12 @@ def residual():
     return net.conv(None).conv(16, (1, 1)).pool("AVERAGE", 8, 8).to_bytes()
 
 
+def test_a_budget_that_the_default_meets_costs_no_cycles():
+    default = ew.compile(DIGITS, "cv32e40p")
+    budgeted = ew.compile(DIGITS, "cv32e40p", ram=default._artifact.ram_bytes)
+    assert budgeted.profile().cycles <= default.profile().cycles
+
+
 def test_less_than_one_tensor_is_enough_and_costs_little():
     free, tight = (exact_profile(residual(), chip("rv32imc"), ram=ram) for ram in (None, TENSOR))
     assert free.ram_bytes > 2 * TENSOR >= 2 * tight.ram_bytes

@@ -26,12 +26,12 @@ from edgewright.mapping.spreading import over_lanes
 from edgewright.mapping.staging import in_strips
 from edgewright.mapping.winograd_search import by_winograd
 from edgewright.schedule.allocate import gaps, live_bytes, tensor_buffers
-from edgewright.schedule.prices import Cost
+from edgewright.schedule.prices import DEAR, Cost
 from edgewright.schedule.site import Site, sites
 
 # Some scratch is free: what stays in a native core's caches, and on a small core, what the peak leaves unused.
 _NATIVE_FREE, _NATIVE_MOST = 96 << 10, 4 << 20
-_ROUNDING = 32  # bytes that alignment may take
+_ROUNDING = 16  # bytes that alignment may take
 _STRIP_WIDTHS = (240, 60, 12)
 _WORTH_STRIPS = 1.02  # times the cost without a thought for scratch
 _RUNNERS_UP = 4
@@ -71,7 +71,8 @@ class MapToInstructions(ModulePass):
 
 def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
     body, told = layer.body, []
-    if mapper.site.core.vectors and (found := hoisted(body, mapper.room.most // 2)):
+    spare = (mapper.room.free if mapper.site.core.simulated else mapper.room.most) // 2
+    if mapper.site.core.vectors and mapper.site.prices.code < DEAR and (found := hoisted(body, spare)):
         (body, taken), told = found, ["the inputs' products for all steps at once"]
         mapper.room = Room(*(max(size - taken, 0) for size in mapper.room))
     layer.body = mapper.map_all(body)

@@ -12,6 +12,7 @@ from edgewright.ir.layers import layers
 from edgewright.rewrites.rescaling import narrow
 from edgewright.rewrites.sums import as_sums
 from edgewright.rewrites.tables import tabulate
+from edgewright.rewrites.thresholds import by_thresholds
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,5 @@ class Transform(ModulePass):
 
 def cheaper(kernel: Kernel, repertoire: Repertoire) -> Kernel:
     value = tabulate(as_sums(kernel.value, tables=repertoire.core.vectors is None), repertoire.core)
+    value = by_thresholds(value, kernel.points) if repertoire.core.soft_float else value
     return replace(kernel, value=narrow(value, kernel.axes, repertoire))

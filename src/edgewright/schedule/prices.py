@@ -77,7 +77,7 @@ class SetPrices(ModulePass):
 
 def _prices(module: ModuleOp, chip: Chip, repertoire: Repertoire, goals: Goals) -> Prices:
     if goals.objective == "size":
-        return Prices(code=DEAR * _OPERATION_BYTES, flash=DEAR, scratch=1)
+        return Prices(code=DEAR * _OPERATION_BYTES, flash=DEAR, scratch=DEAR / 64)
     if chip.core.isa == "native":
         return _NATIVE
     cycles, constants = _rough_cycles(module, repertoire), _constant_bytes(module)

@@ -136,7 +136,8 @@ def require_room(chip: Chip, memory: Memory, needed: int, what: str, more: int =
         raise TargetError(
             f"the model is too big for {chip.name}: {what} take {needed:,} bytes, "
             f"and {memory.name} has {memory.size:,}. "
-            f"Use a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough} "
+            f"Try {'--objective size' if 'weights' in what or 'code' in what else '--ram'}, "
+            f"a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough} "
             "where the description has that parameter."
         )
 

@@ -76,6 +76,8 @@ def _identified(command: str) -> Compiler:
         raise ToolchainError(f"{unknown} does not run as GCC or Clang would, so correct --cc:\n{problem}") from None
     if "__clang__" not in macros and "__GNUC__" not in macros:
         raise ToolchainError(f"{unknown} is neither GCC nor Clang: give --cc one of those, or leave it out")
+    if Path(found).name.endswith("++") or "++-" in Path(found).name:
+        raise ToolchainError(f"{unknown} is for C++: give --cc the C compiler, such as gcc or clang")
     file = Path(found).stat()
     version = hashlib.sha256(repr((sorted(macros.items()), file.st_size, file.st_mtime_ns)).encode()).hexdigest()
     return replace(unknown, kind="clang" if "__clang__" in macros else "gcc", version=version)
