@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 from edgewright.errors import EdgewrightError, NeedsConstant
 
 if TYPE_CHECKING:
+    from edgewright.accuracy.prune import prune
+    from edgewright.accuracy.quantize import quantize
+    from edgewright.accuracy.tune import tune
     from edgewright.catalogue import target
     from edgewright.compiler import compile
     from edgewright.frontends.chain import chain
 
-__all__ = ["EdgewrightError", "NeedsConstant", "chain", "compile", "target"]
+__all__ = ["EdgewrightError", "NeedsConstant", "chain", "compile", "prune", "quantize", "target", "tune"]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {"chain": "edgewright.frontends.chain", "compile": "edgewright.compiler", "target": "edgewright.catalogue"}
+_HOMES |= {name: f"edgewright.accuracy.{name}" for name in ("prune", "quantize", "tune")}
 
 
 def __getattr__(name: str) -> Any:

@@ -57,6 +57,7 @@ class Artifact:
     stack_is_static: bool  # and so counted in those
     notes: Sequence[str] = ()  # for the user, each time that the build is asked for
     least_arena: int = 0  # that its tensors could be brought down to, where a budget made that matter
+    levels: int = 1
 
     @property
     def ram_bytes(self) -> int:

@@ -38,11 +38,13 @@ def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
     """A layer has its first node's name. Where a node became several, all but the one with its MACs say their part."""
     ordered = [(layer, nn.sources_of(layer) or ("layer",)) for layer in layers(module)]
     shares = Counter(sources[0] for _, sources in ordered)
-    infos = []
+    infos, budgets = [], dict(module_fact(module, "error_budgets", ()))
     for layer, sources in ordered:
         macs, name = layer.fact("macs", 0), sources[0]
         name = name if macs or shares[name] == 1 else f"{name} ({layer.fact('operator', 'part')})"
         facts = {key: layer.fact(key, default) for key, default in _FACTS.items()}
+        allowed = [f"error budget: {budgets[source]:.1%} of its result" for source in sources if source in budgets]
+        facts["chosen"] = (*facts["chosen"], *allowed[: bool(macs)])
         infos.append(LayerInfo(name, sources, macs, **facts))
     return tuple(infos)
 
@@ -61,7 +63,7 @@ def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT
         board.require_room(chip, chip.data_memory, static, "its tensors")
         board.require_room(chip, chip.code_memory, library.constant_bytes, "its weights", _LAYER_CODE * library.layers)
         arguments = [board.Argument(c_type(port.operand.element), port.operand.size) for port in library.ports]
-        files |= board.board_files(chip, library.name, arguments)
+        files |= board.board_files(chip, library.name, arguments, library.levels is not None)
         linked, data = board.build_elf(chip, library.name, files, compiler), chip.data_memory
         binary, stack, image = linked.elf, linked.stack_bytes, Image.of(linked.elf)
         parts = {memory.name: image.within(chip.addresses[memory.name], memory.size) for memory in chip.memories}
@@ -96,6 +98,7 @@ def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT
         instructions=list(library.instructions),
         memories=memories,
         stack_is_static=chip.core.simulated and "board_stacks" in image.symbols,
+        levels=len(library.levels.cycles) if library.levels else 1,
     )
     if library.by_hand:
         require_faithful(artifact, chip, library.by_hand)

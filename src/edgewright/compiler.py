@@ -4,7 +4,7 @@ import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from edgewright import catalogue, frontends
 from edgewright.artifact import Artifact, TensorInfo
@@ -13,6 +13,7 @@ from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.frontends.bound import bound
 from edgewright.frontends.source import Shapes, Source
+from edgewright.frontends.tuned import with_levels
 from edgewright.goals import DEFAULT, Goals, Objective, Rounding
 from edgewright.ir.elements import Array
 from edgewright.ir.tensors import Blob
@@ -35,6 +36,7 @@ def compile(
     example_inputs: object = None,
     state: Mapping[str, str] | None = None,
     stream: int | None = None,
+    levels: int | Sequence[int] | Literal["all"] | None = None,
     operators: Mapping[str, Callable[..., object]] | None = None,
     rounding: Rounding = "exact",
     calibration: object = None,
@@ -53,12 +55,14 @@ def compile(
     inputs' names to those) centres on real data. `ram` is a budget in bytes. `effort` tries that many more schedules
     for each layer, by running them. `cc` is the command of another C compiler. `name` is the prefix of the C library's
     files and functions. With `stream`, a call takes only the newest frames along that axis of the input.
+    Of a result of `tune`, `levels` takes other points than the chosen one; several become levels to switch between.
     """
     from edgewright.inputs import stacked_samples
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
-    chip, sizes = catalogue.target(target), _whole_numbers(shapes or {})
-    source = streamed(bound(frontends.load(model, example_inputs), constants, state, operators), stream)
+    chip, sizes = catalogue.target(target), whole_numbers(shapes or {})
+    source = with_levels(frontends.load(model, example_inputs), levels)
+    source = streamed(bound(source, constants, state, operators), stream)
     goals, notes = Goals(rounding, objective, ram=ram, threads=threads, effort=effort, cc=cc), list[str]()
     if calibration is not None:
         goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))
@@ -82,7 +86,7 @@ def calibrated(
     return replace(goals, calibration=tuple(Blob.of(rows[:_MAX_SAMPLES]) for rows in samples(infos)))
 
 
-def _whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:
+def whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:
     try:
         checked = {name: tuple(map(operator.index, shape)) for name, shape in shapes.items()}
     except (TypeError, AttributeError):

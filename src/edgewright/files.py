@@ -39,6 +39,16 @@ def require_not_read(output: Path | None, inputs: Iterable[Path]) -> None:
                 raise InputError(f"writing to {output} would replace the input {path}: choose another name")
 
 
+def require_writable(path: Path) -> None:
+    try:
+        above = next(place for place in (path, *path.absolute().parents) if place.exists())
+    except (OSError, ValueError) as problem:
+        raise InputError(f"cannot write to {str(path)!r} ({problem}): choose another place") from None
+    if above.is_dir() == (above == path) or not os.access(above, os.W_OK):
+        problem = "it is a folder" if path.is_dir() else f"{above} is no folder, or is read-only"
+        raise InputError(f"cannot write to {path} ({problem}): choose another place")
+
+
 def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
     """Write all of `files` under `folder`, or none. Other files there are left alone.
 

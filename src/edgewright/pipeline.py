@@ -72,7 +72,7 @@ def _from_kernels(hardware: Hardware, goals: Goals) -> list[ModulePass]:
 
 
 def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
-    return [*_to_kernels(chip), *_from_kernels(Hardware(chip), goals)]
+    return [*_to_kernels(chip), *_from_kernels(Hardware.under(chip, goals.rounding), goals)]
 
 
 def context() -> Context:
@@ -89,7 +89,9 @@ def compile_module(
     """Take an imported module through every stage, print it as C, and build that. The module is changed."""
     if goals.threads > 1 and chip.core.isa != "native":
         raise InputError(f"threads are only for the target host: leave them out for {chip.name}")
-    known, hardware = context(), Hardware(chip)
+    if module_fact(module, "unit_knobs", ()) and (tuned_for := module_fact(module, "tuned_for", "")) != chip.name:
+        raise InputError(f"this point uses knobs of {tuned_for}: compile it for that, or tune the file for {chip.name}")
+    known, hardware = context(), Hardware.under(chip, goals.rounding)
     for stage in _to_kernels(chip):
         progress(stage.name)
         stage.apply(known, module)

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Integral, Real
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
 from edgewright.runners.native import NativeRunner
 from edgewright.runners.simulated import SimulatedRunner
+from edgewright.toolchain.board import Request
 
 
 class Program:
@@ -57,6 +59,34 @@ class Program:
         """Forget the model's own state."""
         with self._turn:
             self._runner.reset()
+
+    @property
+    def levels(self) -> int:
+        """How many points of a tuned frontier it holds; for any other model, 1."""
+        return self._artifact.levels
+
+    @property
+    def level(self) -> int:
+        """The one that runs next. Level 0 is the most accurate."""
+        return self._ask(Request.LEVEL)
+
+    @level.setter
+    def level(self, level: int) -> None:
+        if not isinstance(level, Integral) or level not in range(self.levels):
+            raise InputError(f"the program's levels are 0 to {self.levels - 1}, not {level!r}")
+        self._ask(Request.SET_LEVEL, int(level))
+
+    def adapt(self, elapsed: float, deadline: float) -> int:
+        """Tell the library's controller how long the last run took, and may take, in ticks. Gives the next level."""
+        if not all(isinstance(time, Real) and 1 <= time < 1 << 32 for time in (elapsed, deadline)):
+            raise InputError(
+                f"adapt takes 1 to 2**32 - 1 ticks, such as microseconds; not {elapsed!r} and {deadline!r}"
+            )
+        return self._ask(Request.ADAPT, int(elapsed), int(deadline))
+
+    def _ask(self, request: Request, *arguments: int) -> int:
+        with self._turn:
+            return self._runner.ask(request, *arguments) if self.levels > 1 else 0
 
     def profile(self, /, *arrays: object, **by_name: object) -> Profile:
         """The cost of one inference, layer by layer; without arrays, on seeded random input."""

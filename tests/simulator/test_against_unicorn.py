@@ -230,7 +230,7 @@ def test_a_compiled_model_gives_the_same_outputs_in_as_many_instructions(
     ebreak = next(a for a in itertools.count(symbols["main"], 2) if reference.memory(a, 2) == words([C_EBREAK])[:2])
     reference.record_trace()
     reference.run(image.entry, ebreak)
-    reference.emulator.mem_write(symbols["board_reset"], bytes(4))
+    reference.emulator.mem_write(symbols["board_request"], bytes(4))
     reference.emulator.mem_write(symbols["board_buffer_0"], values.tobytes())
     reference.run(ebreak + 2, ebreak)
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from edgewright.checking import onnx_reference, stablehlo_reference, tflite_reference
 from edgewright.errors import InputError
-from edgewright.frontends.bound import BoundSource
+from edgewright.frontends.bound import BoundSource, bound
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.pytorch import TorchSource
 from edgewright.frontends.source import NOTHING, Shapes, Source
 from edgewright.frontends.stablehlo import StablehloSource
 from edgewright.frontends.tflite import TfliteSource
+from edgewright.frontends.tuned import TunedSource
 from edgewright.ir import nn
 from edgewright.ir.elements import Array
 from edgewright.ir.graph import interface, module_fact, shown_outputs
@@ -48,6 +49,9 @@ class Reference:
 
     def __init__(self, source: Source, shapes: Shapes) -> None:
         tied = source if isinstance(source, BoundSource) else BoundSource(source.name, "", source, NOTHING, {})
+        if isinstance(tied.model, TunedSource):  # it is the chosen point that is checked
+            source = bound(tied.model.point(tied.model.numbers[0]), tied.given.constants, tied.feedback)
+            tied = source if isinstance(source, BoundSource) else replace(tied, model=source)
         self.model, self._feedback = tied.model, tied.feedback
         self.untied = replace(tied, feedback={}).graph(shapes)  # it takes its fed-back state as inputs
         self._outputs = [name for name, _ in shown_outputs(self.untied)]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli import check, compile, run, targets
+from edgewright.cli import check, compile, prune, quantize, run, targets, tune
 from edgewright.errors import EdgewrightError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in compile.compile, run.run, check.check, targets.targets:
+for verb in compile.compile, run.run, check.check, quantize.quantize, prune.prune, tune.tune, targets.targets:
     app.command()(verb)
 
 

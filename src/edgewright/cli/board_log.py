@@ -6,8 +6,9 @@ from pathlib import Path
 
 from edgewright.checking.board_log import LogReport, compare_log, read_log
 from edgewright.cli.options import Job
-from edgewright.cli.terminal import progress, tell, wrapped
+from edgewright.cli.terminal import tell, wrapped
 from edgewright.profile import printable
+from edgewright.progress import progress
 
 _RESULTS = {
     "exact": "exact",

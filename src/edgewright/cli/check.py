@@ -27,8 +27,9 @@ from edgewright.cli.options import (
     Target,
     Threads,
 )
-from edgewright.cli.terminal import progress, wrapped
+from edgewright.cli.terminal import wrapped
 from edgewright.errors import InputError
+from edgewright.progress import progress
 
 if TYPE_CHECKING:
     from edgewright.checking.compare import Difference, Report

@@ -12,6 +12,7 @@ from edgewright.cli.options import (
     Job,
     Json,
     Layers,
+    Levels,
     Model,
     Objective,
     Ram,
@@ -23,8 +24,9 @@ from edgewright.cli.options import (
     Target,
     Threads,
 )
-from edgewright.cli.terminal import progress, tell
+from edgewright.cli.terminal import tell
 from edgewright.files import save_library
+from edgewright.progress import progress
 
 
 def compile(
@@ -36,6 +38,7 @@ def compile(
     constants: Constants = None,
     state: State = None,
     stream: Stream = None,
+    levels: Levels = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -49,7 +52,7 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
+    job = Job.of(model, target, settings, shapes).holding(levels).fixing(constants, state).streaming(stream)
     job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc).for_board(layers, selftest)
     with progress() as step:
         built = job.build(step, name)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from edgewright.frontends.source import Shapes, Source
     from edgewright.goals import Goals
 
-Model = Annotated[Path, typer.Argument(help="A .tflite, .onnx, .pt2 or StableHLO file.", metavar="MODEL")]
+Model = Annotated[Path, typer.Argument(help="A .tflite, .onnx, .pt2, StableHLO or tuned file.", metavar="MODEL")]
 Target = Annotated[
     str,
     typer.Option("-t", "--target", metavar="TARGET", help="A name from `edgewright targets`, or a description's path."),
@@ -40,6 +40,9 @@ State = Annotated[
 ]
 Stream = Annotated[
     int | None, typer.Option(metavar="AXIS", help="Take only the newest frames along this axis of a sliding window.")
+]
+Levels = Annotated[
+    str | None, typer.Option(metavar="all|N,N", help="Points of a tuned file, as levels to switch between at run time.")
 ]
 Inputs = Annotated[
     list[Path] | None,
@@ -145,6 +148,12 @@ class Job:
         chip = catalogue.target(target, **parameters)
         _require_units(texts, chip)
         return Job(frontends.load(model), chip, bound, Goals())
+
+    def holding(self, levels: str | None) -> Job:
+        from edgewright.frontends.tuned import with_levels
+
+        listed = levels is not None and re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", levels)
+        return replace(self, source=with_levels(self.source, [*map(int, listed[0].split(","))] if listed else levels))
 
     def fixing(self, constants: list[str] | None, state: list[str] | None) -> Job:
         from edgewright.frontends.bound import bound

@@ -14,6 +14,7 @@ from edgewright.cli.options import (
     Inputs,
     Job,
     Json,
+    Levels,
     Model,
     Objective,
     Ram,
@@ -25,8 +26,9 @@ from edgewright.cli.options import (
     Target,
     Threads,
 )
-from edgewright.cli.terminal import progress, tell, wrapped
+from edgewright.cli.terminal import tell, wrapped
 from edgewright.errors import RunFault
+from edgewright.progress import progress
 
 if TYPE_CHECKING:
     from edgewright.artifact import TensorInfo
@@ -47,6 +49,7 @@ def run(
     constants: Constants = None,
     state: State = None,
     stream: Stream = None,
+    levels: Levels = None,
     rounding: Rounding = "exact",
     objective: Objective = "cycles",
     calibration: Calibration = None,
@@ -65,7 +68,7 @@ def run(
     from edgewright.program import Program
 
     require_npz(saved)
-    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
+    job = Job.of(model, target, settings, shapes).holding(levels).fixing(constants, state).streaming(stream)
     job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc)
     require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
     with progress() as step:

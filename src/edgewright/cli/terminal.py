@@ -1,12 +1,7 @@
-"""Progress and messages, which go to stderr."""
+"""Messages, which go to stderr."""
 
 import sys
 import textwrap
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-_QUIET_SECONDS = 3
 
 
 def tell(message: str) -> None:
@@ -16,23 +11,3 @@ def tell(message: str) -> None:
 def wrapped(text: str, indent: int) -> str:
     """For an 80-column terminal, with the later lines indented."""
     return textwrap.fill(text, 80, subsequent_indent=" " * indent, break_on_hyphens=False)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal; in a log, a line every few seconds."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-
-        with Console(stderr=True).status("starting") as status:
-            yield status.update
-        return
-    last = time.monotonic()
-
-    def log(step: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > _QUIET_SECONDS:
-            print(step, file=sys.stderr, flush=True)
-            last = time.monotonic()
-
-    yield log

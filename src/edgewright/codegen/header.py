@@ -61,6 +61,7 @@ def header(
     stack_bytes: int,
     sections: Mapping[str, int],
     faults: Mapping[str, str],
+    levels: str,
 ) -> str:
     macro = name.upper()
     others = "".join(
@@ -118,7 +119,7 @@ void {name}_reset(void *state);
 /* One inference; returns {outcomes}. Inputs are left unchanged, and no output may overlap another buffer. */
 {run_signature(name, ports)};
 
-#ifdef __cplusplus
+{levels}#ifdef __cplusplus
 }}
 #endif
 

@@ -14,6 +14,7 @@ from edgewright.codegen.drivers import Drivers
 from edgewright.codegen.expressions import held_as
 from edgewright.codegen.functions import Function, print_function
 from edgewright.codegen.header import Port, header, run_signature
+from edgewright.codegen.levels import Levels
 from edgewright.codegen.names import Identifiers, in_comment
 from edgewright.codegen.port import port_header, port_macro
 from edgewright.codegen.prelude import Prelude, c_type
@@ -47,10 +48,12 @@ class Library:
     sections: dict[str, int]  # bytes of each other memory that holds tensors
     by_hand: tuple[str, ...]  # the experts' functions that it calls
     faults: dict[str, str]  # each one's message by its macro, in the order of their codes from 1
+    levels: Levels | None
 
     def header(self, stack_bytes: int) -> str:
         sizes = self.state_bytes, self.arena_bytes, self.layers, stack_bytes
-        return header(self.name, self.target, self.ports, *sizes, self.sections, self.faults)
+        levels = self.levels.declarations(self.name) if self.levels else ""
+        return header(self.name, self.target, self.ports, *sizes, self.sections, self.faults, levels)
 
 
 class _LibraryPrinter:
@@ -76,6 +79,7 @@ class _LibraryPrinter:
         self.fault_names, self.faults = Identifiers(name), dict[str, str]()
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
+        self.levels = Levels.of(module, chip.name)
 
     def _own_places(self, layer: LayerOp) -> dict[str, Place]:
         elsewhere = {name: (f"{self.name}_memory_{memory}", at) for name, (memory, at) in placed_in(layer).items()}
@@ -199,8 +203,11 @@ class _LibraryPrinter:
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
             parts.append("\n/* " + "\n * ".join(titles) + f" */\n{signature}\n{function.body}\n}}")
         names = ("state", "arena", *(port.identifier for port in self.ports))
+        starts = [*([self.levels.start()] if self.levels else []), f"  {self.name}_reset(state);"]
         parts += [
-            f"\nvoid {self.name}_init(void *state) {{ {self.name}_reset(state); }}",
+            f"\nvoid {self.name}_init(void *state) {{",
+            *starts,
+            "}",
             f"\nvoid {self.name}_reset(void *state) {{",
             *reset,
             "}",
@@ -209,7 +216,7 @@ class _LibraryPrinter:
             *self._power(1),
             *calls,
             *self._power(0),
-            f"  return {self.macro}_OK;\n}}\n",
+            f"  return {self.macro}_OK;\n}}\n" + (self.levels.definitions(self.name) if self.levels else ""),
         ]
         return "\n".join(parts)
 
@@ -247,7 +254,8 @@ def _stack_bound(layer: LayerOp) -> int:
 def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
     printer, ordered = _LibraryPrinter(module, chip, name), list(layers(module))
     calls = printer.statements(main_function(module).body.block)
-    reset = printer.resetting([op for op in operations(module) if isinstance(op, StateOp)])
+    states = (op for op in operations(module) if isinstance(op, StateOp))
+    reset = printer.resetting([op for op in states if "levels" not in op.attributes])
     sources = {f"{name}_weights.c": printer.weights(), f"{name}.c": printer.code(calls, reset)}
     sources |= printer.shared.port()
     if chip.is_system:
@@ -269,4 +277,5 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
         sections=printer.sections,
         by_hand=tuple(printer.drivers.by_hand),
         faults=printer.faults,
+        levels=printer.levels,
     )

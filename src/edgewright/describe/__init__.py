@@ -15,7 +15,7 @@ from edgewright.describe.fields import Const, OneOf, Reg, f32, i, i4, i8, i16, i
 from edgewright.describe.instructions import Assembly, Insn, Intrinsic
 from edgewright.describe.memory import KiB, Memory, MiB
 from edgewright.describe.symbols import ceildiv, maximum, minimum, sat, shift, where, wrap
-from edgewright.describe.tracing import Max, Sum, axis, cost, require
+from edgewright.describe.tracing import Max, Sum, approx, axis, cost, require
 from edgewright.describe.transports import Extern, Hwpe, Mmio, Poll, Queue, Transport, Write
 from edgewright.describe.units import Unit
 
@@ -49,6 +49,7 @@ __all__ = [
     "Unit",
     "Vectors",
     "Write",
+    "approx",
     "axis",
     "ceildiv",
     "cost",

@@ -158,6 +158,7 @@ def meaning_of(body: Callable[..., object], operands: Operands) -> tuple[tuple[K
         body(**{n: _Register(n, o) if isinstance(o, Reg) else Symbol(field_value(n, o)) for n, o in operands})
     insist(trace.kernels, f"the command writes nothing: assign to an element of {DESTINATION}, as in rd[0] = …")
     insist(not trace.views and not trace.requirements, "an instruction works on registers: it has no view or require")
+    insist(not trace.approximates and trace.percent is None, "approx and percent= are for units on the bus")
     for index, size in trace.extents.items():
         insist(size.op == "const" and size.hi <= 64, "an axis of an instruction has a fixed extent from 1 to 64")
         whole = trace.lanes[index] in (1, size.hi)

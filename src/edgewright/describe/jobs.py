@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from edgewright.describe.checks import insist
 from edgewright.describe.fields import Encoding, Field
@@ -14,7 +15,7 @@ from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, ZERO, Expr, const, equal, maximum
 from edgewright.ir.tensors import read
 from edgewright.ir.text import to_lines
-from edgewright.ir.traverse import reads, total, walk
+from edgewright.ir.traverse import reads, substitute, total, walk
 
 _MAX_VARIANTS = 64
 
@@ -40,18 +41,32 @@ class Job:
     femtojoules: Expr
     traffic: Mapping[str, Expr]  # bytes, by memory
     origin: str = field(compare=False)
+    actual: tuple[Kernel, ...] = ()  # what the hardware computes, if it is not `kernels`
 
     def __repr__(self) -> str:
         views = [(n, v.memory, v.element, v.offset, v.shape, v.strides, v.bounds) for n, v in self.views.items()]
         rules = [(requirement.holds, requirement.reason) for requirement in self.requirements]
         tables = (*self.extents.items(), *self.lanes.items(), *self.traffic.items(), *views, *rules)
-        meaning = to_lines([*self.kernels, self.cycles, self.femtojoules, *tables])
+        meaning = to_lines([*self.kernels, *self.actual, self.cycles, self.femtojoules, *tables])
         call = self.function, self.arguments, self.finishes
         return f"Job{self.name, self.unit, self.lane, call, self.fields, self.encoding, meaning}"
 
     @property
     def memories(self) -> set[str]:
         return {view.memory for view in self.views.values()}
+
+    @cached_property
+    def knobs(self) -> dict[str, Expr]:
+        """The fields that bear only on its error and its cost."""
+        places = (part for v in self.views.values() for part in (v.offset, *v.shape, *v.strides, *v.bounds))
+        meant = set(
+            walk(*(part for k in self.kernels for part in (k.value, *k.index)), *self.extents.values(), *places)
+        )
+        used = set(walk(*(kernel.value for kernel in self.actual))) - meant
+        return {name: value for name, operand in self.fields.items() if (value := field_value(name, operand)) in used}
+
+    def is_exact(self, knobs: Mapping[Expr, int]) -> bool:
+        return all(substitute(actual.value, knobs) is ideal.value for actual, ideal in zip(self.actual, self.kernels))
 
     @property
     def words(self) -> list[int]:
@@ -115,7 +130,8 @@ def _costs(trace: Trace) -> tuple[Expr, Expr, dict[str, Expr]]:
     for name, moved in traffic.items():
         beats = maximum(beats, _ceil(moved, trace.widths[name]))
     stored = total(moved * round(trace.memory_pj[name] * 1000) for name, moved in traffic.items())
-    energy = points * round((trace.pj or 0) * 1e6) // 1000 + stored + round(trace.extra_pj * 1000)
+    spent = points * round((trace.pj or 0) * 1e6) // 1000
+    energy = (spent if trace.percent is None else spent * trace.percent // 100) + stored + round(trace.extra_pj * 1000)
     return maximum(trace.setup + (beats if trace.cycles is None else trace.cycles), 1), energy, traffic
 
 
@@ -144,8 +160,12 @@ def jobs_of(
     ]
     for picks in itertools.product(*(operand.choices for operand in choices.values())):
         picked = dict(zip(choices, picks))
+        arguments = {name: Symbol(value) for name, value in given.items()} | {n: v for n, (v, _) in picked.items()}
         with tracing() as trace:
-            body(**{name: Symbol(value) for name, value in given.items()}, **{n: v for n, (v, _) in picked.items()})
+            body(**arguments)
+        with tracing(actual=True) as real:
+            if trace.approximates:
+                body(**arguments)
         if any(requirement.holds is const(0) for requirement in trace.requirements):
             continue
         for view in trace.views:
@@ -170,4 +190,5 @@ def jobs_of(
             cycles=cycles,
             femtojoules=femtojoules,
             traffic=traffic,
+            actual=tuple(real.kernels),
         )

@@ -54,14 +54,17 @@ class Trace:
     extra_pj: float = 0
     cycles: Expr | None = None
     setup: Expr = ZERO
+    percent: Expr | None = None
+    actual: bool = False  # which side `approx` gives
+    approximates: bool = False
 
 
 _TRACE: ContextVar[Trace] = ContextVar("trace")
 
 
 @contextmanager
-def tracing() -> Iterator[Trace]:
-    token = _TRACE.set(traced := Trace())
+def tracing(actual: bool = False) -> Iterator[Trace]:
+    token = _TRACE.set(traced := Trace(actual=actual))
     try:
         yield traced
     finally:
@@ -116,6 +119,13 @@ def Max(axes: Symbol | Sequence[Symbol], term: Value) -> Symbol:
     return Symbol(scalar.reduce("max", _axes(axes), *unwrap(term)))
 
 
+def approx(ideal: Value, actual: Value) -> Symbol:
+    """The compiler matches `ideal`, and the simulator computes `actual`. A field that only `actual` uses is a knob."""
+    trace = current("approx()")
+    trace.approximates = True
+    return Symbol(unwrap(ideal, actual)[trace.actual])
+
+
 def require(condition: Value, reason: str) -> None:
     """A rule for the fields. The compiler keeps it, and the simulator stops a program that breaks it."""
     trace, caller = current("require()"), sys._getframe(1)
@@ -124,12 +134,20 @@ def require(condition: Value, reason: str) -> None:
     trace.requirements.append(Requirement(holds, reason, f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"))
 
 
-def cost(*, pj: float | None = None, cycles: Value | None = None, setup: Value = 0, extra_pj: float = 0) -> None:
-    """`pj` is for each point of the axes, and `extra_pj` for the command. `setup` cycles come before the others."""
+def cost(
+    *,
+    pj: float | None = None,
+    percent: Value | None = None,
+    cycles: Value | None = None,
+    setup: Value = 0,
+    extra_pj: float = 0,
+) -> None:
+    """`percent` of `pj` is for each point of the axes, and `extra_pj` for the command. `setup` cycles come first."""
     trace = current("cost()")
     insist(is_amount(pj or 0) and is_amount(extra_pj), "an energy is a plain number of picojoules, 0 or more")
     insist((pj or 0) <= 10_000 and extra_pj <= 1e9, "pj runs from 0 to 10,000, and extra_pj to 1e9")
     trace.pj, trace.extra_pj, trace.setup = pj, extra_pj, of_fields(setup, "setup")
+    trace.percent = None if percent is None else scalar.clamp(of_fields(percent, "percent"), 0, 1000)
     trace.cycles = None if cycles is None else of_fields(cycles, "cycles")
     insist(trace.setup.hi >= 0 and (trace.cycles is None or trace.cycles.hi >= 1), "cycles are whole and positive")
 

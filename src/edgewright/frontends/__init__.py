@@ -7,9 +7,10 @@ from pathlib import Path
 from edgewright.errors import InputError, ModelError
 from edgewright.files import read_bytes
 from edgewright.frontends import foreign
-from edgewright.frontends.source import Source
+from edgewright.frontends.source import Holder, Source
 
 MAX_MODEL_BYTES = (1 << 31) - 1  # the limit of both FlatBuffers and Protocol Buffers
+MANIFEST = "edgewright-frontier.json"  # the member by which a tuned file is known
 
 _MLIR = re.compile(rb'ML\xefR|"?(builtin\.)?module\b|"?func\.func\b|#\w+ = |//')
 
@@ -32,6 +33,8 @@ def load(model: object, example_inputs: object = None) -> Source:
         )
     if isinstance(model, Source):
         return model
+    if isinstance(model, Holder):
+        return model._source
     if isinstance(model, str | os.PathLike):
         return _load_file(Path(model))
     if type(model).__name__ == "ModelProto":
@@ -54,7 +57,12 @@ def _load_file(path: Path) -> Source:
 
         return tflite.from_bytes(path, content)
     if content.startswith(b"PK\x03\x04"):
-        if "archive_format" not in (members := foreign.members_of(path, content)):
+        if MANIFEST in (members := foreign.members_of(path, content)):
+            from edgewright.frontends.tuned import TunedSource
+            from edgewright.frontends.tuned_file import Frontier
+
+            return TunedSource.of(str(path), Frontier.unpack(str(path), content))
+        if "archive_format" not in members:
             raise foreign.not_a_program(path, members)
         from edgewright.frontends import pytorch
 

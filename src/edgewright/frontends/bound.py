@@ -65,11 +65,15 @@ def bound(model: Source, constants: object = None, state: object = None, operato
         raise InputError(f"{wanted}; not {operators!r}")
     if not (arrays or feedback or functions):
         return model
+    files = model.weight_files
     fixed = sorted((name, array.dtype.str, array.shape, array.tobytes()) for name, array in arrays.items())
     # Nothing tells all that a Python function depends on, so a build that uses one is never reused.
     facts = model.digest, fixed, sorted(feedback.items()), functions and uuid.uuid4()
     digest = hashlib.sha256(repr(facts).encode()).hexdigest()
-    return BoundSource(model.name, digest, model, Given(arrays, functions), feedback, weight_files=model.weight_files)
+    if isinstance(model, BoundSource):
+        arrays, functions = {**model.given.constants, **arrays}, {**model.given.operators, **functions}
+        model, feedback = model.model, {**model.feedback, **feedback}
+    return BoundSource(model.name, digest, model, Given(arrays, functions), feedback, weight_files=files)
 
 
 def _by_name(given: object, wanted: str) -> dict[str, Any]:

@@ -9,14 +9,27 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from edgewright.errors import InputError
 from edgewright.ir import nn
+from edgewright.ir.attributes import Plain
 from edgewright.ir.control import KeepOp
-from edgewright.ir.graph import Builder, interface, main_function, module_fact, returned, set_interface, state_op
+from edgewright.ir.graph import (
+    Builder,
+    interface,
+    main_function,
+    module_fact,
+    record,
+    returned,
+    set_interface,
+    state_op,
+)
 from edgewright.ir.operators import Reshape
 
 
 def feed_back(module: ModuleOp, pairs: Mapping[str, str]) -> None:
     """Both leave the interface, and the state starts at zero."""
     inputs, outputs = interface(module)
+    tied = module_fact(module, "fed_back", ())
+    pairs = {source: target for source, target in pairs.items() if (source, target) not in tied}
+    record(module, fed_back=[*tied, *pairs.items()])
     block, end = main_function(module).body.block, returned(module)
     builder = Builder(lambda op: Rewriter.insert_op(op, InsertPoint.before(end)))
     _require_known(pairs, [name for name, _ in outputs], [name for name, _ in inputs])
@@ -33,6 +46,7 @@ def feed_back(module: ModuleOp, pairs: Mapping[str, str]) -> None:
                 "they need the same type, scale and fixed shape"
             )
         state = state_op(old, np.full(old.shape, old.zero_point, old.element.dtype))
+        state.attributes["ports"] = Plain((source, target))
         Rewriter.insert_op(state, InsertPoint.at_start(block))
         builder.sources = (source,)
         kept = builder.apply(Reshape(old.shape), value, like=replace(old, data=None))

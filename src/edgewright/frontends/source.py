@@ -51,3 +51,11 @@ class Source(ABC):
     @abstractmethod
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         """The model in the `nn` dialect. `shapes` binds inputs' free dimensions."""
+
+
+class Holder(ABC):
+    """A result that `compile` takes."""
+
+    @property
+    @abstractmethod
+    def _source(self) -> Source: ...

@@ -14,13 +14,14 @@ _TIDY = (layout.merge_transposes, layout.merge_reshapes)
 # transpose, and the third moves the transpose below it.
 _ROUNDS: tuple[tuple[Rule, ...], ...] = (
     (*_TIDY, quantised.dequantize_later, constants.fold_offset, quantised.quantize_earlier, quantised.integer_operator),
-    (quantised.integer_products,),
+    (quantised.mixed_widths, quantised.integer_products),
     (
         *_TIDY,
         constants.fold_constant,
         layout.sink_transpose,
         layout.transpose_into_weights,
         layout.pad_into_window,
+        layout.crop_into_window,
         constants.fold_scale,
         constants.fold_offset,
     ),

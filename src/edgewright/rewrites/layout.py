@@ -162,3 +162,17 @@ def pad_into_window(graph: Builder, node: Node) -> SSAValue | None:
     source = graph.transpose(padded.values[0], order)
     absorb(graph, node, padded)
     return graph.apply(operator, source, *node.values[1:], like=node.operand)
+
+
+def crop_into_window(graph: Builder, node: Node) -> SSAValue | None:
+    """A convolution reads a cropped image where it lies, if it pads no side that was cut."""
+    operator, cropped = node.operator, node.inputs[0]
+    if not isinstance(operator, Conv) or not isinstance(crop := cropped.operator, Slice) or set(crop.steps) != {1}:
+        return None
+    whole = cropped.inputs[0].operand.shape
+    batch, *space, channels = ((start, n - start - size) for start, size, n in zip(crop.starts, crop.sizes, whole))
+    sides = [(pad, cut) for pads, cuts in zip(operator.pads, space) for pad, cut in zip(pads, cuts)]
+    if any(batch + channels) or any(pad > 0 and cut for pad, cut in sides):
+        return None
+    pads = tuple((a - c, b - d) for (a, b), (c, d) in zip(operator.pads, space))
+    return graph.apply(replace(operator, pads=pads), cropped.values[0], *node.values[1:], like=node.operand)

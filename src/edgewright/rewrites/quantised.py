@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from xdsl.ir import SSAValue
 
-from edgewright.ir.elements import Array, i32
+from edgewright.ir.elements import Array, i16, i32, i64
 from edgewright.ir.graph import Builder, evaluate_operator
 from edgewright.ir.operators import (
     Clamp,
@@ -29,15 +29,17 @@ from edgewright.ir.operators import (
     Softmax,
     Transpose,
 )  # fmt: skip
+from edgewright.ir.operators.mixed import Blend, Interpolated, fewest_knots
 from edgewright.rewrites.rules import Node, absorb
 
 # How much coarser than a sum's steps its terms' can be. Beyond it, the rounding of the terms shows in the result.
 _MAX_SCALE_RATIO = 1 << 12
+_MAX_KNOTS = 4097
 
 
-def _stored(node: Node) -> Node | None:
-    """The 8-bit or narrower tensor that `node` dequantises."""
-    quantised = isinstance(node.operator, Dequantize) and node.inputs[0].operand.element.bits <= 8
+def _stored(node: Node, bits: int = 8) -> Node | None:
+    """The tensor of at most so many bits that `node` dequantises."""
+    quantised = isinstance(node.operator, Dequantize) and node.inputs[0].operand.element.bits <= bits
     return node.inputs[0] if quantised else None
 
 
@@ -123,7 +125,9 @@ def _keeps_a_step(operator: Operator | None, out: Operand, stored: list[Operand]
         case Conv() | ConvTranspose() | MatMul():
             return _sums_fit(operator, stored[0], stored[1], *bias)
         case Map("add" | "sub"):
-            return max(x.scale for x in stored) <= _MAX_SCALE_RATIO * out.scale
+            return out.element.bits == 8 and max(x.scale for x in stored) <= _MAX_SCALE_RATIO * out.scale
+        case Map("mul" | "prelu"):
+            return out.element.bits == 8
         case Softmax():
             return out.element.bits == 8 and not operator.logarithm
         case Reduce():
@@ -157,11 +161,12 @@ def integer_operator(graph: Builder, node: Node) -> SSAValue | None:
     match operator:
         case Conv() | ConvTranspose() | MatMul():
             count = 2
-        case Map("add" | "sub" | "mul") | Pool(kind="average") | Reduce(kind="sum" | "mean") | Softmax():
+        case Map("add" | "sub" | "mul" | "prelu") | Pool(kind="average") | Reduce(kind="sum" | "mean") | Softmax():
             count = len(inner.inputs)
         case _:
             return None
-    stored = [found for operand in inner.inputs[:count] if (found := _stored(operand))]
+    widths = [8 if isinstance(operator, Map | Softmax) else 16, 8]
+    stored = [found for operand, bits in zip(inner.inputs[:count], widths) if (found := _stored(operand, bits))]
     if len(stored) < count:
         return None
     biases = []
@@ -170,11 +175,46 @@ def integer_operator(graph: Builder, node: Node) -> SSAValue | None:
         if steps is None:
             return None
         biases.append(steps)
-    if not _keeps_a_step(operator, out, [x.operand for x in stored], *biases):
+    fits = _keeps_a_step(operator, out, [x.operand for x in stored], *biases)
+    if stored[0].operand.element == i16 and isinstance(operator, Conv | ConvTranspose | MatMul):
+        biases = biases or [np.zeros(out.shape[-1])]  # its type is that of the sums
+    elif not fits:
         return None
-    values = [*(x.value for x in stored), *(graph.constant(steps.astype(np.int32)) for steps in biases)]
+    sums = (i32 if fits else i64).dtype
+    values = [*(x.value for x in stored), *(graph.constant(steps.astype(sums)) for steps in biases)]
     absorb(graph, inner, node)
     return graph.apply(operator, *values, like=out)
+
+
+def mixed_widths(graph: Builder, node: Node) -> SSAValue | None:
+    """What TFLite has no operator for, or none that keeps within a step: elementwise functions that involve 16 bits."""
+    inner, out = node.inputs[0], node.operand
+    if not isinstance(node.operator, Quantize) or not _per_tensor(out):
+        return None
+    operator = inner.operator
+    operands = [inner] if isinstance(operator, Dequantize) else inner.inputs
+    stored = [found for operand in operands if (found := _stored(operand, 16)) and _per_tensor(found.operand)]
+    if not stored or len(stored) < len(operands) or max(x.operand.element.bits for x in (node, *stored)) < 16:
+        return None
+    absorb(graph, inner, node)
+    match operator:
+        case Dequantize():
+            return graph.apply(Blend("add"), stored[0].value, like=out)
+        case Map("add" | "sub" | "mul" as function) if inner.used_once:
+            return graph.apply(Blend(function), *(x.value for x in stored), like=out)
+        case Map() | Clamp() if inner.used_once and len(stored) == 1 and stored[0].operand.element.bits == 16:
+            x = stored[0].operand
+            values = np.arange(x.element.lo, x.element.hi + 1).astype(x.element.dtype)
+            for step, like in (Dequantize(), inner.operand), (operator, inner.operand), (node.operator, out):
+                x, given = replace(like, shape=values.shape), replace(x, shape=values.shape)
+                values = evaluate_operator(step, x, [given], [values])
+            knots = fewest_knots(values, _MAX_KNOTS)
+            return (
+                None
+                if knots is None
+                else graph.apply(Interpolated(), *operands[0].values, graph.constant(knots), like=out)
+            )
+    return None
 
 
 def integer_products(graph: Builder, node: Node) -> SSAValue | None:
@@ -182,7 +222,7 @@ def integer_products(graph: Builder, node: Node) -> SSAValue | None:
     operator = node.operator
     if not isinstance(operator, Conv | ConvTranspose | MatMul):
         return None
-    x, w = map(_stored, node.inputs[:2])
+    x, w = _stored(node.inputs[0], 16), _stored(node.inputs[1])
     if x is None or w is None or not _sums_fit(operator, x.operand, w.operand):
         return None
     summed = graph.apply(operator, x.value, w.value, like=Operand((), i32))

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from edgewright.artifact import Artifact
 from edgewright.ir.elements import Array
 from edgewright.runners.outcomes import Measurement, fault_of
+from edgewright.toolchain.board import Request
 from edgewright.toolchain.native import load_library
 from edgewright.toolchain.watching import watch_declarations
 
@@ -59,6 +60,8 @@ class NativeRunner:
         name, self._artifact = artifact.name, artifact
         pointers = ", ".join(["void *"] * (2 + len(artifact.inputs) + len(artifact.outputs)))
         declarations = f"void {name}_init(void *); void {name}_reset(void *); int {name}_run({pointers});"
+        declarations += f"int {name}_level(void *); void {name}_set_level(void *, int);"
+        declarations += f"int {name}_adapt(void *, uint32_t, uint32_t);"
         ffi, self._library = load_library(
             artifact.binary, declarations + watch_declarations(name, len(artifact.layers))
         )
@@ -82,6 +85,9 @@ class NativeRunner:
 
     def reset(self) -> None:
         self._symbol("reset")(self._state)
+
+    def ask(self, request: Request, *arguments: int) -> int:
+        return int(self._symbol(request.name.lower())(self._state, *arguments) or 0)
 
     def measure(self, inputs: Sequence[Array]) -> Measurement:
         """The quickest of repeated runs: of the whole call, and then, with the stopwatch, of each layer."""

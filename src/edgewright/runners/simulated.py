@@ -13,6 +13,7 @@ from edgewright.runners.outcomes import Measurement, fault_of
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.loading import AnyMachine, load
 from edgewright.simulator.machine import UNWRITTEN, Counters
+from edgewright.toolchain.board import Request
 from edgewright.toolchain.elf import Image
 
 # A layer that takes this much longer than estimated has run away.
@@ -76,7 +77,7 @@ class SimulatedRunner:
 
     def _infer(self, inputs: Sequence[Array]) -> tuple[list[Array], list[tuple[int | None, Counters]]]:
         machine = self._booted()
-        self._set(machine, "board_reset", np.zeros(1, np.int32))
+        self._set(machine, "board_request", np.array([Request.RUN], np.int32))
         for number, values in enumerate(inputs):
             self._set(machine, f"board_buffer_{number}", values)
         run = self._image.symbols[f"{self._artifact.name}_run"]
@@ -95,10 +96,16 @@ class SimulatedRunner:
         return self._infer(inputs)[0]
 
     def reset(self) -> None:
+        self.ask(Request.RESET)
+
+    def ask(self, request: Request, *arguments: int) -> int:
         machine = self._booted()
-        self._set(machine, "board_reset", np.ones(1, np.int32))
+        self._set(machine, "board_request", np.array([request], np.int32))
+        if arguments:
+            self._set(machine, "board_arguments", np.array(arguments, np.uint32))
         self._to_ebreak(machine)
         self._machine = machine
+        return int(self._buffer(machine, "board_status", np.zeros(1, np.int32))[0])
 
     def measure(self, inputs: Sequence[Array]) -> Measurement:
         machine = self._machine = self._booted()

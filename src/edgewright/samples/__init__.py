@@ -49,6 +49,18 @@ def read_array(path: Path) -> Array:
         return arrays.read_npy(content)
 
 
+def read_labelled(
+    path: Path, infos: Sequence[TensorInfo], tell: Callable[[str], object]
+) -> tuple[list[Array], Array | None]:
+    """An array for each input, in whatever shape the file has it, and the labels of an .npz that has them."""
+    content = read_bytes(path, arrays.BYTE_LIMIT, InputError)
+    with _naming(path, tell) as tell_of_file:
+        if not content.startswith(arrays.ZIP_MAGICS):
+            return _values(content, path.suffix.lower(), infos, infos, tell_of_file), None
+        found = arrays.read_npz(content, infos, infos, ("y", "labels"))
+    return found[: len(infos)], next(iter(found[len(infos) :]), None)
+
+
 @contextmanager
 def _naming(path: Path, tell: Callable[[str], object]) -> Iterator[Callable[[str], object]]:
     """Put the file's name before every error and message."""

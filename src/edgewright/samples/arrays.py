@@ -51,12 +51,16 @@ def read_npy(content: bytes) -> Array:
         raise InputError(f"no array has shape {printable(str(shape))}: save it again with numpy.save") from None
 
 
-def read_npz(content: bytes, wanted: Sequence[TensorInfo], infos: Sequence[TensorInfo]) -> list[Array]:
-    """The arrays for the `wanted` ones among the model's inputs. No other is unpacked."""
+def read_npz(
+    content: bytes, wanted: Sequence[TensorInfo], infos: Sequence[TensorInfo], labels: Sequence[str] = ()
+) -> list[Array]:
+    """The arrays for the `wanted` ones among the model's inputs, and then the first of `labels` that it has."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = {m.filename.removesuffix(".npy"): m for m in archive.infolist() if m.filename.endswith(".npy")}
-            chosen = [members[key] for key in _matching_keys(members, wanted, infos)]
+            extra = [key for key in labels if key in members and key not in (info.name for info in infos)][:1]
+            keys = _matching_keys([key for key in members if key not in extra], wanted, infos)
+            chosen = [members[key] for key in (*keys, *extra)]
             unpacked = sum(member.file_size for member in chosen)
             if unpacked > BYTE_LIMIT:
                 raise InputError(

@@ -127,7 +127,7 @@ class _JobPrinter:
         for memory, moved in job.traffic.items():
             add(f"run->bytes[{self.memories.index(memory)}] = {self.text(moved)};")
         add("double used;")
-        for kernel in job.kernels:
+        for kernel in job.actual or job.kernels:
             self._tabulate(kernel)
             view = job.views[kernel.output.name]
             with self._block(*self._loops(kernel.axes)):

@@ -1,14 +1,16 @@
 """The `distribute` stage: each layer becomes a driver, which moves tiles and starts units and cores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from edgewright.goals import Goals
+from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import main_function
+from edgewright.ir.graph import main_function, module_fact
 from edgewright.ir.layers import LayerOp, callers_of, layers
 from edgewright.system.calibration import Calibration
 from edgewright.system.drafts import Draft
@@ -33,12 +35,16 @@ class Distribute(ModulePass):
         calibration = Calibration(op, self.goals.calibration) if self.goals.calibration else None
         callers = callers_of(op)
         drafts: list[Draft] = []
-        left = homes.for_constants
+        left, settings = homes.for_constants, dict(module_fact(op, "unit_knobs", ()))
+        tuned: dict[Any, tuple[Hardware, Goals]] = {None: (self.hardware, self.goals)}
         for time, layer in enumerate(layers(op)):
             reached = calibration if calibration and calibration.visit(layer) else None
             before = drafts[-1] if drafts and drafts[-1].layer.parent is layer.parent else None
             before = None if before is None or _branches_between(before.layer, layer) else before
-            draft = Draft(layer, time, self.hardware, self.goals, homes, sizes, reached, before)
+            setting = next((settings[name] for name in nn.sources_of(layer) if name in settings), None)
+            if setting not in tuned:
+                tuned[setting] = Hardware(chip, dict([setting])), replace(self.goals, rounding="hardware")
+            draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before)
             draft.locate(callers)
             draft.plan(left)
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
@@ -50,7 +56,8 @@ class Distribute(ModulePass):
             memory: max(draft.top(memory) for draft in drafts) for memory in sizes if memory != chip.data_memory.name
         }
         main_function(op).attributes["memory_bytes"] = Plain.of(list(used.items()))
-        main_function(op).attributes["alignments"] = Plain.of(list(self.hardware.alignments.items()))
+        alignments = [(name, max(hardware.alignments[name] for hardware, _ in tuned.values())) for name in sizes]
+        main_function(op).attributes["alignments"] = Plain.of(alignments)
 
 
 def _branches_between(first: LayerOp, second: LayerOp) -> bool:

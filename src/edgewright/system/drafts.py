@@ -208,9 +208,11 @@ class Draft:
         offloaded = sum(terms for plan, terms in work if plan.way.unit not in (CORES, *by_hand))
         code = self._code(layer.body, iter(self.plans))
         layer.body = _with_tensors(code, lambda tensor: self.constants.get(tensor.name, (tensor,))[0])
+        inexact = {job.unit for job in chip.jobs if job.actual}
+        rounds = any(plan.way.scales or plan.way.unit in inexact for plan, _ in self.plans)
         layer.record(
             unit=main.way.unit,
-            own_rounding=self.goals.rounding == "hardware" and any(plan.way.scales for plan, _ in self.plans),
+            own_rounding=self.goals.rounding == "hardware" and rounds,
             offloaded_macs=round(layer.fact("macs", 0) * offloaded / max(sum(terms for _, terms in work), 1)),
             estimated_cycles=round(sum(plan.cycles * repeats for plan, repeats in self.plans)),
             chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes],

@@ -1,7 +1,8 @@
 """A chip as the planner sees it: what each job is good for, and the routes between memories."""
 
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from edgewright.analysis.instructions import Repertoire
@@ -9,6 +10,8 @@ from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.describe.tracing import field_value
 from edgewright.describe.transports import Transport
+from edgewright.goals import Rounding
+from edgewright.ir.scalar import const
 from edgewright.ir.traverse import Linear
 from edgewright.matching.copies import Shuffle, shuffle_of, transposes
 from edgewright.matching.places import Places
@@ -42,20 +45,32 @@ class Hop:
         return shuffle_of(self.role) if self.role else None
 
 
+Knobs = tuple[tuple[str, int], ...]
+
+
 class Hardware:
-    def __init__(self, chip: Chip) -> None:
-        self.chip = chip
+    """The units in `loose` may approximate, with these values of their knobs. Any other knob is 0."""
+
+    def __init__(self, chip: Chip, loose: Mapping[str, Knobs] | None = None) -> None:
+        self.chip, loose = chip, loose or {}
         self.roles: list[Role] = []
         self.notes: list[str] = []  # of commands that no model could ever use
         for job in (job for job in chip.jobs if job.kernels):
+            knobs = {value: dict(loose.get(job.unit, ())).get(name, 0) for name, value in job.knobs.items()}
+            settings = tuple((knob, const(value)) for knob, value in knobs.items())
             try:
-                self.roles += roles_of(job)
+                roles = [replace(role, settings=(*role.settings, *settings)) for role in roles_of(job)]
+                self.roles += roles if job.unit in loose or job.is_exact(knobs) else []
             except Refused as refusal:
                 self.notes.append(f"the compiler cannot use {job.name} ({job.origin}): {refusal}")
 
         idle = [m.name for m in chip.memories if m.host is None and m.name != self.external]
-        if idle and not self.notes and not self.of_kind("contraction"):
+        if idle and not (self.notes or self.of_kind("contraction") or any(job.actual for job in chip.jobs)):
             self.notes.append(f"no command sums products from {' or '.join(idle)}: does one lack its @unit.command()?")
+
+    @staticmethod
+    def under(chip: Chip, rounding: Rounding) -> "Hardware":
+        return Hardware(chip, {unit.name: () for unit in chip.units if rounding == "hardware"})
 
     @cached_property
     def repertoire(self) -> Repertoire:

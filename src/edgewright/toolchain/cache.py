@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 
 @functools.cache
-def _compiler_digest() -> str:
+def compiler_digest() -> str:
     """Covers the compiler's own source, so that no entry outlives a change to it."""
     hasher = hashlib.sha256(identity().encode())
     for path in sorted(Path(__file__).parents[1].rglob("*")):
@@ -38,7 +38,7 @@ def _compiler_digest() -> str:
 
 def cached(key: object, build: Callable[[], Files]) -> Files:
     """The files that `build` gives. The `repr` of `key` must cover all that they depend on."""
-    name = hashlib.sha256(repr((_compiler_digest(), key)).encode()).hexdigest()[:40]
+    name = hashlib.sha256(repr((compiler_digest(), key)).encode()).hexdigest()[:40]
     path = cache_folder() / "builds" / f"{name}.zip"
     # A damaged zip file can raise nearly anything.
     with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:

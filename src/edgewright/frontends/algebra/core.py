@@ -13,7 +13,7 @@ from edgewright.errors import IllShaped, Unsupported
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.varying import Count
 from edgewright.ir import nn
-from edgewright.ir.elements import Array, Element, f32, i4, u4
+from edgewright.ir.elements import Array, Element, f32
 from edgewright.ir.graph import MAX_ELEMENTS, MAX_RANK, evaluate_operator
 from edgewright.ir.operators import Cast, Dequantize, Map, Operand, Operator, Reduce, Reinterpret, Reshape, Transpose
 from edgewright.ir.operators.base import Shape, require, require_shape
@@ -22,20 +22,22 @@ from edgewright.ir.operators.base import Shape, require, require_shape
 Tensor = SSAValue | Array
 Number = bool | int | float
 
-_NIBBLES: dict[Element, np.dtype[Any]] = {i4: np.dtype(ml_dtypes.int4), u4: np.dtype(ml_dtypes.uint4)}
+_SUB_BYTE: dict[Element, np.dtype[Any]] = {
+    Element(bits, not sign): np.dtype(getattr(ml_dtypes, f"{sign}int{bits}")) for bits in (2, 4) for sign in ("", "u")
+}
 _OTHER_FLOATS = ("float16", "bfloat16", "float64", "float8", "float4")
 
 
 def element_for(dtype: DTypeLike) -> Element:
     found = np.dtype(dtype)
-    nibble = next((element for element, own in _NIBBLES.items() if own == found), None)
-    require(nibble is not None or found.char in "?bBhHiIlLqQefd", f"{found.name} tensors are not supported")
-    return nibble or Element.of(found)
+    narrow = next((element for element, own in _SUB_BYTE.items() if own == found), None)
+    require(narrow is not None or found.char in "?bBhHiIlLqQefd", f"{found.name} tensors are not supported")
+    return narrow or Element.of(found)
 
 
 def dtype_of(element: Element) -> np.dtype[Any]:
-    """Unlike `element.dtype`, this keeps 4-bit integers apart from bytes."""
-    return _NIBBLES.get(element, element.dtype)
+    """Unlike `element.dtype`, this keeps narrower integers apart from bytes."""
+    return _SUB_BYTE.get(element, element.dtype)
 
 
 def working_type(dtype: DTypeLike) -> np.dtype[Any]:

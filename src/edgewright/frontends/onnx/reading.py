@@ -13,7 +13,9 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from edgewright.errors import ModelError
 from edgewright.frontends import MAX_MODEL_BYTES
+from edgewright.frontends.bound import bound
 from edgewright.frontends.foreign import not_a_model
+from edgewright.frontends.onnx.marks import PART, Marks
 from edgewright.frontends.onnx.structure import damaged, subgraphs
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
@@ -32,11 +34,27 @@ class OnnxSource(Source):
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.onnx.importer import import_model
+        from edgewright.ir.attributes import Plain
+        from edgewright.ir.graph import operations, record
+        from edgewright.ir.nn import sources_of
 
-        return import_model(self.name, self.model, shapes, given)
+        module = import_model(self.name, self.model, shapes, given)
+        if marks := Marks.read(self.name, self.model):
+            record(module, error_budgets=list(marks.error_budgets.items()))
+            for op in (op for op in operations(module) if "sources" in op.attributes):
+                op.attributes["sources"] = Plain(tuple(name.rsplit(PART, 1)[0] for name in sources_of(op)))
+        return module
 
 
-def from_bytes(path: Path, content: bytes) -> OnnxSource:
+def _with_its_state(source: OnnxSource) -> Source:
+    """State that the file marks has a default of zeros, for other runtimes. Here it is fed back."""
+    state, stored = (Marks.read(source.name, source.model) or Marks()).state, source.model.graph.initializer
+    for position in reversed([n for n, tensor in enumerate(stored) if tensor.name in state.values()]):
+        del stored[position]
+    return bound(source, state=state)
+
+
+def from_bytes(path: Path, content: bytes) -> Source:
     try:
         model = ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):
@@ -53,10 +71,10 @@ def from_bytes(path: Path, content: bytes) -> OnnxSource:
         tensor.raw_data = data
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    return OnnxSource(str(path), hasher.hexdigest(), model, weight_files=tuple(dict.fromkeys(files)))
+    return _with_its_state(OnnxSource(str(path), hasher.hexdigest(), model, weight_files=tuple(dict.fromkeys(files))))
 
 
-def from_proto(model: ModelProto) -> OnnxSource:
+def from_proto(model: ModelProto) -> Source:
     name = "the ONNX model"
     if part := _missing_part(model):
         raise ModelError(f"{name} is cut short, or is not an ONNX model (no {part}): export or download it again")
@@ -67,7 +85,12 @@ def from_proto(model: ModelProto) -> OnnxSource:
         copy = ModelProto.FromString(content)
     except (DecodeError, EncodeError, ValueError):
         raise ModelError(f"{name} is larger than {MAX_MODEL_BYTES:,} bytes, or nested too deeply: shrink it") from None
-    return OnnxSource(name, hashlib.sha256(content).hexdigest(), copy)
+    return _with_its_state(OnnxSource(name, hashlib.sha256(content).hexdigest(), copy))
+
+
+def from_content(name: str, content: bytes) -> Source:
+    """Of a model that is known to parse."""
+    return _with_its_state(OnnxSource(name, hashlib.sha256(content).hexdigest(), ModelProto.FromString(content)))
 
 
 def _missing_part(model: ModelProto) -> str | None:

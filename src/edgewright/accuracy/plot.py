@@ -1,0 +1,73 @@
+"""A picture of a frontier."""
+
+import io
+from typing import Any
+
+from edgewright.errors import InputError
+from edgewright.extras import imported
+from edgewright.frontends.tuned_file import Frontier
+
+FORMATS = (".svg", ".png", ".pdf")
+_WITHIN, _OUTSIDE, _CHOSEN, _LIMIT = "#2a6f97", "#9aa5ad", "#e07a1f", "#d1495b"
+
+
+def require_drawable(suffix: str) -> Any:
+    if suffix.lower() not in FORMATS:
+        raise InputError(f"a plot's name ends in {', '.join(FORMATS)}; not in {suffix!r}")
+    return imported("matplotlib.figure", "plotting a frontier")
+
+
+def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> None:
+    gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
+    axes.plot(*zip(*sorted(zip(gains, qualities))), color=_OUTSIDE, linewidth=1, zorder=1)
+    for number, (gain, point) in enumerate(zip(gains, frontier.points)):
+        chosen = number == frontier.chosen
+        colour = _CHOSEN if chosen else _WITHIN if point.within_limit else _OUTSIDE
+        if point.interval and frontier.original is not None:
+            axes.vlines(
+                gain, *(frontier.original - end for end in point.interval), color=colour, alpha=0.5, linewidth=1.2
+            )
+        title = "chosen" if chosen else "within the limit" if point.within_limit else "outside it"
+        axes.scatter(gain, point.quality, 110 if chosen else 28, colour, "*" if chosen else "o", label=title, zorder=3)
+        axes.annotate(str(number), (gain, point.quality), (4, 5), textcoords="offset points", fontsize=8)
+    floor = frontier.min_quality
+    if frontier.original is not None:
+        axes.axhline(frontier.original, color="black", linewidth=0.8, linestyle=":", label="the original")
+        floor = floor if frontier.max_loss is None else frontier.original - frontier.max_loss
+    if floor is not None:
+        axes.axhline(floor, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
+    axes.set_xscale("log")
+    steps = (1, 1.1, 1.2, 1.3, 1.4, 1.5) if max(gains) < 1.6 else (1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
+    ticks = [tick for tick in steps if tick <= max(gains) * 1.05]
+    axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
+    axes.set_xticks([], minor=True)
+    axes.set_xlabel(label, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def drawn(frontier: Frontier, suffix: str) -> bytes:
+    points = frontier.points
+    panels = {"Nominal speed-up over point 0": [point.cost for point in points]}
+    if frontier.target is not None:
+        panels = {
+            f"Speed-up over point 0, simulated on {frontier.target}": [point.cycles or 1 for point in points],
+            "Times less energy, estimated": [point.energy_uj or 1 for point in points],
+        }
+    figure = require_drawable(suffix).Figure(figsize=(2 + 4.2 * len(panels), 4), layout="constrained")
+    every = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (label, costs) in zip(every, panels.items()):
+        _panel(axes, frontier, costs, label)
+    bars = ", with the 95% interval of the loss" * any(point.interval for point in points)
+    every[0].set_ylabel(frontier.metric + f" ({frontier.unit.strip()})" * bool(frontier.unit), parse_math=False)
+    title = f"Quality on {frontier.samples:,} samples{bars}" if frontier.samples else "The application's score"
+    figure.suptitle(title, x=0.01, ha="left", fontsize=11)
+    handles, labels = every[0].get_legend_handles_labels()
+    named = dict(zip(labels, handles))
+    every[0].legend(named.values(), named.keys(), frameon=False, fontsize=8, loc="lower left")
+    figure.savefig(
+        picture := io.BytesIO(),
+        format=suffix[1:].lower(),
+        dpi=130,
+        metadata={"Date": None} if suffix == ".svg" else None,
+    )
+    return picture.getvalue()

@@ -1,0 +1,191 @@
+"""What `quantize`, `prune` and `tune` give."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from edgewright.accuracy.limits import Limit
+from edgewright.accuracy.metrics import Judge, Quality
+from edgewright.accuracy.net import Net
+from edgewright.accuracy.onnx_writer import to_onnx
+from edgewright.accuracy.task import warn
+from edgewright.errors import InputError
+from edgewright.files import write_files
+from edgewright.frontends import onnx
+from edgewright.frontends.source import Holder, Source
+from edgewright.frontends.tuned import TunedSource
+from edgewright.frontends.tuned_file import Frontier, Point
+from edgewright.profile import printable
+
+
+def _written(path: str | os.PathLike[str], content: bytes) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a file must be given as a path, not {type(path).__name__}")
+    write_files(Path(path).parent, {Path(path).name: content})
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = (
+        [cell.rjust(width) if n else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))]
+        for row in rows
+    )
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def _loss(loss: float | None, interval: tuple[float, float] | None) -> str:
+    span = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    return "" if loss is None else f"{round(loss, 2) + 0:.2f}{span}"
+
+
+class Compressed(Holder):
+    """A quantised or pruned model. Its figures were measured on the samples that chose it."""
+
+    def __init__(
+        self,
+        net: Net,
+        knobs: Sequence[str],
+        judge: Judge,
+        quality: Quality,
+        sizes: dict[str, tuple[float, float]],
+        limit: Limit,
+        within_limit: bool,
+        sensitivity: Callable[[], list[dict[str, Any]]] | None = None,
+    ) -> None:
+        self._content = to_onnx(net).SerializeToString(deterministic=True)
+        self.knobs, self.metric, self.within_limit = tuple(knobs), judge.name, within_limit
+        self.quality, self.loss, self.interval = quality.value, quality.loss, quality.interval
+        self.original = None if judge.relative else judge.original
+        self._unit, self._samples, self._limit = judge.unit, len(judge.data.samples), limit.text
+        self._sizes = {name: (round(before), round(after)) for name, (before, after) in sizes.items()}
+        self._sensitivity = sensitivity
+        if not within_limit:
+            warn(f"nothing found has {limit.text}. The nearest has {'; '.join([self._summary, *self._changes])}")
+
+    @property
+    def model(self) -> ModelProto:
+        return ModelProto.FromString(self._content)
+
+    @cached_property
+    def _source(self) -> Source:
+        return onnx.from_content("the compressed model", self._content)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As ONNX."""
+        _written(path, self._content)
+
+    def sensitivity(self) -> list[dict[str, Any]]:
+        """For each layer and width: the `layer`, `part`, `bits`, `quality` and `noise_db`, with all else in floats."""
+        if self._sensitivity is None:
+            raise InputError("sensitivity is of a result of quantize")
+        return self._sensitivity()
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {
+            name: getattr(self, name)
+            for name in ("metric", "original", "quality", "loss", "interval", "within_limit", "knobs")
+        }
+        sizes = {
+            f"{when}{name}": size for name, pair in self._sizes.items() for when, size in zip(("original_", ""), pair)
+        }
+        return figures | {"samples": self._samples} | sizes
+
+    @property
+    def _summary(self) -> str:
+        found = f"{self.metric} {self.quality:.2f}{self._unit} on {self._samples:,} samples"
+        if self.original is None:
+            return f"{found}, against the original's outputs"
+        return f"{found}, from {self.original:.2f}{self._unit}: a loss of {_loss(self.loss, self.interval)}"
+
+    @property
+    def _changes(self) -> list[str]:
+        titles = {"macs": "MACs", "weight_bytes": "bytes of weights"}
+        return [f"{after:,} {titles[name]}, from {before:,}" for name, (before, after) in self._sizes.items()]
+
+    def __str__(self) -> str:
+        return "\n".join([*map(printable, self.knobs), self._summary, *self._changes])
+
+    def __repr__(self) -> str:
+        return f"<Compressed: {self._summary}>"
+
+
+class Tuned(Holder):
+    """A frontier. `points[0]` is the plain model and the rest fall in cost; `compile` takes `points[chosen]`."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
+
+    @property
+    def points(self) -> tuple[Point, ...]:
+        return self._frontier.points
+
+    @property
+    def chosen(self) -> int:
+        return self._frontier.chosen
+
+    @property
+    def within_limit(self) -> bool:
+        return self.points[self.chosen].within_limit
+
+    @cached_property
+    def _source(self) -> Source:
+        return TunedSource.of("the tuned model", self._frontier)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        _written(path, self._frontier.pack())
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """The frontier, as .svg, .png or .pdf."""
+        from edgewright.accuracy.plot import drawn
+
+        _written(path, drawn(self._frontier, Path(path).suffix))
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = {name: getattr(self._frontier, name) for name in ("metric", "original", "samples", "target", "chosen")}
+        return facts | {"points": [{k: v for k, v in vars(point).items() if k[0] != "_"} for point in self.points]}
+
+    def __str__(self) -> str:
+        frontier, plain = self._frontier, self.points[0]
+        lossy, simulated = frontier.original is not None, frontier.target is not None
+        rows = [
+            [
+                "point",
+                frontier.metric,
+                *["loss (95% interval)"] * lossy,
+                *["cycles", "energy uJ"] * simulated,
+                "speed-up",
+                "knobs",
+            ]
+        ]
+        for number, point in enumerate(self.points):
+            gain = (plain.cycles or plain.cost) / (point.cycles or point.cost)
+            mark = " *" if number == self.chosen else "" if point.within_limit else " x"
+            figures = [f"{point.cycles or 0:,}", f"{point.energy_uj or 0:.3g}"] * simulated
+            quality = f"{point.quality:.{2 if frontier.unit else 4}{'f' if frontier.unit else 'g'}}{frontier.unit}"
+            rows.append(
+                [
+                    f"{number}{mark}",
+                    quality,
+                    *[_loss(point.loss, point.interval)] * lossy,
+                    *figures,
+                    f"{gain:.2f}",
+                    str(len(point.knobs)),
+                ]
+            )
+        basis = f"simulated on {frontier.target}" if simulated else "nominal, for no chip in particular"
+        original = (
+            f"the original has {frontier.original:.4g}{frontier.unit}" if lossy else "against the original's outputs"
+        )
+        outside = "; x outside the limit" * any(not point.within_limit for point in self.points)
+        where = f"on {frontier.samples:,} samples" if frontier.samples else "the application's"
+        notes = [f"* chosen{outside}. Costs are {basis}.", f"Quality is {where}; {original}."]
+        knobs = [f"  {printable(knob)}" for knob in self.points[self.chosen].knobs]
+        return "\n".join([table(rows), "", *notes, *[f"Point {self.chosen} has:"] * bool(knobs), *knobs])
+
+    def __repr__(self) -> str:
+        return f"<Tuned: {len(self.points)} points, of which {self.chosen} is chosen>"

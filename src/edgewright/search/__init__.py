@@ -1,0 +1,1 @@
+"""Searches that run many trials: on Dask, resumably, and towards a frontier."""
