@@ -15,9 +15,10 @@ class Table:
     title: str
     models: Sequence[str] = tuple(BASELINES)
     rows: list[str] = field(default_factory=list)
+    mean: bool = True
 
     def row(self, title: str, cells: Iterable[str], mean: str = "") -> None:
-        self.rows.append(f"| {title} | {' | '.join(cells)} | {mean} |")
+        self.rows.append(f"| {title} | {' | '.join(cells)} |" + f" {mean} |" * self.mean)
 
     def counts(self, title: str, values: Iterable[float | None], form: str = ",") -> None:
         self.row(title, [format(value, form) for value in values])
@@ -27,8 +28,8 @@ class Table:
         self.row(f"**{title}**", [f"**{value:.2f}**" for value in values], f"**{geometric_mean(values):.2f}**")
 
     def __str__(self) -> str:
-        head = f"| {self.title} | {' | '.join(self.models)} | geometric mean |"
-        return "\n".join([head, "|---|" + "---:|" * (len(self.models) + 1), *self.rows])
+        head = f"| {self.title} | {' | '.join(self.models)} |" + " geometric mean |" * self.mean
+        return "\n".join([head, "|---|" + "---:|" * (len(self.models) + self.mean), *self.rows])
 
 
 def tiny_models(folder: Path, kind: str = "int8") -> list[Path]:

@@ -16,10 +16,11 @@ from edgewright.accuracy.task import Task
 from edgewright.search.frontier import Combination
 from edgewright.search.trials import Trials
 
-_KEPT = 0.78  # of the cost, in one round
-_MAX_ROUNDS = 12
+_KEPT, _KEPT_AT_EASE = 0.8, 0.62  # of the cost, in one round
+_MAX_ROUNDS = 16
 _PROFILE_SAMPLES, _SEARCH_TRIALS = 96, 600
 _AUDITION = 8  # each way to shrink first gets this fraction of a round's steps
+_GIVEN_UP = 1.4
 _SECOND_CHANCE = 3  # times a round's steps
 
 
@@ -68,7 +69,7 @@ def _ways(study: Study, task: Task, target: float, trials: Trials) -> dict[Combi
 
 
 def descend(studied: Callable[[Net], Study], task: Task, limit: Limit, trials: Trials) -> Iterator[Shrunk]:
-    """Until a round ends within the budget, or outside the limit on quality. `studied` calibrates, and finds moves."""
+    """Until a round ends within the budget, or well outside the limit. `studied` calibrates, and finds moves."""
 
     def assessed(net: Net, knobs: Sequence[str]) -> Shrunk:
         trial = (study := studied(net)).measured(())
@@ -79,11 +80,18 @@ def descend(studied: Callable[[Net], Study], task: Task, limit: Limit, trials: T
             ("taught", fingerprint(net), steps, seed), partial(task.lesson.taught, net, steps, seed, trials.progress)
         )
 
-    last = assessed(task.net, ())
+    def used(shrunk: Shrunk) -> float:
+        """The share of the room that the limit leaves."""
+        room = math.inf if limit.floor is None else max(first.quality.steady - limit.floor, 1e-9)
+        return 0.5 if room == math.inf else (first.quality.steady - shrunk.quality.steady) / room
+
+    first = last = assessed(task.net, ())
     for number in range(_MAX_ROUNDS):
         if limit.floor is None and last.cost <= (limit.most or 0):
             return
-        target = max(_KEPT * last.cost, 0.99 * (limit.most or 0) * (limit.floor is None))
+        target = max(
+            (_KEPT_AT_EASE if used(last) < 0.3 else _KEPT) * last.cost, 0.99 * (limit.most or 0) * (limit.floor is None)
+        )
         if not (ways := _ways(last.study, task, target, trials)):
             return
         audition = _Audition(last.study, task.lesson, max(task.steps // _AUDITION, 1))
@@ -98,5 +106,5 @@ def descend(studied: Callable[[Net], Study], task: Task, limit: Limit, trials: T
         if not limit.keeps(last.quality):
             last = assessed(taught(net, _SECOND_CHANCE * task.steps, 2 * number + 2), knobs)
         yield last
-        if not limit.keeps(last.quality):
+        if used(last) > _GIVEN_UP:
             return

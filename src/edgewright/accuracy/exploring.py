@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from edgewright.accuracy.costs import Costs
+from edgewright.accuracy.expecting import log_softmax
 from edgewright.accuracy.limits import Limit
-from edgewright.accuracy.metrics import Judge, Quality, log_softmax
+from edgewright.accuracy.metrics import Judge, Quality
 from edgewright.accuracy.moves import Stage
 from edgewright.accuracy.study import Study, Trial
 from edgewright.ir.elements import Array
@@ -22,7 +23,7 @@ Tried = dict[Combination, tuple[float, float]]
 _MAX_PROFILE_BYTES = 1 << 29  # of all the moves' outputs; past it, only their scores are kept
 _MAX_TRIAL_BYTES = 1 << 22  # past it, adding outputs is no quicker than running the net
 _FIRST_ROUND, _NEAR_GOAL, _ELSEWHERE = 8, 12, 10  # combinations that are measured
-_ALPHAS = np.geomspace(0.4, 1.6, 15)
+_ALPHAS = np.geomspace(0.3, 1.7, 18)
 _AT_ONCE = 32
 
 
@@ -53,19 +54,19 @@ class Prices:
 
 
 class Explorer:
-    """`score` is what the search raises."""
+    """`figure` is what the search raises."""
 
     def __init__(
-        self, study: Study, judge: Judge, trials: Trials, predictor: Predictor, score: Callable[[Quality], float]
+        self, study: Study, judge: Judge, trials: Trials, predictor: Predictor, figure: Callable[[Quality], float]
     ) -> None:
-        self.study, self.judge, self.trials, self.score = study, judge, trials, score
+        self.study, self.judge, self.trials, self.figure = study, judge, trials, figure
         (base,) = trials.map("measuring", Study.probed, study, [()])
         size = sum(rows.nbytes for rows in base.outputs)
         small = (
             size <= _MAX_TRIAL_BYTES and size * len(study.moves) <= _MAX_PROFILE_BYTES and not callable(judge.metric)
         )
         self.predictor = ("outputs" if small else "scores") if predictor == "auto" else predictor
-        self.alpha, self._score, self._outputs = 1.0, score(judge(base.outputs)), self._summable(base.outputs)
+        self.alpha, self._score, self._outputs = 1.0, self.score(base.outputs), self._summable(base.outputs)
         self._changes: list[list[Array]] = []
         self._gains: list[float] = []
         singles = [(number,) for number in range(len(study.moves))]
@@ -75,13 +76,16 @@ class Explorer:
             costs = [self._note(trial) for trial in trials.map("profiling knobs", Study.probed, study, singles)]
         self.prices = Prices(study, base.costs, costs)
 
+    def score(self, outputs: Sequence[Array]) -> float:
+        return self.figure(self.judge(outputs, steering=True))
+
     def _summable(self, outputs: list[Array]) -> list[Array]:
         """Probabilities saturate, and their logarithms do not."""
         first, *rest = (np.nan_to_num(rows.astype(np.float32)) for rows in outputs)
         return [np.log(first.clip(1e-12)) if self.judge.logarithmic else first, *rest]
 
     def _note(self, trial: Trial) -> Costs:
-        self._gains.append(self.score(self.judge(trial.outputs)) - self._score)
+        self._gains.append(self.score(trial.outputs) - self._score)
         if self.predictor == "outputs":
             self._changes.append([new - old for new, old in zip(self._summable(trial.outputs), self._outputs)])
         return trial.costs
@@ -92,7 +96,7 @@ class Explorer:
             return self._score + (alpha if len(recipe) > 1 else 1) * sum(self._gains[number] for number in recipe)
         columns = zip(self._outputs, *(self._changes[number] for number in recipe))
         first, *rest = (base + np.float32(alpha) * sum(changes) for base, *changes in columns)
-        return self.score(self.judge([np.exp(log_softmax(first)) if self.judge.logarithmic else first, *rest]))
+        return self.score([np.exp(log_softmax(first)) if self.judge.logarithmic else first, *rest])
 
     def search(
         self, near_goal: Callable[[float, float], bool], count: int, options: Sequence[int], seed: int = 0
@@ -107,7 +111,7 @@ class Explorer:
                 self.trials.progress("searching on predictions")
                 return [self.predicted(recipe(picks), self.alpha) for picks in batch]
             found = self.trials.map("measuring every trial", Study.probed, self.study, list(map(recipe, batch)))
-            return [self.score(self.judge(trial.outputs)) for trial in found]
+            return [self.score(trial.outputs) for trial in found]
 
         claims = [self.prices.claims[option] for option in options]
         tried = evolve(claims, lambda picks: self.prices(recipe(picks)), qualities, near_goal, count, seed)
@@ -154,7 +158,7 @@ class Explorer:
         first = self.measure(picks(search(count // 4, 0), _FIRST_ROUND, 0))
         if fitted := [found for found in first if len(found.recipe) > 1]:
             self.alpha = min(
-                _ALPHAS, key=lambda a: sum(abs(self.predicted(f.recipe, a) - self.score(f.quality)) for f in fitted)
+                _ALPHAS, key=lambda a: sum(abs(self.predicted(f.recipe, a) - self.figure(f.quality)) for f in fitted)
             )
         later = [(), *picks(search(count - count // 4, 1), _NEAR_GOAL, _ELSEWHERE)]
         return first + self.measure([recipe for recipe in later if recipe not in {found.recipe for found in first}])

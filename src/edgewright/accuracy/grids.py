@@ -12,6 +12,7 @@ TERNARY, BINARY = 1.6, 1  # bits
 FLOAT = 32
 
 _BINS = 2048
+_HEADROOM = 2  # one bit of 16, against samples that are louder than any seen
 _PERCENTILE = 99.99
 
 
@@ -75,7 +76,9 @@ class Spread:
         return Spread(least, most, np.bincount(np.minimum(places.astype(int), _BINS - 1), minlength=_BINS))
 
     def range(self, bits: int, method: Calibration) -> tuple[float, float]:
-        if method == "minmax" or bits == 16 or self.least == self.most:
+        if bits == 16:
+            return self.least * _HEADROOM, self.most * _HEADROOM
+        if method == "minmax" or self.least == self.most:
             return self.least, self.most
         edges = np.linspace(self.least, self.most, _BINS + 1)
         if method == "percentile":

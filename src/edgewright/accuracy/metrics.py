@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewright.accuracy.dataset import Dataset
+from edgewright.accuracy.expecting import expected_loss, log_softmax, trust
 from edgewright.errors import EdgewrightError, InputError
 from edgewright.ir.elements import Array
 
@@ -16,6 +17,7 @@ UNITS = {"top1": "%", "agreement": "%", "psnr": " dB", "sisdr": " dB"}
 
 _MOST_DECIBELS = 140  # about where float32 ends
 _NORMAL_95 = 1.96
+_TIE_BREAK = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,6 @@ class Quality:
 
 def are_probabilities(rows: Array) -> bool:
     return bool(rows.ndim > 1 and rows.shape[-1] > 1 and rows.min() >= 0 and np.abs(rows.sum(-1) - 1).max() < 0.05)
-
-
-def log_softmax(scores: Array) -> Array:
-    lowered = scores - scores.max(-1, keepdims=True)
-    return np.asarray(lowered - np.log(np.exp(lowered).sum(-1, keepdims=True)))
 
 
 def _without_batch(rows: Array) -> Array:
@@ -131,6 +128,7 @@ class Judge:
             raise InputError(
                 f"the labels run from {truths.min()} to {truths.max()}, and the model's classes from 0 to {count - 1}"
             )
+        self._trust = trust([self._logits], truths := truths.astype(np.int64))
         return truths
 
     def _class_scores(self, rows: Array) -> Array:
@@ -150,6 +148,11 @@ class Judge:
         )
         return log_softmax(np.log(scores.clip(1e-7)) if shares else scores)
 
+    def _shares_right(self, logits: Array) -> Array:
+        return np.asarray(
+            100 * np.bincount(self._owners, logits.argmax(-1) == self._truths) / np.bincount(self._owners)
+        )
+
     def _presented(self, outputs: Sequence[Array]) -> Any:
         plain = [_without_batch(rows) for rows in outputs]
         shown = [self.data.by_sample(rows) for rows in plain] if self.data.sequences else plain
@@ -160,21 +163,28 @@ class Judge:
         if callable(self.metric):
             return _asked(self.metric, self.name, self._presented(outputs), self._truths)
         if self.classifies:
-            right = self._class_scores(outputs[0]).argmax(-1) == self._truths
-            return np.asarray(100 * np.bincount(self._owners, right) / np.bincount(self._owners))
+            return self._shares_right(self._class_scores(outputs[0]))
         score, pairs = _psnr if self.metric == "psnr" else _sisdr, zip(self.data.by_sample(outputs[0]), self._truths)
         return np.minimum([score(found.ravel(), truth, self._top) for found, truth in pairs], _MOST_DECIBELS)
 
-    def __call__(self, outputs: Sequence[Array]) -> Quality:
+    def _steady(self, logits: Array, distortion: float, steering: bool) -> float:
+        if steering:
+            return self.original - expected_loss(self._logits, logits, self._trust * self._logits) - distortion
+        weights = trust([self._logits, logits], self._truths)
+        belief = weights[0] * self._logits + weights[1] * logits
+        return self.original - expected_loss(self._logits, logits, belief) - _TIE_BREAK * distortion
+
+    def __call__(self, outputs: Sequence[Array], steering: bool = False) -> Quality:
+        """For `steering` a search, no label has a say in `steady`, or the search would learn the labels' noise."""
         outputs = [np.nan_to_num(rows, posinf=1e18, neginf=-1e18) for rows in outputs]
-        scores = self._scores(outputs)
+        logits = self._class_scores(outputs[0]) if self.classifies else None
+        scores = self._scores(outputs) if logits is None else self._shares_right(logits)
         value = steady = float(scores.mean())
-        if self.classifies:
-            logits, shares, rows = self._class_scores(outputs[0]), np.exp(self._logits), np.arange(len(self._logits))
-            distortion = float(np.mean(np.sum(shares * (self._logits - logits), -1)))
-            # Taking the original's probabilities for the truth, this is the loss to expect, with no noise from labels.
-            expected = 100 * float(np.mean(shares.max(-1) - shares[rows, logits.argmax(-1)]))
-            steady = (value if self.metric == "agreement" else self.original - expected) - distortion
+        if logits is not None:
+            distortion = float(np.mean(np.sum(np.exp(self._logits) * (self._logits - logits), -1)))
+            steady = (
+                self._steady(logits, distortion, steering) if self.metric == "top1" else value - distortion * steering
+            )
         else:
             errors = (
                 np.mean((a - b.astype(np.float64)) ** 2) / (np.var(b, dtype=np.float64) + 1e-30)

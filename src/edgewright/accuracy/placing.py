@@ -89,6 +89,10 @@ class Placement:
             for name in (name for name in self._operands(step) if name not in net.constants):
                 self.users[self.groups[name]].append(step)
         self.floating = self._floating(computing)
+        self.named: dict[str, list[str]] = defaultdict(list)  # each group's tensors
+        for name in (*self.tensors, *net.constants):
+            self.named[self.groups[name]].append(name)
+        self.wide = self._wide()
         self.bits = self._bits()
 
     @staticmethod
@@ -153,10 +157,35 @@ class Placement:
             found -= lost
         return {group for group in found if not all(isinstance(step.operator, Same) for step in self.users[group])}
 
+    def _terms(self, group: str) -> set[str]:
+        """The groups that arithmetic makes this one from, or that it is a copy of."""
+        steps = (step for name in self.named[group] if (step := self.makers.get(name)))
+        passing = (s for s in steps if function_of(s) in _ARITHMETIC or isinstance(s.operator, Same | ops.Clamp))
+        return {self.groups[name] for step in passing for name in step.inputs if name not in self.net.constants}
+
+    def _wide(self) -> set[str]:
+        """What is remembered, what leads to gates, and the products that are added to those."""
+        wide = self._gating() | {self.groups[state.name] for state in self.net.states}
+        wide |= {self.groups[name] for name in self.carried if any(map(function_of, self.users[self.groups[name]]))}
+        sums = [
+            step for step in self.makers.values() if function_of(step) == "add" and self.groups[step.result] in wide
+        ]
+        return wide | {self.groups[x] for step in sums for x in step.inputs if function_of(self.makers.get(x)) == "mul"}
+
+    def cells(self) -> set[str]:
+        """Groups on the way from a state to a tanh and back. Some count without end, long after they saturate it."""
+        memories = {self.groups[name] for name in (*self.carried, *(state.name for state in self.net.states))}
+        found = set()
+        for group in (group for group in self.wide if "tanh" in map(function_of, self.users[group])):
+            reached, pending = {group}, [group]
+            while pending:
+                pending += (more := self._terms(pending.pop()) & self.wide - reached)
+                reached |= more
+            found |= reached if reached & memories else set()
+        return found
+
     def _bits(self) -> dict[str, int]:
-        groups = self.groups
-        wide = self._gating() | {groups[state.name] for state in self.net.states}
-        wide |= {groups[name] for name in self.carried if any(map(function_of, self.users[groups[name]]))}
+        groups, wide = self.groups, self.wide
         given = {groups[name] for name in self.net.outputs.values()}
         of_floats = {groups[step.result] for step in self.floating}
         bits = {}
@@ -175,11 +204,7 @@ class Placement:
 
     def members(self) -> dict[str, list[str]]:
         """Of each group that has a grid, with the constants that are moved into it."""
-        found = defaultdict(list)
-        for name in (*self.tensors, *self.net.constants):
-            if self.of(name) < FLOAT:
-                found[self.groups[name]].append(name)
-        return found
+        return {group: self.named[group] for group, bits in self.bits.items() if bits < FLOAT}
 
     def narrowed(self, copied: Callable[[Net, str, str, int], None]) -> Net:
         """With a copy of each input that a step wants in fewer bits than its group has. `copied` hears of each."""

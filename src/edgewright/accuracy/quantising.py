@@ -14,6 +14,7 @@ from edgewright.accuracy.rounding import rounded_weights
 from edgewright.ir.elements import i8
 from edgewright.ir.operators import Softmax
 
+_CELL_LIMIT = 64
 _FEW_SAMPLES = 48  # for a tensor that a knob has added
 _PROBABILITIES = Grid(i8, np.array(1 / 256, np.float32), i8.lo, i8.lo, i8.hi)  # as integer softmax gives them
 
@@ -55,12 +56,13 @@ class Quantiser:
         def copied(new: Net, copy: str, name: str, bits: int) -> None:
             new.grids[copy] = Grid.over(*ends(name, bits), bits)
 
-        new = placement.narrowed(copied)
+        new, cells = placement.narrowed(copied), placement.cells()
         for group, names in placement.members().items():
             bits, ports = placement.bits[group], [net.grids[name] for name in names if name in net.stored]
             least, most = zip(*(ends(name, bits) for name in names))
             makers = [step.operator for name in names if (step := placement.makers.get(name))]
-            grid = Grid.over(min(least), max(most), bits)
+            limit = _CELL_LIMIT if group in cells else np.inf
+            grid = Grid.over(max(min(least), -limit), min(max(most), limit), bits)
             grid = (
                 _PROBABILITIES
                 if bits == 8 and any(isinstance(op, Softmax) for op in makers) and 0 <= min(least) <= max(most) <= 1

@@ -30,7 +30,7 @@ from edgewright.search.journal import digest
 from edgewright.search.trials import Trials
 
 MAX_STEPS = 10_000_000
-_TRAINING_SHARE = 0.6
+_TRAINING_SHARE, _MOST_JUDGED = 0.6, 2000
 _LEAST_TO_TRAIN = 4  # samples
 _DOUBTFUL, _CLEARLY_BETTER = 70, 15  # percent right
 _REMEDIES: dict[str, Callable[[Array], Array]] = {
@@ -87,7 +87,8 @@ class Task:
             raise InputError(f"augment is True, False, or a function of samples and a NumPy generator; not {augment!r}")
         if steps and len(data.samples) < _LEAST_TO_TRAIN:
             raise InputError(f"fine-tuning keeps samples aside to judge by: give at least {_LEAST_TO_TRAIN} sequences")
-        known, judged = data.split(round(len(data.samples) * _TRAINING_SHARE)) if steps else (data, data)
+        size = len(data.samples)
+        known, judged = data.split(max(round(size * _TRAINING_SHARE), size - _MOST_JUDGED)) if steps else (data, data)
         task = Task(net, metric, judged, known, steps, augment)
         task._check()
         return task

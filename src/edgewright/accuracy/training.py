@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgewright.accuracy.augmenting import augmented
+from edgewright.accuracy.augmenting import Augmenter
 from edgewright.accuracy.dataset import Dataset
 from edgewright.accuracy.differentiable import Call, on_grids
 from edgewright.accuracy.lessons import Lesson
@@ -17,9 +17,9 @@ from edgewright.ir.elements import Array
 from edgewright.ir.operators import MatMul, Softmax
 
 _BATCH, _WINDOW = 64, 24  # samples, and calls of a sequence
-_UNCHANGED = 8  # samples of each batch are not augmented, and also learn their labels
-_RATE = 0.02  # of each channel's typical weight
-_TEMPERATURE = 2.0
+_UNCHANGED = 4  # samples of each batch are not augmented, and also learn their labels
+_RATE = 0.015  # of each channel's typical weight
+_TEMPERATURE = 3.0
 _LABEL_WEIGHT = 0.02
 _SPARSE = 0.2  # a layer with this share of zeros keeps them
 
@@ -78,7 +78,7 @@ class _Batches:
         self.inputs = [torch.tensor(rows, device=device) for rows in data.inputs]
         self.window = min(_WINDOW, *map(len, data.samples))
         self.starts = np.concatenate([run[: len(run) - self.window + 1] for run in data.samples])
-        self.size = max(_BATCH // math.isqrt(self.window), 2 * _UNCHANGED)
+        self.size = max(_BATCH // math.isqrt(self.window), 4 * _UNCHANGED)
 
     def __next__(self) -> tuple[Array, list[Tensor]]:
         starts = self.chance.choice(self.starts, self.size)
@@ -91,7 +91,7 @@ class _Batches:
     def _changed(self, inputs: list[Tensor]) -> list[Tensor]:
         augment = self.lesson.augment
         if not callable(augment):
-            return [augmented(x, self.generator) if augment and x.is_floating_point() else x for x in inputs]
+            return [Augmenter(x, self.generator).varied() if augment and x.is_floating_point() else x for x in inputs]
         first = inputs[0].cpu().numpy()
         shown = first if self.lesson.data.sequences else first[:, 0]
         shown = shown.squeeze(shown.ndim - first.ndim + 2) if first.ndim > 3 and first.shape[2] == 1 else shown
