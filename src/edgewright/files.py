@@ -45,8 +45,8 @@ def require_writable(path: Path) -> None:
     except (OSError, ValueError) as problem:
         raise InputError(f"cannot write to {str(path)!r} ({problem}): choose another place") from None
     if above.is_dir() == (above == path) or not os.access(above, os.W_OK):
-        problem = "it is a folder" if path.is_dir() else f"{above} is no folder, or is read-only"
-        raise InputError(f"cannot write to {path} ({problem}): choose another place")
+        reason = "it is a folder" if path.is_dir() else f"{above} is no folder, or is read-only"
+        raise InputError(f"cannot write to {path} ({reason}): choose another place")
 
 
 def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:

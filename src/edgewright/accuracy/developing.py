@@ -59,7 +59,8 @@ class Development:
 
     def _studied(self, net: Net, bits: Bits) -> Study:
         net, quantiser = Quantiser.calibrated(net, self.task.known, "mse", self.integer_io)
-        return Study(net, self.task.data, quantiser, bits, costs.work, structure_moves(net, self.knobs))
+        study = Study(net, self.task.data, quantiser, bits, costs.work, structure_moves(net, self.knobs))
+        return study.calibrated_best(self.task.judge)
 
     def plain(self, limit: Limit) -> Candidate:
         """In the narrowest precision that keeps the limit."""

@@ -38,7 +38,12 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "round_away": lambda x: x.sign() * (x.abs() + 0.5).floor(),
 }
-_REDUCTIONS = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin}
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "sum": torch.sum,
+    "mean": torch.mean,
+    "max": torch.amax,
+    "min": torch.amin,
+}
 
 
 def _on_grid(x: Tensor, grid: Grid) -> Tensor:
@@ -60,7 +65,7 @@ def _convolved(operator: ops.Conv | ops.ConvTranspose, x: Tensor, w: Tensor, *bi
     x, w, rank, groups = x.movedim(-1, 1), w.movedim(-1, 1), x.dim() - 2, operator.groups
     geometry = {"stride": operator.strides, "dilation": operator.dilations, "groups": groups}
     if isinstance(operator, ops.ConvTranspose):
-        w = w.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+        w = torch.unflatten(w, 0, (groups, -1)).transpose(1, 2).flatten(0, 1)
         whole = getattr(functional, f"conv_transpose{rank}d")(x, w, **geometry)
         return sum(bias, _padded(whole, [(-a, -b) for a, b in operator.pads]).movedim(1, -1))
     even = [max(min(pad), 0) for pad in operator.pads]
@@ -75,7 +80,7 @@ def _pooled(operator: ops.Pool, x: Tensor) -> Tensor:
         return values.flatten(x.dim())
 
     if operator.window == tuple(x.shape[1:-1]) and not any(map(any, operator.pads)):
-        return _REDUCTIONS[operator.kind.replace("average", "mean")](x, tuple(range(1, x.dim() - 1)), keepdim=True)  # type: ignore[no-any-return]
+        return _REDUCTIONS[operator.kind.replace("average", "mean")](x, tuple(range(1, x.dim() - 1)), keepdim=True)
     if operator.kind == "max":
         return windows(_padded(x, [*operator.pads, (0, 0)], -torch.inf)).amax(-1)
     sums, counted = windows(_padded(x, [*operator.pads, (0, 0)])).sum(-1), operator.counted or [(0, 0)] * (x.dim() - 2)
@@ -104,7 +109,7 @@ def _applied(operator: Any, out: ops.Operand, x: Tensor, *rest: Tensor) -> Tenso
             for axis in axes:
                 x = x.prod(axis, keepdim=True)
         case ops.Reduce(kind, axes) if axes:
-            return _REDUCTIONS[kind](x, axes, keepdim=True)  # type: ignore[no-any-return]
+            return _REDUCTIONS[kind](x, axes, keepdim=True)
         case ops.Softmax(axis, beta, logarithm):
             return (x * beta).log_softmax(axis) if logarithm else (x * beta).softmax(axis)
         case ops.Reshape(shape):

@@ -24,7 +24,7 @@ def trust(logits: list[Array], labels: Array) -> Array:
         curvature = np.tensordot(shares * features, features, ((0, 1), (0, 1))) - means.T @ means + np.diag(stiffness)
         step = np.linalg.solve(curvature, seen - means.sum(0) - stiffness * (weights - prior))
         weights = (weights + step.clip(-0.3, 0.3)).clip(0)
-    return weights
+    return np.asarray(weights)
 
 
 def expected_loss(before: Array, after: Array, belief: Array) -> float:

@@ -100,9 +100,9 @@ class Installation:
                 with warnings.catch_warnings(action="ignore"):
                     found = program.run(*(rows[call, ...] for rows in task.data.inputs))
                 yield [
-                    x if info.scale is None else (x.astype(np.float32) - info.zero_point) * info.scale
+                    x if info.scale is None else (x.astype(np.float32) - (info.zero_point or 0)) * info.scale
                     for x, info in zip(found, program.outputs)
-                ]  # type: ignore[operator]
+                ]
 
     def _with(self, base: Point, knobs: UnitKnobs, task: Task) -> Point:
         point = self._costed(replace(base, _unit_knobs=knobs))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from edgewright.accuracy.factoring import factoring_moves
 from edgewright.accuracy.moves import Move
@@ -27,7 +28,7 @@ TUNING = ("perforation", "filter-sampling", "reduction-sampling", "channels", "r
 
 def chosen(option: str, given: object, known: Sequence[str], own: bool = False) -> list[str | Knob]:
     """In tuning, "all" stands for every built-in one."""
-    listed = list(given) if isinstance(given, list | tuple) else [given]
+    listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     listed = [name for knob in listed for name in (known if own and knob == "all" else [knob])]
     if not listed or not all((own and callable(knob)) or (isinstance(knob, str) and knob in known) for knob in listed):
         more = ", 'all', functions of a layer" * own

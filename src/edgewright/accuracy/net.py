@@ -133,9 +133,8 @@ class Net:
     def constant(self, values: Array | float, stem: str = "constant") -> str:
         array = np.asarray(values)
         array = array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
-        self.constants[name := self.declare(f"{self.node}:{stem}", Operand(array.shape, Element.of(array.dtype)))] = (
-            array
-        )
+        name = self.declare(f"{self.node}:{stem}", Operand(array.shape, Element.of(array.dtype)))
+        self.constants[name] = array
         return name
 
     def add(
@@ -187,12 +186,13 @@ class Net:
         new = self.copy()
 
         def run(steps: Sequence[Step]) -> tuple[Step, ...]:
-            return new.block(lambda: [visit(step) for step in steps])
+            return new.block(lambda: visit(steps))
 
-        def visit(step: Step) -> None:
-            new.node, step = step.node, step.with_blocks(lambda block: replace(block, steps=run(block.steps)))
-            if not change(new, step):
-                new.steps.append(step)
+        def visit(steps: Sequence[Step]) -> None:
+            for old in steps:
+                new.node, step = old.node, old.with_blocks(lambda block: replace(block, steps=run(block.steps)))
+                if not change(new, step):
+                    new.steps.append(step)
 
         new.steps = list(run(self.steps))
         return new
@@ -245,10 +245,9 @@ class Net:
         def simplify(new: Net, step: Step) -> bool:
             step = replace(step, inputs=renamed(step.inputs))
             step = step.with_blocks(lambda block: replace(block, results=renamed(block.results)))
-            if isinstance(step.operator, Reshape) and isinstance(
-                getattr(makers.get(step.inputs[0]), "operator", 0), Reshape
-            ):
-                step = replace(step, inputs=makers[step.inputs[0]].inputs)
+            maker = makers.get(step.inputs[0])
+            if isinstance(step.operator, Reshape) and maker and isinstance(maker.operator, Reshape):
+                step = replace(step, inputs=maker.inputs)
             if (same := self._passed_on(step, makers)) and step.result not in ports:
                 aliases[step.result] = same
             else:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -83,7 +84,7 @@ def _patches(net: Net, step: Step, x: Array, wanted: float, generator: np.random
     window, space = net.shape(step.inputs[1])[1:-1], net.shape(step.result)[1:-1]
     x = np.pad(x.reshape(-1, *shape[1:]), [(0, 0), *((max(a, 0), max(b, 0)) for a, b in operator.pads), (0, 0)])
     spans = [(k - 1) * d + 1 for k, d in zip(window, operator.dilations)]
-    views = sliding_window_view(x, spans, tuple(range(1, 1 + len(window))))  # type: ignore[call-overload]
+    views: Any = sliding_window_view(x, spans, tuple(range(1, 1 + len(window))))
     views = views[..., *(slice(None, None, d) for d in operator.dilations)]
     image, *pixel = np.unravel_index(_some(len(x) * math.prod(space), wanted, generator), (len(x), *space))
     places = (p * s + max(-before, 0) for p, s, (before, _) in zip(pixel, operator.strides, operator.pads))
@@ -93,7 +94,7 @@ def _patches(net: Net, step: Step, x: Array, wanted: float, generator: np.random
 def with_moments(net: Net, data: Dataset) -> Net:
     seen = set(visible(net))
     layers = [step for step in net.layers() if step.inputs[0] in seen and isinstance(step.operator, Conv | MatMul)]
-    sums: dict[str, list[Array]] = {}
+    sums: dict[str, list[Any]] = {}
     generator = np.random.default_rng(0)
     for share, tensors in _chunks(net, data, list({step.inputs[0]: 0 for step in layers})) if layers else ():
         for step in layers:

@@ -207,7 +207,10 @@ class Placement:
         return {group: self.named[group] for group, bits in self.bits.items() if bits < FLOAT}
 
     def narrowed(self, copied: Callable[[Net, str, str, int], None]) -> Net:
-        """With a copy of each input that a step wants in fewer bits than its group has. `copied` hears of each."""
+        """With a copy of each input that a step wants in fewer bits than its group has. `copied` hears of each.
+
+        A float's copy for a sum or a product is wide: that costs next to nothing, and such tensors have long tails.
+        """
 
         def narrow(new: Net, step: Step) -> bool:
             if self.makers.get(step.result) is not step or _moves(step) or (bits := self.wanted(step)) == FLOAT:
@@ -219,7 +222,7 @@ class Placement:
                 held = self.of(name)
                 if name not in new.constants and not fused and (held == FLOAT or (multiplies(step) and held > bits)):
                     inputs[position] = new.add(Same(), name)
-                    copied(new, inputs[position], name, bits)
+                    copied(new, inputs[position], name, WIDE if function_of(step) in _ARITHMETIC else bits)
             new.steps.append(replace(step, inputs=tuple(inputs)))
             return True
 

@@ -19,20 +19,16 @@ _ROUNDS = 12
 
 def _losses(net: Net, step: Step, terms: Array, kept: Array, free: Sequence[int]) -> Array:
     """The share of the layer's variance that goes with each channel, once the others have made up for it."""
-    rows, covariance = net.rows(step)[0].astype(np.float64), step.moments and step.moments.covariance
+    rows, covariance = net.rows(step)[0].astype(np.float64), step.moments.covariance if step.moments else None
     if covariance is None:
         energy = (rows**2).sum(0)
-        return np.array([energy[terms == channel].sum() for channel in free]) / (energy.sum() + 1e-30)
-    whole, inverse = (
-        np.sum(rows @ covariance * rows) + 1e-30,
-        np.linalg.inv(damped(covariance[np.ix_(kept, kept)], 1e-3)),
-    )
+        return np.array([energy[terms == channel].sum() / (energy.sum() + 1e-30) for channel in free])
+    whole = np.sum(rows @ covariance * rows) + 1e-30
+    inverse = np.linalg.inv(damped(covariance[np.ix_(kept, kept)], 1e-3))
     rows = rows[:, kept] + rows[:, ~kept] @ covariance[np.ix_(~kept, kept)] @ inverse
     owns = (np.flatnonzero(terms[kept] == channel) for channel in free)
-    return (
-        np.array([np.sum(np.linalg.solve(inverse[np.ix_(own, own)], rows[:, own].T) * rows[:, own].T) for own in owns])
-        / whole
-    )
+    losses = (np.linalg.solve(inverse[np.ix_(own, own)], rows[:, own].T) * rows[:, own].T for own in owns)
+    return np.array([loss.sum() / whole for loss in losses])
 
 
 def _least_first(channels: Channels, free: list[int]) -> list[int]:

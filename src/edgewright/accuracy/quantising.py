@@ -14,7 +14,7 @@ from edgewright.accuracy.rounding import rounded_weights
 from edgewright.ir.elements import i8
 from edgewright.ir.operators import Softmax
 
-_CELL_LIMIT = 64
+_CELL_LIMIT = 64  # far past where tanh saturates
 _FEW_SAMPLES = 48  # for a tensor that a knob has added
 _PROBABILITIES = Grid(i8, np.array(1 / 256, np.float32), i8.lo, i8.lo, i8.hi)  # as integer softmax gives them
 
@@ -27,7 +27,7 @@ class Quantiser:
     method: Calibration
     spreads: Mapping[str, Spread]
     integer_io: bool = False
-    _ranges: dict[tuple[str, int], tuple[float, float]] = field(default_factory=dict)
+    _ranges: dict[tuple[str, int], tuple[float, float]] = field(default_factory=dict, init=False)
 
     @staticmethod
     def calibrated(net: Net, data: Dataset, method: Calibration, integer_io: bool = False) -> "tuple[Net, Quantiser]":
@@ -58,17 +58,14 @@ class Quantiser:
 
         new, cells = placement.narrowed(copied), placement.cells()
         for group, names in placement.members().items():
-            bits, ports = placement.bits[group], [net.grids[name] for name in names if name in net.stored]
+            bits, given = placement.bits[group], [net.grids[name] for name in names if name in net.stored]
             least, most = zip(*(ends(name, bits) for name in names))
             makers = [step.operator for name in names if (step := placement.makers.get(name))]
             limit = _CELL_LIMIT if group in cells else np.inf
             grid = Grid.over(max(min(least), -limit), min(max(most), limit), bits)
-            grid = (
-                _PROBABILITIES
-                if bits == 8 and any(isinstance(op, Softmax) for op in makers) and 0 <= min(least) <= max(most) <= 1
-                else grid
-            )
-            new.grids = dict.fromkeys(names, next(iter(ports), grid)) | new.grids
+            if bits == 8 and any(isinstance(op, Softmax) for op in makers) and 0 <= min(least) <= max(most) <= 1:
+                grid = _PROBABILITIES
+            new.grids = dict.fromkeys(names, next(iter(given), grid)) | new.grids
         ports = [*net.inputs, *net.outputs.values()] * self.integer_io + [state.name for state in net.states]
         new.stored |= {name for name in ports if name in new.grids}
         return new.rebuilt(lambda built, step: _with_constants(built, step, precision, training)).tidied()
@@ -84,14 +81,9 @@ def _with_constants(net: Net, step: Step, precision: Precision, training: bool) 
     elif (function_of(step) or multiplies(step)) and bits.weights < FLOAT:
         narrow = multiplies(step) or function_of(step) == "prelu"
         for position, name in enumerate(inputs[:2] if all(name in net.grids for name in live) else ()):
-            if (
-                (values := net.constants.get(name)) is not None
-                and values.dtype.kind == "f"
-                and np.isfinite(values).all()
-            ):
-                inputs[position] = net.constant(values)
-                net.grids[inputs[position]] = Grid.over(
-                    0, float(np.abs(values).max()), 8 if narrow else WIDE, symmetric=True
-                )
+            values = net.constants.get(name)
+            if values is not None and values.dtype.kind == "f" and np.isfinite(values).all():
+                inputs[position], largest = net.constant(values), float(np.abs(values).max())
+                net.grids[inputs[position]] = Grid.over(0, largest, 8 if narrow else WIDE, symmetric=True)
     net.steps.append(replace(step, inputs=tuple(inputs)))
     return True

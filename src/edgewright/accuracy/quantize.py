@@ -113,7 +113,7 @@ def quantize(
     max_bytes: int | None = None,
     weights: Widths = None,
     activations: Widths = None,
-    calibration: Calibration = "mse",
+    calibration: Calibration | None = None,
     integer_io: bool = False,
     finetune: int = 0,
     augment: Augment = True,
@@ -135,18 +135,19 @@ def quantize(
     of_inputs = _widths("activations", activations, _ACTIVATIONS, (16, 8) if by_quality and not budget else (8,))
     if len(of_weights) + len(of_inputs) > 2 and not by_quality and not budget:
         raise InputError("choosing among widths needs a limit: give max_loss, min_quality or max_bytes, or one width")
-    if calibration not in get_args(Calibration):
+    if calibration not in (None, *get_args(Calibration)):
         raise InputError(f"calibration is {' or '.join(map(repr, get_args(Calibration)))}, not {calibration!r}")
     task = Task.of(
         net_of(model, example_inputs, shapes, constants, state), samples, labels, pixels, metric, finetune, augment
     )
     limit = task.limit(max_loss, min_quality, budget, f"at most {budget or 0:,.0f} bytes")
-    net, quantiser = Quantiser.calibrated(task.net, task.known, calibration, bool(integer_io))
+    net, quantiser = Quantiser.calibrated(task.net, task.known, calibration or "mse", bool(integer_io))
     base = Bits(of_weights[0], 8 if 8 in of_inputs else int(of_inputs[0]))
     moves = [*width_moves(net, base, of_weights, of_inputs)]
     if base.activations < of_inputs[0]:
         moves.append(Move("", "16 bits", "bits", Stage.ACTIVATION_BITS, bits=(("activations", 16),)))
     study = Study(net, task.data, quantiser, base, costs.all_bytes if len(of_inputs) > 1 else costs.weight_bytes, moves)
+    study = study if calibration else study.calibrated_best(task.judge)
     with task.trials(("quantize", calibration, integer_io), workers, scheduler) as trials:
         found = _candidates(study, task, limit, trials)
         trained = _trained(study, task, limit, found, trials) if task.steps else {}
@@ -156,5 +157,5 @@ def quantize(
     knobs += [f"fine-tuned for {task.steps:,} steps"] * (built is not None)
     built = built or study.built(best.recipe)
     sizes = {"weight_bytes": (sum(costs.weight_bytes(net).values()), sum(costs.weight_bytes(built).values()))}
-    sensitivity = cache(partial(_sensitivity, net, quantiser, task.judge))
+    sensitivity = cache(partial(_sensitivity, net, study.quantiser, task.judge))
     return Compressed(built, knobs, task.judge, quality, sizes, limit, limit.allows(best.cost, quality), sensitivity)

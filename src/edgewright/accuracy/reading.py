@@ -150,7 +150,7 @@ class _Reader:
                     return self._moved(operator, inputs[:moved], operands, out)
         require(is_written(operator), f"{getattr(operator, 'function', operator.name)} has no float form in ONNX here")
         result = net.add(operator, *inputs, like=_real(out))
-        saturates = isinstance(operator, _COMPUTING) or operator in map(ops.Map, ("add", "sub", "mul"))
+        saturates = isinstance(operator, _COMPUTING) or operator in [*map(ops.Map, ("add", "sub", "mul"))]
         return self._saturated(result, out) if saturates and out.quant else result
 
     def _saturated(self, x: str, out: Operand) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto
+from onnx import ModelProto, load_model_from_string
 
 from edgewright.accuracy.limits import Limit
 from edgewright.accuracy.metrics import Judge, Quality
@@ -69,7 +69,7 @@ class Compressed(Holder):
 
     @property
     def model(self) -> ModelProto:
-        return ModelProto.FromString(self._content)
+        return load_model_from_string(self._content)
 
     @cached_property
     def _source(self) -> Source:

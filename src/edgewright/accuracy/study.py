@@ -6,6 +6,8 @@ from functools import cached_property
 
 from edgewright.accuracy.costs import Cost, Costs
 from edgewright.accuracy.dataset import Dataset
+from edgewright.accuracy.grids import Calibration
+from edgewright.accuracy.metrics import Judge
 from edgewright.accuracy.moves import Move
 from edgewright.accuracy.net import Net
 from edgewright.accuracy.placing import Bits, Precision
@@ -43,6 +45,7 @@ class Study:
             self.data.calls,
             self.data.inputs[0].tobytes(),
             self.bits,
+            self.quantiser.method,
             self.cost.__name__,
             self.moves,
         )
@@ -77,6 +80,12 @@ class Study:
     def measured(self, recipe: Combination) -> Trial:
         net = self.built(recipe)
         return Trial(outputs_of(net, self.data), self.cost(net))
+
+    def calibrated_best(self, judge: Judge) -> "Study":
+        """Clipping helps most nets, but ruins one whose rare, large values carry the signal."""
+        methods: tuple[Calibration, ...] = ("mse", "minmax")
+        studies = [replace(self, quantiser=replace(self.quantiser, method=method)) for method in methods]
+        return min(studies, key=lambda study: judge(study.probed(()).outputs).distortion)
 
     def probed(self, recipe: Combination) -> Trial:
         """With a last softmax left unrounded, as 8 bits would hide most changes in small probabilities."""

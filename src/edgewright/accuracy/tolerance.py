@@ -130,7 +130,7 @@ def _region(tolerated: Callable[[list[Error]], int]) -> Region:
     pending = [(np.zeros(2), np.array([reach(lambda size: (size, 0)), reach(lambda size: (0, size))]))]
     corners: list[Error] = []
     for _ in range(_RECTANGLES):
-        pending.sort(key=lambda ends: np.prod(ends[1] - ends[0]))
+        pending.sort(key=lambda ends: float(np.prod(ends[1] - ends[0])))
         low, high = pending.pop()
         cuts = [low + (high - low) * n / (_CUTS + 1) for n in range(_CUTS + 2)]
         count = tolerated([(float(bias), float(noise)) for bias, noise in cuts[1:-1]])

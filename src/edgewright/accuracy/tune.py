@@ -88,7 +88,7 @@ def tune(
             Task.of(net_of(source, None, shapes, constants, state), own, labels, pixels, metric, finetune, augment),
             *options,
         )
-        for source, own in zip(sources, samples if several else [samples])  # type: ignore[arg-type]
+        for source, own in zip(sources, samples if several and isinstance(samples, list | tuple) else [samples])
     ]
     task = developments[0].task
     with task.trials(("tune", [*map(code_of, options[0])], integer_io), workers, scheduler) as runner:

@@ -19,7 +19,9 @@ def quantize(
         str | None, typer.Option(metavar="BITS", help="2 to 8, ternary or binary; or several, as in 8,4,2.")
     ] = None,
     activations: Annotated[str | None, typer.Option(metavar="BITS", help="16, 8, 4 or 2; or several.")] = None,
-    calibration: Annotated[str, typer.Option(metavar="minmax|percentile|mse", help="How ranges are found.")] = "mse",
+    calibration: Annotated[
+        str | None, typer.Option(metavar="minmax|percentile|mse", help="Default: the better of minmax and mse.")
+    ] = None,
     integer_io: accuracy.IntegerIo = False,
     sensitivity: Annotated[
         bool, typer.Option("--sensitivity", help="Show what each layer alone loses at each width.")

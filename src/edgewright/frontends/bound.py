@@ -72,7 +72,7 @@ def bound(model: Source, constants: object = None, state: object = None, operato
     digest = hashlib.sha256(repr(facts).encode()).hexdigest()
     if isinstance(model, BoundSource):
         arrays, functions = {**model.given.constants, **arrays}, {**model.given.operators, **functions}
-        model, feedback = model.model, {**model.feedback, **feedback}
+        feedback, model = {**model.feedback, **feedback}, model.model
     return BoundSource(model.name, digest, model, Given(arrays, functions), feedback, weight_files=files)
 
 

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from edgewright.errors import InputError
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
@@ -63,7 +63,7 @@ def with_levels(source: Source, levels: object) -> Source:
         raise InputError(f"levels chooses points of a result of tune, and {source.name} is none: leave it out")
     count = len(source.frontier.points)
     every = isinstance(levels, str) and levels == "all"
-    given = range(count) if every else levels if isinstance(levels, list | tuple | range) else [levels]
+    given: Sequence[Any] = range(count) if every else levels if isinstance(levels, list | tuple | range) else [levels]
     if not given or not all(isinstance(n, Integral) and not isinstance(n, bool) and n in range(count) for n in given):
         raise InputError(f"levels is 'all', or numbers of points from 0 to {count - 1}; not {levels!r}")
     if len(numbers := sorted(set(map(int, given)))) > MAX_LEVELS:

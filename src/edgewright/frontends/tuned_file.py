@@ -113,7 +113,7 @@ class _Reader:
             tensor.raw_data = self._read(tensor.external_data[0].value)
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
-        return model.SerializeToString(deterministic=True)
+        return bytes(model.SerializeToString(deterministic=True))
 
     def _point(self, number: int, facts: dict[str, Any]) -> Point:
         if not all(0 < (figure or 1) < math.inf for figure in (facts["cost"], facts["cycles"], facts["energy_uj"])):

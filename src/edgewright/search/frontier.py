@@ -28,9 +28,7 @@ def spread(items: Sequence[Item], cost: Callable[[Item], float], count: int) -> 
         return list(items)
     places = [math.log(max(cost(item), 1e-9)) for item in items]
     wanted = (min(places) + (max(places) - min(places)) * n / max(count - 1, 1) for n in range(count))
-    return [
-        items[n] for n in sorted({min(range(len(items)), key=lambda n, at=at: abs(places[n] - at)) for at in wanted})
-    ]  # type: ignore[misc]
+    return [items[n] for n in sorted({min((abs(place - at), n) for n, place in enumerate(places))[1] for at in wanted})]
 
 
 def evolve(

@@ -14,7 +14,8 @@ from edgewright.extras import imported
 from edgewright.search.cluster import Workers, connected, usable_cores
 from edgewright.search.journal import Journal, digest
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _MAX_LOCAL_WORKERS = 8
 
 
@@ -34,7 +35,8 @@ class Trials:
         self, identity: str, workers: int | None, scheduler: str | None, progress: Callable[[str], object]
     ) -> None:
         self._journal, self._scheduler, self.progress = Journal(identity), scheduler, progress
-        self._workers = min(usable_cores(), _MAX_LOCAL_WORKERS) if workers is None else workers
+        cores = min(usable_cores(), _MAX_LOCAL_WORKERS)
+        self._workers = cores * (cores > 1) if workers is None else workers
         self._stack, self._sent = ExitStack(), dict[str, Any]()
 
     def __enter__(self) -> Self:
@@ -83,9 +85,8 @@ class Trials:
                 raise InputError(
                     f"a function of yours cannot be sent to the workers ({problem}): use workers=0"
                 ) from None
-            with warnings.catch_warnings(
-                action="ignore"
-            ):  # of its size. Unlike scattered data, a task outlives its worker
+            # Dask warns of its size, but unlike scattered data, a task outlives its worker.
+            with warnings.catch_warnings(action="ignore"):
                 self._sent = {context.key: client.submit(pickle.loads, packed, pure=False)}
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         futures = {client.submit(trial, self._sent[context.key], item, pure=False): key for key, item in items.items()}

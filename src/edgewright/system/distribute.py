@@ -42,7 +42,7 @@ class Distribute(ModulePass):
             before = drafts[-1] if drafts and drafts[-1].layer.parent is layer.parent else None
             before = None if before is None or _branches_between(before.layer, layer) else before
             setting = next((settings[name] for name in nn.sources_of(layer) if name in settings), None)
-            if setting not in tuned:
+            if setting is not None and setting not in tuned:
                 tuned[setting] = Hardware(chip, dict([setting])), replace(self.goals, rounding="hardware")
             draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before)
             draft.locate(callers)
