@@ -18,6 +18,8 @@ from edgewright.ir.operators import Softmax
 from edgewright.search.frontier import Combination
 from edgewright.search.journal import digest
 
+_ENOUGH_TO_CLIP = 20  # samples or sequences: a few say little of how loud the next one will be
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -83,6 +85,8 @@ class Study:
 
     def calibrated_best(self, judge: Judge) -> "Study":
         """Clipping helps most nets, but ruins one whose rare, large values carry the signal."""
+        if len(self.quantiser.data.samples) < _ENOUGH_TO_CLIP:
+            return replace(self, quantiser=replace(self.quantiser, method="minmax"))
         methods: tuple[Calibration, ...] = ("mse", "minmax")
         studies = [replace(self, quantiser=replace(self.quantiser, method=method)) for method in methods]
         return min(studies, key=lambda study: judge(study.probed(()).outputs).distortion)

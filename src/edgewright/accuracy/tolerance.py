@@ -22,7 +22,7 @@ Error = tuple[float, float]  # a lasting bias and a noise, each as a share of ho
 NO_ERROR = (0.0, 0.0)
 
 _MEMORY = 0.8  # of the noise, from call to call: a network errs alike on inputs that are alike
-_LADDER = tuple(2.0 ** (n / 2) for n in range(-16, 3))
+_LADDER: tuple[float, ...] = tuple(2.0 ** (n / 2) for n in range(-16, 3))
 _CUTS, _RECTANGLES = 4, 5
 
 
