@@ -1,0 +1,57 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from support.compiled import cli
+from support.trained import dense, normal
+
+
+@pytest.fixture
+def folder(tmp_path):
+    onnx.save(dense(normal(16, 24) * np.float32(0.8 ** np.arange(24)), normal(24, 4)), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", normal(30, 16))
+    return tmp_path
+
+
+def verb(folder, line, expect=0):
+    return cli(*line.split(), cwd=folder, expect=expect)
+
+
+def test_prune_then_quantize_then_check(folder):
+    pruned = json.loads(verb(folder, "prune m.onnx --data x.npy --keep 0.5 --workers 0 -o p.onnx --json").stdout)
+    assert pruned["macs"] <= pruned["original_macs"] / 2
+    assert "layer1" in verb(folder, "quantize p.onnx --data x.npy --sensitivity -o q.onnx").stdout
+    verb(folder, "check q.onnx -i x.npy")
+
+
+def test_tune_with_the_user_s_functions_then_compile_and_check(folder):
+    (folder / "own.py").write_text("def near(found, wanted): return -abs(found - wanted).mean()\ndef keep(layer): pass")
+    options = "--metric own.py:near --max-loss 0.3 --knobs channels,own.py:keep --trials 20 --workers 1"
+    report = json.loads(verb(folder, f"tune m.onnx --data x.npy {options} -o m.tuned --json").stdout)
+    assert report["metric"] == "near" and report["chosen"] > 0 and (folder / "m.svg").exists()
+    verb(folder, "compile m.tuned -t c --levels all -o out")
+    assert f"#define MODEL_LEVELS {len(report['points'])}" in (folder / "out/model.h").read_text()
+    verb(folder, "check m.tuned -i x.npy")
+
+
+def test_a_limit_that_is_not_met_exits_with_1_and_writes_the_best(folder):
+    done = verb(folder, "quantize m.onnx --data x.npy --max-bytes 5 --workers 0 -o q.onnx", expect=1)
+    assert "The nearest has" in done.stderr and (folder / "q.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("quantize m.onnx --data x.npy -o m.onnx", "m.onnx"),
+        ("quantize m.onnx --data m.onnx -o q.onnx", "m.onnx"),
+        ("prune m.onnx --data x.npy -o q.onnx", "needs a limit"),
+        ("tune m.onnx --data x.npy --speedup 2 --metric no.py:f -o q.tuned", "no.py cannot be run"),
+        ("tune m.onnx --speedup 2 -o q.tuned", "samples"),
+    ],
+)
+def test_bad_input_leaves_nothing_behind(folder, line, message):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert message in verb(folder, line, expect=2).stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
