@@ -1,6 +1,6 @@
 """Users' arrays, made to fit a model's inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,17 @@ def fit(given: object, info: TensorInfo, tell: Callable[[str], object]) -> Array
     if without_ones(values.shape) != without_ones(info.shape):
         raise InputError(f"input {info} was given shape {values.shape}: reshape or transpose the data to {info.shape}")
     return convert(values, info, tell).reshape(info.shape)
+
+
+def arguments_for(
+    infos: Sequence[TensorInfo], arrays: Sequence[object], by_name: Mapping[str, object], tell: Callable[[str], object]
+) -> list[Array]:
+    """One sample for each input, given by position or by name."""
+    named = infos[len(arrays) :]
+    if len(arrays) > len(infos) or set(by_name) != {info.name for info in named}:
+        given = f"{len(arrays)} by position" + f" and {', '.join(map(repr, by_name))} by name" * bool(by_name)
+        raise InputError(f"the model takes {', '.join(map(str, infos)) or 'no input'}, each once; it was given {given}")
+    return [fit(values, info, tell) for values, info in zip([*arrays, *(by_name[x.name] for x in named)], infos)]
 
 
 def stacked_samples(given: object, infos: tuple[TensorInfo, ...], tell: Callable[[str], object]) -> list[Array]:

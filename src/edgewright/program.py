@@ -13,7 +13,7 @@ from edgewright.artifact import Artifact, TensorInfo
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.files import save_library
-from edgewright.inputs import fit, random_inputs
+from edgewright.inputs import arguments_for, random_inputs
 from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
 from edgewright.runners.native import NativeRunner
@@ -151,15 +151,8 @@ class Program:
         )
 
     def _fitted(self, arrays: Sequence[object], by_name: Mapping[str, object]) -> list[Array]:
-        named = self.inputs[len(arrays) :]
-        if len(arrays) > len(self.inputs) or set(by_name) != {info.name for info in named}:
-            given = f"{len(arrays)} by position" + f" and {', '.join(map(repr, by_name))} by name" * bool(by_name)
-            raise InputError(
-                f"the model takes {', '.join(map(str, self.inputs)) or 'no input'}, each once; it was given {given}"
-            )
         messages: list[str] = []
-        ordered = [*arrays, *(by_name[info.name] for info in named)]
-        inputs = [fit(values, info, messages.append) for values, info in zip(ordered, self.inputs)]
+        inputs = arguments_for(self.inputs, arrays, by_name, messages.append)
         for message in messages:
             warnings.warn(message, stacklevel=3)
         return inputs

@@ -40,7 +40,7 @@ def test_si_sdr_ignores_gain(gain):
 
 @pytest.mark.parametrize("count", [3, 10, 200])
 def test_the_interval_of_scores_is_student_s(count):
-    before, after = normal(count), normal(count, seed=1)
+    before, after = normal(2, count).astype(float)
     wanted = stats.ttest_rel(before, after).confidence_interval()
     assert paired_interval(before, after, percents=False) == pytest.approx(wanted, abs=0.02 * (wanted[1] - wanted[0]))
 

@@ -12,7 +12,7 @@ from edgewright.frontends.onnx import from_proto
 from support.compiled import assert_same, onnx_runtime, shared
 from support.onnx_flow import random_flow
 from support.onnx_models import Live, from_text, random_graph, random_inputs, single_node
-from support.trained import normal
+from support.trained import in_runtime, normal
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
@@ -94,16 +94,26 @@ def test_random_branches_and_loops(seed):
     assert_written_alike(random_flow(seed))
 
 
+def test_a_jax_scan_becomes_a_scan():
+    jax = pytest.importorskip("jax")
+    x, w = normal(9, 2, 4), normal(4, 4, scale=0.5)
+
+    def function(x):
+        last, every = jax.lax.scan(lambda h, row: (jax.numpy.tanh(h @ w + row), h), x[0], x, reverse=True)
+        return last + every
+
+    written = to_onnx(net_of(jax.export.export(jax.jit(function))(x), None, None, None, None))
+    assert "Scan" in [node.op_type for node in written.graph.node]
+    assert_same(in_runtime(written, [x])[0], np.asarray(function(x)))
+
+
 @pytest.mark.parametrize("name", ["kws_f32.tflite", "mnist_lstm_f32.tflite", "dtln_2.onnx", "gtcrn_stream.onnx"])
 def test_a_published_model(name):
     path = shared(f"models/{name}")
     recorded, written = np.load(path.with_suffix(".expected.npz")), to_onnx(net_of(path, None, None, None, None))
-    shapes = ([d.dim_value for d in port.type.tensor_type.shape.dim] for port in written.graph.input)
-    inputs = [
-        recorded[f"in{n}"].reshape(-1, *shape)[0] if f"in{n}" in recorded else np.zeros(shape, np.float32)
-        for n, shape in enumerate(shapes)
-    ]
-    found = onnx_runtime(written, *inputs)[0]
+    ports = written.graph.input[: len([key for key in recorded if key.startswith("in")])]
+    shapes = [[d.dim_value for d in port.type.tensor_type.shape.dim] for port in ports]
+    found = in_runtime(written, *(recorded[f"in{n}"].reshape(-1, *shape)[:1] for n, shape in enumerate(shapes)))[0]
     assert_same(found, recorded["out0"].reshape(-1, *found.shape)[0], relative=1e-3)
 
 

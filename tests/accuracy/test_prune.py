@@ -39,6 +39,9 @@ def test_an_lstm_loses_hidden_units():
     result = ew.prune(model, x, min_quality=60, workers=0)
     assert result.to_dict()["macs"] < 0.4 * result.to_dict()["original_macs"]
     assert noise(in_program(ew.compile(result), x), in_runtime(model, x)) < 0.01
+    small, plain = (ew.compile(ew.quantize(one, x), "cv32e40p") for one in (result, model))
+    assert noise(in_program(small, x[:9]), in_runtime(model, x[:9])) < 0.04
+    assert small.profile().cycles < 0.7 * plain.profile().cycles
 
 
 @pytest.mark.parametrize("window", [(), (3, 3)])

@@ -20,6 +20,7 @@ _RENAMED = {
     "is_nan": "isnan",
     "is_inf": "isinf",
     "rem": "fmod",
+    "mod": "remainder",
     "log_add_exp": "logaddexp",
 }
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {

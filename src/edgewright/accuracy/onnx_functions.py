@@ -27,9 +27,17 @@ _DIRECT: dict[str, tuple[str, ...]] = {
     "thresholded_relu": ("ThresholdedRelu", "alpha"),
     "hard_sigmoid": ("HardSigmoid", "alpha", "beta"),
 }
+
+
+def _modulo(emit: Emit, a: str, b: str) -> str:
+    left = emit("Mod", a, b, fmod=1)
+    return emit("Where", emit("Equal", emit("Sign", left), emit("Neg", emit("Sign", b))), emit("Add", left, b), left)
+
+
 _COMPOSED: dict[str, Callable[..., str]] = {
     "not_equal": lambda emit, a, b: emit("Not", emit("Equal", a, b)),
     "rem": lambda emit, a, b: emit("Mod", a, b, fmod=1),
+    "mod": _modulo,
     "rsqrt": lambda emit, x: emit("Reciprocal", emit("Sqrt", x)),
     "expm1": lambda emit, x: emit("Sub", emit("Exp", x), 1.0),
     "log1p": lambda emit, x: emit("Log", emit("Add", x, 1.0)),

@@ -1,6 +1,6 @@
 """Any imported model as a net of real numbers, with a few kinds of operators."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +11,9 @@ from xdsl.ir import Operation, SSAValue
 
 from edgewright.accuracy.cells import spelled_out
 from edgewright.accuracy.grids import Grid
-from edgewright.accuracy.net import Block, Branch, Loop, Net, Same, State, Step
+from edgewright.accuracy.net import Block, Branch, Loop, Net, Same, Scan, State, Step, walk
 from edgewright.accuracy.onnx_operators import is_written
+from edgewright.accuracy.turns import Turns
 from edgewright.errors import ModelError, Unsupported
 from edgewright.frontends.source import Shapes, Source
 from edgewright.ir import nn
@@ -52,7 +53,8 @@ class _Reader:
         for name, value in inputs:
             self.names[value] = net.declare(name, _real(nn.operand_of(value)))
             net.inputs.append(self._port(self.names[value], value))
-        self.block(main_function(module).body.block)
+        self.main = main_function(module)
+        self.block(self.main.body.block)
         for name, value in outputs:
             net.node, x = name, self.names[value]
             shared = x in (*net.inputs, *net.outputs.values()) or x in net.constants
@@ -64,8 +66,8 @@ class _Reader:
             self.net.stored.add(name)
         return name
 
-    def block(self, block: Operations) -> None:
-        for op in list(block.ops)[:-1]:
+    def block(self, block: Operations, without: Container[Operation] = ()) -> None:
+        for op in (op for op in list(block.ops)[:-1] if op not in without):
             source = next(iter(nn.sources_of(op)), op.name)
             self.net.node = source
             try:
@@ -84,6 +86,8 @@ class _Reader:
                 (name, port, first), kept = self.initial[op.state], self.names[op.value]
                 net.states.append(State(name, net.map("sub", kept, first) if first else kept, port))
                 return []
+            case LoopOp() if op.parent_op() is self.main and (turns := Turns.of(op)):
+                return self._scan(op, turns)
             case BranchOp() | LoopOp():
                 return self._nested(op, results)
             case nn.OperatorOp():
@@ -115,6 +119,49 @@ class _Reader:
         kind = Branch if isinstance(op, BranchOp) else Loop
         net.steps.append(Step(kind(tuple(blocks)), tuple(self.names[x] for x in op.operands), tuple(names), net.node))
         return names
+
+    def _scan(self, op: LoopOp, turns: Turns) -> list[str]:
+        net, names, body, node = self.net, self.names, op.body.block, self.net.node
+        starts = dict[SSAValue, str](zip(body.args, (names[x] for x in op.initial)))
+        ends = dict[SSAValue, SSAValue](zip(body.args, ending(body).operands))
+        names |= {x: starts[x] for x in ends if ends[x] is x}
+        sequences = {x: net.constant(rows) for x, rows in turns.counters.items()}
+        for inner in body.ops:
+            if (rows := turns.read(inner)) and (whole := names.get(inner.operands[0])):
+                row = nn.operand_of(inner.results[0])
+                sequences[inner.results[0]] = net.sliced(
+                    net.reshaped(whole, (net.types[whole].size // row.size, *row.shape)), 0, rows
+                )
+        stacks = {
+            x: (end.owner, rows)
+            for x, end in ends.items()
+            if isinstance(end.owner, Operation) and (rows := turns.fills(end.owner)) and end.owner.operands[0] is x
+            if x.has_one_use() and end.has_one_use()
+        }
+        carried = [x for x in ends if x not in (*stacks, *sequences) and ends[x] is not x]
+        names |= {x: net.declare(f"{node}:in", _real(nn.operand_of(x))) for x in (*carried, *sequences)}
+        skipped = {x.owner for x in sequences} | {filling for filling, _ in stacks.values()}
+        steps = net.block(lambda: self.block(body, skipped))  # type: ignore[arg-type]
+        given = [names[ends[x]] for x in carried] + [names[filling.operands[1]] for filling, _ in stacks.values()]
+        inner_ends = (x for step in walk(steps) for block in step.blocks for x in block.results)
+        used = {*given, *inner_ends, *(x for step in walk(steps) for x in step.inputs)}
+        taken = [x for x in sequences if names[x] in used] or [*sequences][:1]
+        like = [net.types[x] for x in given]
+        like[len(carried) :] = [replace(x, shape=(turns.count, *x.shape)) for x in like[len(carried) :]]
+        results = {x: net.declare(f"{node}:out", own) for x, own in zip((*carried, *stacks), like)}
+        scan = Scan((Block(tuple(names[x] for x in (*carried, *taken)), steps, tuple(given)),), len(carried), False)
+        net.steps.append(
+            Step(
+                scan,
+                (*map(starts.__getitem__, carried), *map(sequences.__getitem__, taken)),
+                (*results.values(),),
+                node,
+            )
+        )
+        for x, (_, rows) in stacks.items():
+            results[x] = net.reshaped(net.sliced(results[x], 0, rows), nn.operand_of(x).shape)
+        results |= {x: net.constant(value) for x, value in turns.finals.items()}
+        return [results.get(x, starts[x]) for x in body.args]
 
     def _operator(self, operator: Operator, op: nn.OperatorOp, out: Operand) -> str:
         net, inputs, operands = self.net, [self.names[x] for x in op.inputs], [nn.operand_of(x) for x in op.inputs]

@@ -10,9 +10,10 @@ import numpy as np
 from edgewright.accuracy.net import Net
 from edgewright.accuracy.running import Runner
 from edgewright.accuracy.study import fingerprint
+from edgewright.accuracy.task import warn
 from edgewright.artifact import TensorInfo
 from edgewright.errors import EdgewrightError, InputError
-from edgewright.inputs import fit
+from edgewright.inputs import arguments_for
 from edgewright.ir.elements import Array
 from edgewright.search.journal import digest
 from edgewright.search.trials import Trials
@@ -51,8 +52,7 @@ class Network:
         self._runner.reset()
 
     def run(self, /, *arrays: object, **by_name: object) -> list[Array]:
-        given = [*arrays, *(by_name[info.name] for info in self.inputs[len(arrays) :])]
-        outputs = self._runner.run(*(fit(values, info, print) for values, info in zip(given, self.inputs, strict=True)))
+        outputs = self._runner.run(*arguments_for(self.inputs, arrays, by_name, warn))
         self._drifts = [
             _MEMORY * x + math.sqrt(1 - _MEMORY**2) * self._chance.standard_normal(x.shape) for x in self._drifts
         ]

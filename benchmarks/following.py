@@ -1,0 +1,22 @@
+"""The lane follower of examples/lanes, tuned for its driving and for its network's own accuracy."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tables import Table
+
+
+def lanes(_: Path) -> Iterator[Table]:
+    sys.path.append(str(Path(__file__).parents[1] / "examples/lanes"))
+    import follow
+
+    models = follow.versions()
+    print(*list(models.values())[1:], sep="\n", flush=True)
+    cycles, errors, offsets = zip(*map(follow.figures, models.values()))
+    table = Table("The lane follower, on unseen roads", list(models), mean=False)
+    table.counts("Cycles", cycles, ",.0f")
+    table.ratios("Times as fast as plain int8", [cycles[1]] * len(cycles), cycles)
+    table.counts("The network's RMS error", errors, ".3f")
+    table.counts("The vehicle's RMS offset, cm", offsets, ".1f")
+    yield table
