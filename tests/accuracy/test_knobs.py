@@ -52,7 +52,7 @@ def test_sampled_filters_are_exact_where_the_skipped_terms_repeat_others():
 def test_a_knob_saves_cycles(setting):
     x = smooth(16, 8, 13, 12)
     less, whole = (
-        ew.compile(ew.quantize(model, x, integer_io=True), "rv32imc").profile()
+        ew.compile(ew.quantize(model, x, integer_io=True), "cv32e40p").profile()
         for model in (turned(CONVOLUTION, x, setting), CONVOLUTION)
     )
     assert less.macs < 0.7 * whole.macs and less.cycles < 0.9 * whole.cycles

@@ -94,6 +94,19 @@ def test_random_branches_and_loops(seed):
     assert_written_alike(random_flow(seed))
 
 
+@pytest.mark.parametrize("start", [-2, 0, 3, 40])
+def test_a_window_that_data_places(start):
+    jax = pytest.importorskip("jax")
+
+    def function(x, at):
+        part = jax.lax.dynamic_slice(x, (at, 1), (2, 3))
+        return jax.lax.dynamic_update_slice(x, part @ normal(3, 2), (1, at))
+
+    inputs = [normal(7, 6), np.array(start, np.int32)]
+    written = to_onnx(net_of(jax.export.export(jax.jit(function))(*inputs), None, None, None, None))
+    assert_same(in_runtime(written, *([x] for x in inputs))[0], np.asarray(function(*inputs)))
+
+
 def test_a_jax_scan_becomes_a_scan():
     jax = pytest.importorskip("jax")
     x, w = normal(9, 2, 4), normal(4, 4, scale=0.5)

@@ -23,7 +23,7 @@ def test_channels_go_through_residuals_concats_and_depthwise_layers():
         writer.model(writer.node("MatMul", writer.node("Flatten", filtered), normal(288, 10))),
         normal(100, 4, 8, 8),
     )
-    result = ew.prune(model, samples, min_quality=55, workers=0)
+    result = ew.prune(model, samples, min_quality=65, workers=0)
     sizes = sorted(weights.size for weights in weights_of(result.model, 32))
     assert sizes == [8 * 4, 16 * 9, 8 * 4 * 9, 8 * 8 * 9, 144 * 10]
     program, unseen = ew.compile(result), normal(10, 4, 8, 8)
@@ -37,7 +37,7 @@ def test_an_lstm_loses_hidden_units():
     last = writer.nodes(2, "LSTM", writer.input("x", (10, 1, 8)), *weights, hidden_size=16)[1]
     model, x = writer.model(writer.node("MatMul", last, normal(16, 4))), normal(60, 10, 1, 8)
     result = ew.prune(model, x, min_quality=60, workers=0)
-    assert result.to_dict()["macs"] < 0.4 * result.to_dict()["original_macs"]
+    assert result.to_dict()["macs"] == 10 * 32 * (8 + 8) + 8 * 4
     assert noise(in_program(ew.compile(result), x), in_runtime(model, x)) < 0.01
     small, plain = (ew.compile(ew.quantize(one, x), "cv32e40p") for one in (result, model))
     assert noise(in_program(small, x[:9]), in_runtime(model, x[:9])) < 0.04

@@ -73,7 +73,8 @@ def test_noise_follows_the_width_of_the_activations():
     for bits in 16, 8, 4, 2:
         result = ew.quantize(model, x, activations=bits)
         noises.append(noise(found := in_runtime(result.model, x), wanted))
-        assert noise(in_program(ew.compile(result), x), found) < 0.02
+        # A layer is now and then one step from ONNX Runtime's, and a step is as coarse as the grid.
+        assert noise(in_program(ew.compile(result), x), found) < 0.25 * noises[-1]
     assert noises == sorted(noises) and noises[0] < 0.01 and noises[-1] > 0.2
 
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block as Operations
 from xdsl.ir import Operation, SSAValue
 
+from edgewright.accuracy.addressing import moved, patched, taken
 from edgewright.accuracy.cells import spelled_out
 from edgewright.accuracy.grids import Grid
 from edgewright.accuracy.net import Block, Branch, Loop, Net, Same, Scan, State, Step, walk
@@ -20,14 +21,13 @@ from edgewright.ir import nn
 from edgewright.ir import operators as ops
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, StateOp, ending
-from edgewright.ir.elements import Array, f32, i32
+from edgewright.ir.elements import Array, f32
 from edgewright.ir.graph import evaluate_operator, interface, lengths, main_function
 from edgewright.ir.operators import Operand, Operator
 from edgewright.ir.operators.base import require
 from edgewright.ir.operators.fourier import Frames
 from edgewright.rewrites.graph import Rewrite
 
-_MAX_RUNS = 16  # of neighbours, in a movement that is still done by slices
 _COMPUTING = ops.Conv | ops.ConvTranspose | ops.MatMul | ops.Requantize
 
 
@@ -145,15 +145,15 @@ class _Reader:
         given = [names[ends[x]] for x in carried] + [names[filling.operands[1]] for filling, _ in stacks.values()]
         inner_ends = (x for step in walk(steps) for block in step.blocks for x in block.results)
         used = {*given, *inner_ends, *(x for step in walk(steps) for x in step.inputs)}
-        taken = [x for x in sequences if names[x] in used] or [*sequences][:1]
+        walked = [x for x in sequences if names[x] in used] or [*sequences][:1]
         like = [net.types[x] for x in given]
         like[len(carried) :] = [replace(x, shape=(turns.count, *x.shape)) for x in like[len(carried) :]]
         results = {x: net.declare(f"{node}:out", own) for x, own in zip((*carried, *stacks), like)}
-        scan = Scan((Block(tuple(names[x] for x in (*carried, *taken)), steps, tuple(given)),), len(carried), False)
+        scan = Scan((Block(tuple(names[x] for x in (*carried, *walked)), steps, tuple(given)),), len(carried), False)
         net.steps.append(
             Step(
                 scan,
-                (*map(starts.__getitem__, carried), *map(sequences.__getitem__, taken)),
+                (*map(starts.__getitem__, carried), *map(sequences.__getitem__, walked)),
                 (*results.values(),),
                 node,
             )
@@ -192,9 +192,13 @@ class _Reader:
             case ops.Resample():
                 return self._resampled(operator.axis, inputs[0], *(x.values for x in operands[1:]))
             case ops.Take() | ops.Scatter(combine="replace") | ops.Pad(mode="symmetric") | Frames():
-                moved = 1 + isinstance(operator, ops.Scatter)
-                if all(x.data is not None for x in operands[moved:]):
-                    return self._moved(operator, inputs[:moved], operands, out)
+                count = 1 + isinstance(operator, ops.Scatter)
+                if all(x.data is not None for x in operands[count:]):
+                    return moved(net, operator, inputs[:count], operands, out.shape)
+                if isinstance(operator, ops.Take):
+                    return taken(net, operator, *inputs)
+                if isinstance(operator, ops.Scatter):
+                    return patched(net, operator, *inputs)
         require(is_written(operator), f"{getattr(operator, 'function', operator.name)} has no float form in ONNX here")
         result = net.add(operator, *inputs, like=_real(out))
         saturates = isinstance(operator, _COMPUTING) or operator in [*map(ops.Map, ("add", "sub", "mul"))]
@@ -235,22 +239,6 @@ class _Reader:
         for term in others:
             total = net.map("add", total, term)
         return total
-
-    def _moved(self, operator: Operator, inputs: Sequence[str], operands: Sequence[Operand], out: Operand) -> str:
-        """By where the operator puts each element."""
-        net, sizes = self.net, [x.size for x in operands[: len(inputs)]]
-        numbered = [np.arange(end - size, end, dtype=np.int32) for size, end in zip(sizes, np.cumsum(sizes))]
-        plain = [Operand(x.shape, i32) for x in operands[: len(inputs)]]
-        places = evaluate_operator(
-            operator, Operand(out.shape, i32), [*plain, *operands[len(inputs) :]], numbered
-        ).ravel()
-        flat = [net.reshaped(x, (size,)) for x, size in zip(inputs, sizes)]
-        runs = np.split(places, np.flatnonzero((np.diff(places) != 1) | (places[1:] == sizes[0])) + 1)
-        if len(runs) > _MAX_RUNS:
-            return net.reshaped(net.add(ops.Gather(0), net.add(ops.Concat(0), *flat), net.constant(places)), out.shape)
-        starts = [(int(run[0] >= sizes[0]), int(run[0] - sizes[0] * (run[0] >= sizes[0])), len(run)) for run in runs]
-        parts = [net.sliced(flat[which], 0, range(start, start + size)) for which, start, size in starts]
-        return net.reshaped(net.add(ops.Concat(0), *parts), out.shape)
 
 
 def read(source: Source, shapes: Shapes) -> Net:

@@ -22,10 +22,14 @@ from edgewright.frontends.tuned_file import Frontier, Point
 from edgewright.profile import printable
 
 
-def _written(path: str | os.PathLike[str], content: bytes) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a file must be given as a path, not {type(path).__name__}")
-    write_files(Path(path).parent, {Path(path).name: content})
+def _path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a file must be given as a path, not {type(given).__name__}")
+    return Path(given)
+
+
+def _written(path: object, content: bytes) -> None:
+    write_files(_path(path).parent, {_path(path).name: content})
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -143,7 +147,7 @@ class Tuned(Holder):
         """The frontier, as .svg, .png or .pdf."""
         from edgewright.accuracy.plot import drawn
 
-        _written(path, drawn(self._frontier, Path(path).suffix))
+        _written(path, drawn(self._frontier, _path(path).suffix))
 
     def to_dict(self) -> dict[str, Any]:
         facts = {name: getattr(self._frontier, name) for name in ("metric", "original", "samples", "target", "chosen")}

@@ -96,7 +96,7 @@ class _Batches:
         shown = first if self.lesson.data.sequences else first[:, 0]
         shown = shown.squeeze(shown.ndim - first.ndim + 2) if first.ndim > 3 and first.shape[2] == 1 else shown
         try:
-            changed = np.asarray(augment(shown.copy(), self.chance), first.dtype).reshape(first.shape)
+            changed = np.array(augment(shown.copy(), self.chance), first.dtype, order="C").reshape(first.shape)
         except Exception as problem:  # the user's own code
             raise InputError(f"augment(x, generator) must give samples like x, {shown.shape}: {problem}") from problem
         return [torch.tensor(changed, device=self.device), *inputs[1:]]
