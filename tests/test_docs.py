@@ -15,6 +15,7 @@ import edgewright as ew
 import edgewright.describe
 import edgewright.kernels
 from support.compiled import DIGITS, cli
+from support.trained import digits
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,6 +31,8 @@ EXAMPLES = [
 @pytest.mark.parametrize(("language", "text"), EXAMPLES)
 def test_an_example_runs(tmp_path, language, text):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if "build/float.onnx" in text:
+        shutil.copytree(digits().folder / "build", tmp_path / "build")
     if language == "python":
         subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", text], cwd=tmp_path, check=True)
     elif language == "console":
