@@ -3,7 +3,7 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks
+.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
@@ -21,8 +21,8 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: $(VENV)/.installed-benchmarks
-	$(BIN)/python benchmarks/run.py $(MODELS)
+benchmarks accuracy-benchmarks: $(VENV)/.installed-benchmarks
+	$(BIN)/python benchmarks/run.py $(MODELS) $@
 
 # The stem names the extra to install.
 $(VENV)/.installed-%: pyproject.toml

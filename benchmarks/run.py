@@ -1,31 +1,44 @@
-"""Rewrites the tables and the chart of docs/benchmarks.md: python benchmarks/run.py FOLDER_OF_MODELS [SECTION ...]"""
+"""Rewrites the manual's tables and chart: python benchmarks/run.py FOLDER_OF_MODELS [PAGE or SECTION ...]"""
 
 import sys
 from pathlib import Path
 
+import trading
 from chart import draw
 from compiling import compiling
+from following import lanes
 from host import LARGER, host
+from quantising import int8
 from scaling import scaling
 from simulated import cores, memory, options, systems
 from tables import tiny_models
 
-PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
-SECTIONS = {section.__name__: section for section in (cores, memory, options, systems, host, compiling, scaling)}
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = {
+    "benchmarks": (cores, memory, options, systems, host, compiling, scaling),
+    "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
+}
+SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}
+
+
+def fill(name: str, tables: str) -> None:
+    page = DOCS / f"{SECTIONS[name][0]}.md"
+    before, start, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
+    page.write_text(f"{before}{start}\n{tables}\n\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
 
 
 def main(folder: Path, names: list[str]) -> None:
     wanted = [*tiny_models(folder), *tiny_models(folder, "f32"), *(folder / n for n in ("sww_int8.tflite", *LARGER))]
     if missing := [path.name for path in wanted if not path.exists()]:
         sys.exit(f"{folder} lacks {', '.join(missing)}: docs/benchmarks.md says where they come from")
-    for name in names:
-        print(tables := "\n\n".join(map(str, SECTIONS[name](folder))), end="\n\n", flush=True)
-        before, start, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->\n")
-        PAGE.write_text(f"{before}{start}\n{tables}\n\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
-    draw(PAGE.read_text("utf-8"), PAGE.with_suffix(".svg"))
+    for name, (page, section) in SECTIONS.items():
+        if name in names or page in names:
+            print(tables := "\n\n".join(map(str, section(folder))), end="\n\n", flush=True)
+            fill(name, tables)
+    draw((DOCS / "benchmarks.md").read_text("utf-8"), DOCS / "benchmarks.svg")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not SECTIONS.keys() >= set(sys.argv[2:]):
-        sys.exit(f"{__doc__}\nThe sections are {', '.join(SECTIONS)}.")
-    main(Path(sys.argv[1]), sys.argv[2:] or list(SECTIONS))
+    if len(sys.argv) < 2 or not {*PAGES, *SECTIONS} >= set(sys.argv[2:]):
+        sys.exit(f"{__doc__}\nThe pages are {' and '.join(PAGES)}. The sections are {', '.join(SECTIONS)}.")
+    main(Path(sys.argv[1]), sys.argv[2:] or ["benchmarks"])
