@@ -28,7 +28,9 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> Non
                 gain, *(frontier.original - end for end in point.interval), color=colour, alpha=0.5, linewidth=1.2
             )
         title = "chosen" if chosen else "within the limit" if point.within_limit else "outside it"
-        axes.scatter(gain, point.quality, 110 if chosen else 28, colour, "*" if chosen else "o", label=title, zorder=3)
+        axes.scatter(
+            gain, point.quality, 110 if chosen else 28, colour, marker="*" if chosen else "o", label=title, zorder=3
+        )
         axes.annotate(str(number), (gain, point.quality), (4, 5), textcoords="offset points", fontsize=8)
     floor = frontier.min_quality
     if frontier.original is not None:

@@ -37,7 +37,7 @@ class Trials:
         self._journal, self._scheduler, self.progress = Journal(identity), scheduler, progress
         cores = min(usable_cores(), _MAX_LOCAL_WORKERS)
         self._workers = cores * (cores > 1) if workers is None else workers
-        self._stack, self._sent = ExitStack(), dict[str, Any]()
+        self._stack, self._sent = ExitStack(), dict[tuple[type, str], Any]()
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +78,7 @@ class Trials:
         self, trial: Callable[[Context, Item], Result], context: Context, items: dict[str, Item]
     ) -> Iterator[tuple[str, Result]]:
         client, workers = self._cluster
-        if context.key not in self._sent:
+        if (name := (type(context), context.key)) not in self._sent:
             try:
                 packed = imported("cloudpickle", "running trials in parallel").dumps(context)
             except (TypeError, pickle.PicklingError) as problem:
@@ -87,9 +87,9 @@ class Trials:
                 ) from None
             # Dask warns of its size, but unlike scattered data, a task outlives its worker.
             with warnings.catch_warnings(action="ignore"):
-                self._sent = {context.key: client.submit(pickle.loads, packed, pure=False)}
+                self._sent = {name: client.submit(pickle.loads, packed, pure=False)}
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        futures = {client.submit(trial, self._sent[context.key], item, pure=False): key for key, item in items.items()}
+        futures = {client.submit(trial, self._sent[name], item, pure=False): key for key, item in items.items()}
         for future in futures:
             future.add_done_callback(done.put)
         while futures:
