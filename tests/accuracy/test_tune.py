@@ -66,10 +66,11 @@ def test_a_saved_result_compiles_to_the_same_library_and_shares_weights(tmp_path
         assert json.loads(archive.read(archive.namelist()[0]))["version"] == 1
 
 
-def test_a_file_of_version_1_opens():
+def test_a_file_of_version_1_opens(tmp_path):
     program, x = ew.compile(STORED, levels="all"), normal(20, 16)
     with zipfile.ZipFile(STORED) as archive:
-        points = [onnx.load_from_string(archive.read(f"points/{level}.onnx")) for level in range(4)]
+        archive.extractall(tmp_path)
+    points = [onnx.load(tmp_path / f"{level}.onnx") for level in range(4)]
     assert program.levels == len(points)
     for level, point in enumerate(points):
         program.level = level
