@@ -18,6 +18,7 @@ def test_int8_is_standard_onnx_that_keeps_the_accuracy_and_runs_as_integers():
     assert right(theirs, y) >= right(in_runtime(model, x), y) - 1
     assert result.quality == pytest.approx(right(in_runtime(result.model, given[0]), given[1]))
     assert noise(in_program(program, x[:20]), theirs[:20]) < 0.01
+    assert noise(in_runtime(result.model, x, optimised=True), theirs) < 0.01
     assert program.profile().cycles < 1.25 * ew.compile(DIGITS, "cv32e40p").profile().cycles
 
 
@@ -158,6 +159,7 @@ def test_a_random_graph_compiles_as_the_runtime_runs_it(seed):
     found = in_program(ew.compile(result, "c"), *samples)
     assert noise(found, in_runtime(result.model, *samples)) < 0.02
     assert noise(found, in_runtime(model, *samples)) < 0.1
+    assert noise(found, in_runtime(result.model, *samples, optimised=True)) < 0.05
 
 
 def test_a_pytorch_module():

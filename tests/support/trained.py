@@ -41,10 +41,13 @@ def digits():
     return Digits(folder, folder / "build/float.onnx", (x[:200], y[:200]), (x[200:], y[200:]))
 
 
-def in_runtime(model, *samples):
-    """ONNX Runtime's first output for each sample, with no rewriting by it."""
+def in_runtime(model, *samples, optimised=False):
+    """ONNX Runtime's first output for each sample."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if optimised:
+        options.add_session_config_entry("session.x64quantprecision", "1")  # or its kernels saturate on AVX2
+    else:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model if isinstance(model, Path) else model.SerializeToString(), options)
     ports = session.get_inputs()

@@ -26,7 +26,7 @@ class Graph(Protocol):
 
     def order(self, name: str) -> Order: ...
 
-    def bias(self, step: Step) -> list[str]: ...
+    def bias(self, step: Step, rank: int = 1) -> list[str]: ...
 
 
 Writer = Callable[[Graph, Step, Any], tuple[str, Order | None]]
@@ -80,7 +80,9 @@ def _cropped(graph: Graph, x: str, shape: Sequence[int], pads: Sequence[tuple[in
 
 def _window(operator: ops.Conv | ops.Pool | ops.ConvTranspose, window: Sequence[int], pads: Pads) -> dict[str, Any]:
     kept = [max(pad, 0) for pad in _pad_list(pads)]
-    return {"kernel_shape": window, "strides": operator.strides, "dilations": operator.dilations, "pads": kept}
+    # ONNX Runtime's integer pools refuse the attribute, even at its default.
+    dilated = {"dilations": operator.dilations} if max(operator.dilations) > 1 else {}
+    return {"kernel_shape": window, "strides": operator.strides, "pads": kept, **dilated}
 
 
 @_writes(ops.Conv)
@@ -119,8 +121,10 @@ def _conv_transpose(graph: Graph, step: Step, operator: ops.ConvTranspose) -> tu
 
 @_writes(ops.MatMul)
 def _matmul(graph: Graph, step: Step, _: ops.MatMul) -> tuple[str, None]:
-    factors, bias = [graph.read(name) for name in step.inputs[:2]], graph.bias(step)
-    if bias and all(graph.net.types[name].rank == 2 for name in step.inputs[:2]):
+    factors, rank = [graph.read(name) for name in step.inputs[:2]], graph.net.types[step.result].rank
+    flat = all(graph.net.types[name].rank == 2 for name in step.inputs[:2])
+    # With a flat bias, ONNX Runtime would make a Gemm of it, and then reject its own reshapes.
+    if (bias := graph.bias(step, 1 if flat else rank)) and flat:
         return graph.emit("Gemm", *factors, *bias), None
     product = graph.emit("MatMul", *factors)
     return graph.emit("Add", product, *bias) if bias else product, None

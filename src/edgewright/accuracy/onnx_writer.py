@@ -15,7 +15,7 @@ from edgewright.accuracy.onnx_operators import Order, written
 from edgewright.frontends.onnx.marks import PART, Marks
 from edgewright.ir.elements import Array, Element, i32
 
-_OPSET, _OPSET_OF_2_BITS = 21, 25
+_OPSETS = {8: 20, 32: 20, 16: 21, 4: 21, 2: 25}  # by the bits of a grid: the older, the more runtimes take it
 
 
 def _dtype(element: Element) -> np.dtype[Any]:
@@ -37,7 +37,7 @@ class _Writer:
         self.nodes: list[NodeProto] = []
         self.initializers: dict[object, TensorProto] = {}
         self.held: dict[str, _Held] = {}
-        self.node, self.opset, self.numbers = "", _OPSET, itertools.count()
+        self.node, self.opset, self.numbers = "", _OPSETS[8], itertools.count()
         self.counts = dict.fromkeys([*net.inputs, *net.outputs, *(x for s in net.states for x in (s.name, s.port))], 0)
 
     def _fresh(self, stem: str) -> str:
@@ -48,8 +48,8 @@ class _Writer:
         counts[name] = 0
         return name
 
-    def _initializer(self, values: Array, stem: str = "constant") -> str:
-        key = values.dtype.name, values.shape, values.tobytes()
+    def _initializer(self, values: Array, stem: str = "constant", owner: str = "") -> str:
+        key = values.dtype.name, values.shape, values.tobytes(), owner
         if key not in self.initializers:
             self.initializers[key] = numpy_helper.from_array(values, self._fresh(stem))
         return self.initializers[key].name
@@ -65,13 +65,14 @@ class _Writer:
         )
         return results
 
-    def _scaled(self, kind: str, x: str, grid: Grid) -> str:
+    def _scaled(self, kind: str, x: str, grid: Grid, owner: str = "") -> str:
         if grid.element == HALF.element:
             return self.emit("Cast", x, to=TensorProto.FLOAT16 if kind == "QuantizeLinear" else TensorProto.FLOAT)
         along = {"axis": int(np.argmax(grid.scales.shape))} if grid.scales.size > 1 else {}
         scales = grid.scales.reshape([-1] * len(along))
-        self.opset = _OPSET_OF_2_BITS if grid.element.bits == 2 else self.opset
-        return self.emit(kind, x, scales, np.full(scales.shape, grid.zero, _dtype(grid.element)), **along)
+        self.opset = max(self.opset, _OPSETS[grid.element.bits])
+        zero = self._initializer(np.full(scales.shape, grid.zero, _dtype(grid.element)), owner=owner)
+        return self.emit(kind, x, scales, zero, **along)
 
     def _steps(self, x: str, grid: Grid | None) -> str:
         if grid is None:
@@ -86,7 +87,9 @@ class _Writer:
         if grid is not None:
             steps = values if grid.element.real else grid.steps(values).astype(np.int64)
             values = np.asarray(steps).astype(_dtype(grid.element))
-        return self._real(self._initializer(np.array(values, order="C"), name), grid)
+        held = self._initializer(np.array(values, order="C"), name)
+        # ONNX Runtime may rewrite a weight's zero point, and fails if another weight has it too.
+        return held if grid is None else self._scaled("DequantizeLinear", held, grid, owner=held)
 
     def order(self, name: str) -> Order:
         return self.held[name].order if name in self.held else tuple(range(self.net.types[name].rank))
@@ -107,12 +110,13 @@ class _Writer:
         x = x if present == order else self.emit("Transpose", x, perm=[present.index(axis) for axis in order])
         return self._real(self._steps(x, held.grid), held.grid)
 
-    def bias(self, step: Step) -> list[str]:
+    def bias(self, step: Step, rank: int = 1) -> list[str]:
         x, w = (self.net.grids.get(name) for name in step.inputs[:2])
         for name in step.inputs[2:]:
             if name in self.net.constants and x and w and not w.element.real:
-                grid = Grid(i32, (x.scales * w.scales).ravel(), 0, i32.lo, i32.hi)
-                if np.abs((values := self.net.constants[name].astype(np.float64)) / grid.scales).max() < 1 << 30:
+                grid = Grid(i32, (x.scales * w.scales).reshape(*[1] * (rank - 1), -1), 0, i32.lo, i32.hi)
+                values = self.net.constants[name].astype(np.float64).reshape(*[1] * (rank - 1), -1)
+                if np.abs(values / grid.scales).max() < 1 << 30:
                     return [self._constant(name, values, grid)]
         return [self.read(name) for name in step.inputs[2:]]
 
