@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import edgewright as ew
-from edgewright.accuracy.metrics import paired_interval
+from edgewright.accuracy.judging.metrics import paired_interval
 
 PUBLISHED = {"kws": ("kws", 1), "ic": ("ic", 1), "mnist_lstm": ("mnist", 255)}  # the data, and what divides it
 CHIP = "cv32e40p"

@@ -118,5 +118,5 @@ def build_artifact(
         progress("import")
         return compile_module(source.graph(shapes), chip, name, goals, progress).pack()
 
-    key = source.digest, chip, chip.core.commands, sorted(shapes.items()), name, goals, compiler_for(goals)
+    key = source.digest, chip.fingerprint, sorted(shapes.items()), name, goals, compiler_for(goals)
     return Artifact.unpack(cached(key, build))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import edgewright as ew
-from edgewright.accuracy.tolerance import Stand, regions
+from edgewright.accuracy.phases.tolerance import Stand, regions
 from edgewright.search.trials import Trials
 from support.trained import dense, in_runtime, noise, normal, task_of
 

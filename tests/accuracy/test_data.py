@@ -6,7 +6,7 @@ import soundfile
 from PIL import Image
 
 import edgewright as ew
-from edgewright.accuracy.gathering import gathered
+from edgewright.accuracy.judging.gathering import gathered
 from edgewright.accuracy.task import net_of
 from support.compiled import DIGITS
 from support.onnx_models import Live, from_text, single_node

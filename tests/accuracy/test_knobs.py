@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import edgewright as ew
-from edgewright.accuracy.knobs import PRUNING, TUNING, structure_moves
-from edgewright.accuracy.observing import with_moments
-from edgewright.accuracy.onnx_writer import to_onnx
+from edgewright.accuracy.knobs.named import PRUNING, TUNING, structure_moves
+from edgewright.accuracy.nets.onnx_writer import to_onnx
+from edgewright.accuracy.widths.observing import with_moments
 from support.onnx_models import Live, Writer, random_graph, random_inputs, single_node
 from support.trained import dense, in_program, in_runtime, noise, normal, smooth, task_of
 
@@ -80,7 +80,7 @@ def test_any_knobs_can_be_combined_on_a_random_graph(seed):
 def test_half_precision_rounds_weights_and_results():
     model, x = dense(matrix := normal(32, 32)), normal(40, 32)
     result = ew.tune(model, x, min_quality=60, precision="float", knobs="half", workers=0)
-    assert result.points[result.chosen].knobs == ("float", "layer0: half precision")
+    assert result.points[result.chosen].changes == ("float", "layer0: half precision")
     wanted = (x @ matrix.astype(np.float16).astype(np.float32)).astype(np.float16)
     found = in_program(ew.compile(result), x)[:, 0]
     assert np.mean(found == wanted) > 0.99
@@ -97,7 +97,7 @@ def test_a_user_s_knob_is_searched_like_the_others():
     weights[..., 1, 1] = normal(16, 8)
     model, x = single_node("Conv", Live((1, 8, 6, 6)), weights, pads=[1] * 4, name="wide"), normal(20, 8, 6, 6)
     result = ew.tune(model, x, min_quality=35, knobs=centre_only, workers=0)
-    assert result.points[result.chosen].knobs == ("wide: centre_only",)
+    assert result.points[result.chosen].changes == ("wide: centre_only",)
     assert ew.compile(result).profile().macs == 16 * 8 * 36
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import accuracy_score
 
-from edgewright.accuracy.dataset import Dataset
-from edgewright.accuracy.metrics import Judge, paired_interval
+from edgewright.accuracy.judging.dataset import Dataset
+from edgewright.accuracy.judging.metrics import Judge, paired_interval
 from support.trained import normal
 
 

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import edgewright as ew
-from edgewright.accuracy.onnx_writer import to_onnx
-from edgewright.accuracy.reading import read
+from edgewright.accuracy.nets.onnx_writer import to_onnx
+from edgewright.accuracy.nets.reading import read
 from edgewright.accuracy.task import net_of
 from edgewright.frontends.onnx import from_proto
 from support.compiled import assert_same, onnx_runtime, shared
@@ -67,7 +67,7 @@ def net_of_any(model):
 
 def assert_differentiable_alike(model):
     torch = pytest.importorskip("torch")
-    from edgewright.accuracy.differentiable import Call
+    from edgewright.accuracy.training.differentiable import Call
 
     net, inputs = net_of_any(model), random_inputs(model, 2)
     call = Call(net, {name: torch.tensor(values) for name, values in net.constants.items()})

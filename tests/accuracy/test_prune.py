@@ -78,7 +78,7 @@ def test_fine_tuning_heals_deep_pruning():
     pytest.importorskip("torch")
     _, model, given, (x, _) = digits()
     before, after = (ew.prune(model, given, keep=0.15, finetune=steps, workers=0) for steps in (0, 80))
-    assert after.within_limit and after.knobs[-1] == "fine-tuned"
+    assert after.within_limit and after.changes[-1] == "fine-tuned"
     classes = in_runtime(model, x).argmax(-1).ravel()
     assert right(in_runtime(after.model, x), classes) > right(in_runtime(before.model, x), classes)
 

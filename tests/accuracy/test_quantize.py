@@ -40,13 +40,13 @@ def test_each_channel_has_its_own_scale():
     assert (np.abs(stored.astype(int)).max(0) >= 12).all()
 
 
-@pytest.mark.parametrize("calibration", ["percentile", "mse"])
-def test_clipping_ignores_a_rare_large_value(calibration):
+@pytest.mark.parametrize("ranges", ["percentile", "mse"])
+def test_clipping_ignores_a_rare_large_value(ranges):
     model, x = dense(normal(256, 4)), normal(200, 256)
     x[0, 0] = 40
     scales = [
-        ew.compile(ew.quantize(model, x, calibration=method, integer_io=True)).inputs[0].scale
-        for method in ("minmax", calibration)
+        ew.compile(ew.quantize(model, x, ranges=method, integer_io=True)).inputs[0].scale
+        for method in ("minmax", ranges)
     ]
     assert scales[0] == pytest.approx((x.max() - x.min()) / 255, rel=1e-3)
     assert scales[1] < scales[0]
@@ -97,7 +97,7 @@ def test_a_high_floor_gets_wide_activations():
     model, x = dense(normal(8, 8), normal(8, 8, seed=1)), normal(100, 8)
     plain = ew.quantize(model, x)
     result = ew.quantize(model, x, min_quality=plain.quality + 3, workers=0)
-    assert result.within_limit and any("16" in knob for knob in result.knobs)
+    assert result.within_limit and any("16" in knob for knob in result.changes)
 
 
 def test_sensitivity_finds_the_layer_with_an_outlier():
@@ -211,7 +211,7 @@ def test_a_published_classifier_loses_at_most_a_point(name, data, divisor):
         ({"weights": 9}, "weights is one of 8, 7"),
         ({"activations": "half"}, "activations is one of 16"),
         ({"weights": [8, 4]}, "needs a limit"),
-        ({"calibration": "entropy"}, "calibration is 'minmax'"),
+        ({"ranges": "entropy"}, "ranges is 'minmax'"),
         ({"max_loss": 1}, "without labels"),
         ({"max_loss": float("nan")}, "max_loss is a number"),
         ({"finetune": 1.5}, "finetune is a whole number"),
@@ -222,3 +222,18 @@ def test_a_published_classifier_loses_at_most_a_point(name, data, divisor):
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(ew.EdgewrightError, match=message):
         ew.quantize(dense(normal(8, 8)), normal(20, 8), **options)
+
+
+def test_one_hot_labels_are_classes():
+    _, model, (x, y), _ = digits()
+    assert ew.quantize(model, (x, np.eye(10)[y])).to_dict() == ew.quantize(model, (x, y)).to_dict()
+
+
+def test_a_budget_is_of_weights_alone():
+    result = ew.quantize(dense(normal(16, 16)), normal(40, 16), max_bytes=340, activations=[16, 8], workers=0)
+    assert result.within_limit and result.to_dict()["weight_bytes"] > 256
+
+
+def test_no_samples_are_refused():
+    with pytest.raises(ew.EdgewrightError, match="there are no samples"):
+        ew.quantize(dense(normal(16, 16)), normal(0, 16))

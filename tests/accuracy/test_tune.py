@@ -91,6 +91,7 @@ def with_manifest(change):
         (lambda: with_manifest({"version": 2}), "later Edgewright: upgrade"),
         (lambda: with_manifest({"chosen": 99}), "damaged result of tune"),
         (lambda: with_manifest({"points": [{}]}), "damaged result of tune"),
+        (lambda: with_manifest({"samples": 1.5}), "damaged result of tune"),
         (lambda: STORED.read_bytes()[:-200], "damaged"),
     ],
 )
@@ -122,13 +123,24 @@ def test_the_second_phase_simulates_each_point_of_a_saved_result():
     assert ew.compile(result, "cv32e40p").profile().cycles == point.cycles
 
 
+def test_points_that_gain_nothing_on_one_chip_are_kept_for_another(tmp_path):
+    chips = "rv32imc", ew.target("cv32e40p", xpulpnn=True)
+    ew.tune(STORED, target=chips[0], speedup=1).save(path := tmp_path / "x.tuned")
+    assert ew.tune(path, target=chips[1]).to_dict() == ew.tune(STORED, target=chips[1], speedup=1).to_dict()
+
+
+def test_an_option_of_the_first_phase_is_refused_for_a_tuned_file():
+    with pytest.raises(ew.EdgewrightError, match="tuned already: leave out finetune"):
+        ew.tune(STORED, target="cv32e40p", finetune=10)
+
+
 def test_a_chip_s_own_knob_saves_energy_within_the_limit():
     _, model, given, _ = digits()
     chip, (x, y) = ew.target(EXAMPLES / "approximate_chip.py"), (part[:60] for part in given)
     options = {"objective": "energy", "integer_io": True, "knobs": "half", "workers": 0}
     result = ew.tune(model, (x, y), max_loss=3, target=chip, **options)
     point, program = result.points[result.chosen], ew.compile(result, chip, objective="energy")
-    assert any("dropped=" in knob for knob in point.knobs)
+    assert any("dropped=" in knob for knob in point.changes)
     assert program.profile().energy_uj == pytest.approx(point.energy_uj, rel=0.02)
     assert point.energy_uj < 0.97 * result.points[0].energy_uj
     stored = np.rint(x * 255 - 128).astype(np.int8)
@@ -145,7 +157,7 @@ def test_a_limit_that_cannot_be_met_is_reported_with_the_best_found():
 
 def test_a_floor_above_int8_gets_a_wider_precision():
     result = ew.tune(dense(normal(16, 16)), normal(30, 16), min_quality=100, knobs="rank", workers=0)
-    assert result.within_limit and result.points[0].knobs == ("float",)
+    assert result.within_limit and result.points[0].changes == ("float",)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A search gives one result, wherever its trials run and whatever happens to them."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -11,7 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import edgewright as ew
+from edgewright.accuracy.phases.study import Study
 from edgewright.search.frontier import evolve, pareto
+from edgewright.search.journal import version_of
 from support.trained import dense, normal
 
 MODEL, X = dense(normal(16, 24) * np.float32(0.8 ** np.arange(24)), normal(24, 4)), normal(30, 16)
@@ -34,21 +37,50 @@ def test_a_killed_worker_changes_nothing(tmp_path):
     assert mark.exists()
 
 
-def test_an_interrupted_search_runs_no_trial_again(tmp_path):
-    calls, stop = [], [None]
+def interrupted(monkeypatch, after, search):
+    """Gives the list of the trials that are run, then and later."""
+    calls, probed = [], Study.probed
+
+    def counted(study, recipe):
+        if len(calls) == after:
+            calls.append(None)
+            raise KeyboardInterrupt
+        calls.extend([recipe] * bool(recipe))
+        return probed(study, recipe)
+
+    monkeypatch.setattr(Study, "probed", counted)
+    with pytest.raises(KeyboardInterrupt):
+        search()
+    return calls
+
+
+def test_an_interrupted_search_runs_no_trial_again(tmp_path, monkeypatch):
+    search = functools.partial(saved, tmp_path, "half", workers=0)
+    whole, calls = search(), interrupted(monkeypatch, 5, search)
+    assert search() == whole
+    assert len(calls) == len(set(calls)) > 8
+
+
+def test_a_knob_that_was_edited_is_tried_again(tmp_path, monkeypatch):
+    setting = {"kept": 0.9}
 
     def knob(layer):
-        if len(calls) == stop[0]:
-            raise KeyboardInterrupt
-        calls.append(layer.name)
+        kept = np.abs(layer.weights) > np.quantile(np.abs(layer.weights), 1 - setting["kept"])
+        return layer.replace(weights=layer.weights * kept)
 
-    whole, count = saved(tmp_path, knob, workers=0, predictor="none"), len(calls)
-    calls[:], stop[0] = [], 1
-    with pytest.raises(KeyboardInterrupt):
-        saved(tmp_path, knob, workers=0, predictor="none")
-    stop[0] = None
-    assert saved(tmp_path, knob, workers=0, predictor="none") == whole
-    assert len(calls) == count > 1
+    search = functools.partial(saved, tmp_path, knob, workers=0)
+    calls = interrupted(monkeypatch, 5, search)
+    setting["kept"] = 0.2
+    search()
+    assert calls.count(calls[0]) == 2
+
+
+def test_a_function_s_version_follows_what_it_captures():
+    def scaled(x, by):
+        return x * by
+
+    versions = [version_of(functools.partial(scaled, by=np.full(3, by))) for by in (1, 1, 2)]
+    assert versions[0] == versions[1] != versions[2]
 
 
 def test_a_cluster_of_the_user_s_own(tmp_path):

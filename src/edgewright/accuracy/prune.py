@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from edgewright.accuracy import costs
-from edgewright.accuracy.descent import descend
-from edgewright.accuracy.exploring import Explorer
-from edgewright.accuracy.knobs import PRUNING, chosen, structure_moves
-from edgewright.accuracy.lessons import Augment
-from edgewright.accuracy.limits import number
-from edgewright.accuracy.metrics import Metric
-from edgewright.accuracy.net import Net
-from edgewright.accuracy.observing import with_moments
-from edgewright.accuracy.placing import EXACT
-from edgewright.accuracy.quantising import Quantiser
+from edgewright.accuracy.judging.limits import number
+from edgewright.accuracy.judging.metrics import Metric
+from edgewright.accuracy.knobs.named import PRUNING, chosen, structure_moves
+from edgewright.accuracy.nets.net import Net
+from edgewright.accuracy.phases.descent import descend
+from edgewright.accuracy.phases.exploring import Explorer
+from edgewright.accuracy.phases.study import Study
 from edgewright.accuracy.results import Compressed
-from edgewright.accuracy.study import Study
-from edgewright.accuracy.task import Task, net_of
+from edgewright.accuracy.task import Task, net_of, searching
+from edgewright.accuracy.training.lessons import Augment
+from edgewright.accuracy.widths import costs
+from edgewright.accuracy.widths.observing import with_moments
+from edgewright.accuracy.widths.placing import EXACT
+from edgewright.accuracy.widths.quantising import Quantiser
 from edgewright.errors import InputError
 
 _SEARCH_TRIALS = 3000
@@ -61,8 +61,8 @@ def prune(
             net, task.data, Quantiser(task.known, "minmax", {}), EXACT.default, costs.macs, structure_moves(net, knobs)
         )
 
-    with task.trials("prune", workers, scheduler) as trials:
-        explorer = Explorer(study := studied(task.net), task.judge, trials, "auto", lambda quality: quality.steady)
+    with searching(("prune", task.key), workers, scheduler) as trials:
+        explorer = Explorer(study := studied(task.net), task.judge, trials)
         found = explorer.frontier(limit, _SEARCH_TRIALS, explorer.cheaper())
         options = [(study, one.recipe, study.titles(one.recipe), one.cost, one.quality) for one in found]
         for shrunk in descend(studied, task, limit, trials) if task.steps else ():

@@ -1,25 +1,26 @@
 """`edgewright.quantize`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, get_args
 
-from edgewright.accuracy import costs
-from edgewright.accuracy.exploring import Explorer, Found
-from edgewright.accuracy.grids import BINARY, FLOAT, TERNARY, Calibration
-from edgewright.accuracy.lessons import Augment
-from edgewright.accuracy.limits import Limit, number
-from edgewright.accuracy.metrics import Judge, Metric, Quality
-from edgewright.accuracy.moves import Move, Stage
-from edgewright.accuracy.net import Net
-from edgewright.accuracy.placing import Bits, Precision
-from edgewright.accuracy.quantising import Quantiser
+from edgewright.accuracy.judging.limits import Limit, number
+from edgewright.accuracy.judging.metrics import Judge, Metric, Quality
+from edgewright.accuracy.judging.running import outputs_of
+from edgewright.accuracy.knobs.moves import Move, Stage
+from edgewright.accuracy.knobs.narrowing import width_moves, width_name
+from edgewright.accuracy.nets.grids import BINARY, FLOAT, TERNARY, Calibration
+from edgewright.accuracy.nets.net import Net
+from edgewright.accuracy.phases.exploring import Explorer, Found
+from edgewright.accuracy.phases.study import Study
 from edgewright.accuracy.results import Compressed
-from edgewright.accuracy.running import outputs_of
-from edgewright.accuracy.study import Study
-from edgewright.accuracy.task import Task, net_of
+from edgewright.accuracy.task import Task, net_of, searching
+from edgewright.accuracy.training.lessons import Augment
+from edgewright.accuracy.widths import costs
+from edgewright.accuracy.widths.placing import Bits, Precision
+from edgewright.accuracy.widths.quantising import Quantiser
 from edgewright.errors import InputError
 from edgewright.progress import progress
 from edgewright.search.frontier import pareto
@@ -38,18 +39,6 @@ def _widths(name: str, given: Widths, known: Mapping[object, float], usual: Sequ
             f"{name} is one of {', '.join(map(repr, known))}, or a list of those to choose from; not {given!r}"
         )
     return sorted({known[bits] for bits in listed}, reverse=True)
-
-
-def _title(bits: float) -> str:
-    return {TERNARY: "ternary", BINARY: "binary"}.get(bits, f"{bits:g}-bit")
-
-
-def width_moves(net: Net, base: Bits, weights: Sequence[float], activations: Sequence[float]) -> Iterator[Move]:
-    for node in dict.fromkeys(step.node for step in net.layers()):
-        for bits in (bits for bits in weights if bits != base.weights):
-            yield Move(node, f"{_title(bits)} weights", "bits", Stage.WEIGHT_BITS, bits=(("weights", bits),))
-        for bits in (bits for bits in activations if bits != base.activations):
-            yield Move(node, f"{_title(bits)} input", "bits", Stage.ACTIVATION_BITS, bits=(("activations", int(bits)),))
 
 
 def _sensitivity(net: Net, quantiser: Quantiser, judge: Judge) -> list[dict[str, Any]]:
@@ -74,7 +63,7 @@ def _candidates(study: Study, task: Task, limit: Limit, trials: Trials) -> list[
     if not study.moves:
         trial = study.measured(())
         return [Found((), sum(trial.costs.values()), task.judge(trial.outputs))]
-    explorer = Explorer(study, task.judge, trials, "auto", lambda quality: quality.steady)
+    explorer = Explorer(study, task.judge, trials)
     uniform = [
         tuple(n for n, move in enumerate(study.moves) if move.bits == bits)
         for bits in dict.fromkeys(move.bits for move in study.moves)
@@ -113,7 +102,7 @@ def quantize(
     max_bytes: int | None = None,
     weights: Widths = None,
     activations: Widths = None,
-    calibration: Calibration | None = None,
+    ranges: Calibration | None = None,
     integer_io: bool = False,
     finetune: int = 0,
     augment: Augment = True,
@@ -135,25 +124,26 @@ def quantize(
     of_inputs = _widths("activations", activations, _ACTIVATIONS, (16, 8) if by_quality and not budget else (8,))
     if len(of_weights) + len(of_inputs) > 2 and not by_quality and not budget:
         raise InputError("choosing among widths needs a limit: give max_loss, min_quality or max_bytes, or one width")
-    if calibration not in (None, *get_args(Calibration)):
-        raise InputError(f"calibration is {' or '.join(map(repr, get_args(Calibration)))}, not {calibration!r}")
+    if ranges not in (None, *get_args(Calibration)):
+        raise InputError(f"ranges is {' or '.join(map(repr, get_args(Calibration)))}, not {ranges!r}")
     task = Task.of(
         net_of(model, example_inputs, shapes, constants, state), samples, labels, pixels, metric, finetune, augment
     )
     limit = task.limit(max_loss, min_quality, budget, f"at most {budget or 0:,.0f} bytes")
-    net, quantiser = Quantiser.calibrated(task.net, task.known, calibration or "mse", bool(integer_io))
+    net, quantiser = Quantiser.calibrated(task.net, task.known, ranges or "mse", bool(integer_io))
     base = Bits(of_weights[0], 8 if 8 in of_inputs else int(of_inputs[0]))
     moves = [*width_moves(net, base, of_weights, of_inputs)]
     if base.activations < of_inputs[0]:
         moves.append(Move("", "16 bits", "bits", Stage.ACTIVATION_BITS, bits=(("activations", 16),)))
-    study = Study(net, task.data, quantiser, base, costs.all_bytes if len(of_inputs) > 1 else costs.weight_bytes, moves)
-    study = study if calibration else study.calibrated_best(task.judge)
-    with task.trials(("quantize", calibration, integer_io), workers, scheduler) as trials:
+    cost = costs.all_bytes if len(of_inputs) > 1 and not budget else costs.weight_bytes
+    study = Study(net, task.data, quantiser, base, cost, moves)
+    study = study if ranges else study.calibrated_best(task.judge)
+    with searching(("quantize", task.key), workers, scheduler) as trials:
         found = _candidates(study, task, limit, trials)
         trained = _trained(study, task, limit, found, trials) if task.steps else {}
     options = [(one, None, one.quality) for one in found] + [(one, *result) for one, result in trained.items()]
     best, built, quality = options[limit.best([(one.cost, quality) for one, _, quality in options])]
-    knobs = [f"{_title(base.weights)} weights, {base.activations}-bit activations", *study.titles(best.recipe)]
+    knobs = [f"{width_name(base.weights)} weights, {base.activations}-bit activations", *study.titles(best.recipe)]
     knobs += [f"fine-tuned for {task.steps:,} steps"] * (built is not None)
     built = built or study.built(best.recipe)
     sizes = {"weight_bytes": (sum(costs.weight_bytes(net).values()), sum(costs.weight_bytes(built).values()))}

@@ -8,10 +8,10 @@ from typing import Any
 
 from onnx import ModelProto, load_model_from_string
 
-from edgewright.accuracy.limits import Limit
-from edgewright.accuracy.metrics import Judge, Quality
-from edgewright.accuracy.net import Net
-from edgewright.accuracy.onnx_writer import to_onnx
+from edgewright.accuracy.judging.limits import Limit
+from edgewright.accuracy.judging.metrics import Judge, Quality
+from edgewright.accuracy.nets.net import Net
+from edgewright.accuracy.nets.onnx_writer import to_onnx
 from edgewright.accuracy.task import warn
 from edgewright.errors import InputError
 from edgewright.files import write_files
@@ -53,7 +53,7 @@ class Compressed(Holder):
     def __init__(
         self,
         net: Net,
-        knobs: Sequence[str],
+        changes: Sequence[str],
         judge: Judge,
         quality: Quality,
         sizes: dict[str, tuple[float, float]],
@@ -62,14 +62,14 @@ class Compressed(Holder):
         sensitivity: Callable[[], list[dict[str, Any]]] | None = None,
     ) -> None:
         self._content = to_onnx(net).SerializeToString(deterministic=True)
-        self.knobs, self.metric, self.within_limit = tuple(knobs), judge.name, within_limit
+        self.changes, self.metric, self.within_limit = tuple(changes), judge.name, within_limit
         self.quality, self.loss, self.interval = quality.value, quality.loss, quality.interval
         self.original = None if judge.relative else judge.original
         self._unit, self._samples, self._limit = judge.unit, len(judge.data.samples), limit.text
         self._sizes = {name: (round(before), round(after)) for name, (before, after) in sizes.items()}
         self._sensitivity = sensitivity
         if not within_limit:
-            warn(f"nothing found has {limit.text}. The nearest has {'; '.join([self._summary, *self._changes])}")
+            warn(f"nothing found has {limit.text}. The nearest has {'; '.join([self._summary, *self._size_lines])}")
 
     @property
     def model(self) -> ModelProto:
@@ -92,7 +92,7 @@ class Compressed(Holder):
     def to_dict(self) -> dict[str, Any]:
         figures = {
             name: getattr(self, name)
-            for name in ("metric", "original", "quality", "loss", "interval", "within_limit", "knobs")
+            for name in ("metric", "original", "quality", "loss", "interval", "within_limit", "changes")
         }
         sizes = {
             f"{when}{name}": size for name, pair in self._sizes.items() for when, size in zip(("original_", ""), pair)
@@ -107,12 +107,12 @@ class Compressed(Holder):
         return f"{found}, from {self.original:.2f}{self._unit}: a loss of {_loss(self.loss, self.interval)}"
 
     @property
-    def _changes(self) -> list[str]:
+    def _size_lines(self) -> list[str]:
         titles = {"macs": "MACs", "weight_bytes": "bytes of weights"}
         return [f"{after:,} {titles[name]}, from {before:,}" for name, (before, after) in self._sizes.items()]
 
     def __str__(self) -> str:
-        return "\n".join([*map(printable, self.knobs), self._summary, *self._changes])
+        return "\n".join([*map(printable, self.changes), self._summary, *self._size_lines])
 
     def __repr__(self) -> str:
         return f"<Compressed: {self._summary}>"
@@ -133,6 +133,14 @@ class Tuned(Holder):
         return self._frontier.chosen
 
     @property
+    def metric(self) -> str:
+        return self._frontier.metric
+
+    @property
+    def original(self) -> float | None:
+        return self._frontier.original
+
+    @property
     def within_limit(self) -> bool:
         return self.points[self.chosen].within_limit
 
@@ -151,7 +159,8 @@ class Tuned(Holder):
 
     def to_dict(self) -> dict[str, Any]:
         facts = {name: getattr(self._frontier, name) for name in ("metric", "original", "samples", "target", "chosen")}
-        return facts | {"points": [{k: v for k, v in vars(point).items() if k[0] != "_"} for point in self.points]}
+        points = [{k: v for k, v in vars(point).items() if k[0] != "_"} for point in self.points]
+        return facts | {"within_limit": self.within_limit, "points": points}
 
     def __str__(self) -> str:
         frontier, plain = self._frontier, self.points[0]
@@ -163,7 +172,7 @@ class Tuned(Holder):
                 *["loss (95% interval)"] * lossy,
                 *["cycles", "energy uJ"] * simulated,
                 "speed-up",
-                "knobs",
+                "changes",
             ]
         ]
         for number, point in enumerate(self.points):
@@ -178,7 +187,7 @@ class Tuned(Holder):
                     *[_loss(point.loss, point.interval)] * lossy,
                     *figures,
                     f"{gain:.2f}",
-                    str(len(point.knobs)),
+                    str(len(point.changes)),
                 ]
             )
         basis = f"simulated on {frontier.target}" if simulated else "nominal, for no chip in particular"
@@ -188,8 +197,8 @@ class Tuned(Holder):
         outside = "; x outside the limit" * any(not point.within_limit for point in self.points)
         where = f"on {frontier.samples:,} samples" if frontier.samples else "the application's"
         notes = [f"* chosen{outside}. Costs are {basis}.", f"Quality is {where}; {original}."]
-        knobs = [f"  {printable(knob)}" for knob in self.points[self.chosen].knobs]
-        return "\n".join([table(rows), "", *notes, *[f"Point {self.chosen} has:"] * bool(knobs), *knobs])
+        changes = [f"  {printable(change)}" for change in self.points[self.chosen].changes]
+        return "\n".join([table(rows), "", *notes, *[f"Point {self.chosen} has:"] * bool(changes), *changes])
 
     def __repr__(self) -> str:
         return f"<Tuned: {len(self.points)} points, of which {self.chosen} is chosen>"

@@ -11,22 +11,22 @@ from functools import cached_property
 import numpy as np
 
 from edgewright import frontends
-from edgewright.accuracy.dataset import Dataset
-from edgewright.accuracy.gathering import gathered
-from edgewright.accuracy.lessons import Augment, Lesson
-from edgewright.accuracy.limits import Limit, count
-from edgewright.accuracy.metrics import Judge, Metric
-from edgewright.accuracy.net import Net
-from edgewright.accuracy.reading import read
-from edgewright.accuracy.running import outputs_of
-from edgewright.accuracy.study import fingerprint
+from edgewright.accuracy.judging.dataset import Dataset
+from edgewright.accuracy.judging.gathering import gathered
+from edgewright.accuracy.judging.limits import Limit, count
+from edgewright.accuracy.judging.metrics import Judge, Metric
+from edgewright.accuracy.judging.running import outputs_of
+from edgewright.accuracy.nets.net import Net
+from edgewright.accuracy.nets.onnx_writer import fingerprint
+from edgewright.accuracy.nets.reading import read
+from edgewright.accuracy.training.lessons import Augment, Lesson
 from edgewright.compiler import whole_numbers
 from edgewright.errors import InputError, ModelError
 from edgewright.frontends.bound import bound
 from edgewright.ir.elements import Array
 from edgewright.progress import progress
 from edgewright.samples.folders import Pixels
-from edgewright.search.journal import digest
+from edgewright.search.journal import digest, version_of
 from edgewright.search.trials import Trials
 
 MAX_STEPS = 10_000_000
@@ -61,6 +61,16 @@ def net_of(
     return net
 
 
+def _with_classes(data: Dataset, net: Net) -> Dataset:
+    """One-hot labels become the numbers of their classes."""
+    classes = net.shape(next(iter(net.outputs.values())))[-1:]
+    if data.labels and all(
+        x.shape[-1:] == classes > (1,) and np.all((x == 0) | (x == 1)) and np.all(x.sum(-1) == 1) for x in data.labels
+    ):
+        return replace(data, labels=[np.asarray(x.argmax(-1)) for x in data.labels])
+    return data
+
+
 @dataclass(frozen=True)
 class Task:
     """Quality is judged on `data`. Ranges and weights are fitted on `known`, which fine-tuning keeps apart."""
@@ -83,6 +93,7 @@ class Task:
         augment: Augment = True,
     ) -> "Task":
         data, steps = gathered(net, samples, labels, pixels, warn), count("finetune", finetune, 0, MAX_STEPS)
+        data = _with_classes(data, net) if metric in (None, "top1") else data
         if not isinstance(augment, bool) and not callable(augment):
             raise InputError(f"augment is True, False, or a function of samples and a NumPy generator; not {augment!r}")
         if steps and len(data.samples) < _LEAST_TO_TRAIN:
@@ -147,28 +158,16 @@ class Task:
                 raise InputError(f"{given} samples are too few to judge {limit.text}: give at least {needed}")
         return limit
 
-    @contextmanager
-    def trials(self, options: object, workers: int | None, scheduler: str | None) -> Iterator[Trials]:
-        """`options` tell this search from others of the same model and samples."""
-        workers = None if workers is None else count("workers", workers, 0, 256)
-        if not isinstance(scheduler, str | None):
-            raise InputError(
-                f"scheduler is the address of a Dask scheduler, as in 'tcp://head:8786'; not {scheduler!r}"
-            )
-        arrays = [x for data in (self.data, self.known) for x in (*data.inputs, *(data.labels or ()))]
-        facts = fingerprint(self.net), self.data.samples, self.steps, code_of(self.augment), options
-        with (
-            progress() as step,
-            Trials(digest(*facts, *(x.tobytes() for x in arrays)), workers, scheduler, step) as trials,
-        ):
-            yield trials
+    @property
+    def key(self) -> str:
+        return digest(fingerprint(self.net), self.data.key, self.known.key, self.steps, version_of(self.augment))
 
 
-def code_of(given: object) -> object:
-    """What tells one version of a user's function from the next, as far as it can be told."""
-    code = getattr(given, "__code__", None)
-    if code is None:
-        return type(given).__name__ if callable(given) else given
-    cells = [cell.cell_contents for cell in getattr(given, "__closure__", None) or ()]
-    plain = [x for x in (*code.co_consts, *cells, *(given.__defaults__ or ())) if isinstance(x, int | float | str)]  # type: ignore[attr-defined]
-    return code.co_name, code.co_code, code.co_names, plain
+@contextmanager
+def searching(identity: object, workers: int | None, scheduler: str | None) -> Iterator[Trials]:
+    """A search of the same `identity` resumes this one."""
+    workers = None if workers is None else count("workers", workers, 0, 256)
+    if not isinstance(scheduler, str | None):
+        raise InputError(f"scheduler is the address of a Dask scheduler, as in 'tcp://head:8786'; not {scheduler!r}")
+    with progress() as step, Trials(digest(identity), workers, scheduler, step) as trials:
+        yield trials

@@ -5,29 +5,27 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from edgewright import catalogue, frontends
-from edgewright.accuracy.application import for_application
-from edgewright.accuracy.developing import PLAIN, Development
-from edgewright.accuracy.exploring import Predictor
-from edgewright.accuracy.installing import Installation
-from edgewright.accuracy.knobs import TUNING, chosen
-from edgewright.accuracy.lessons import Augment
-from edgewright.accuracy.limits import Limit, count, number
-from edgewright.accuracy.metrics import UNITS, Metric
-from edgewright.accuracy.onnx_writer import to_onnx
-from edgewright.accuracy.own_knobs import Knob
+from edgewright.accuracy.judging.limits import Limit, count, number
+from edgewright.accuracy.judging.metrics import UNITS, Metric
+from edgewright.accuracy.knobs.named import TUNING, chosen
+from edgewright.accuracy.knobs.own import Knob
+from edgewright.accuracy.nets.onnx_writer import to_onnx
+from edgewright.accuracy.phases.application import for_application
+from edgewright.accuracy.phases.developing import PLAIN, Development
+from edgewright.accuracy.phases.exploring import Predictor
+from edgewright.accuracy.phases.installing import Installation
+from edgewright.accuracy.phases.tolerance import Application
 from edgewright.accuracy.results import Tuned
-from edgewright.accuracy.task import Task, code_of, net_of, warn
-from edgewright.accuracy.tolerance import Application
+from edgewright.accuracy.task import Task, net_of, searching, warn
+from edgewright.accuracy.training.lessons import Augment
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.frontends import onnx
 from edgewright.frontends.tuned import TunedSource
-from edgewright.frontends.tuned_file import Frontier
-from edgewright.progress import progress
-from edgewright.search.journal import digest
+from edgewright.frontends.tuned_file import Frontier, Point
 from edgewright.search.trials import Trials
 
-_MAX_TRIALS = 1_000_000
+_TRIALS, _MAX_TRIALS = 4000, 1_000_000
 
 
 def tune(
@@ -46,7 +44,7 @@ def tune(
     precision: str | None = None,
     integer_io: bool = False,
     predictor: Predictor = "auto",
-    trials: int = 4000,
+    trials: int = _TRIALS,
     finetune: int = 0,
     augment: Augment = True,
     pixels: str | None = None,
@@ -74,7 +72,12 @@ def tune(
             raise InputError(f"{name} is {' or '.join(repr(word) for word in known if word)}, not {given!r}")
     sources = [frontends.load(one, example_inputs) for one in (model if isinstance(model, list | tuple) else [model])]
     if not several and isinstance(sources[0], TunedSource):
-        return _result(_again(sources[0], chip, objective, limits, samples, labels, pixels, metric))
+        first = {"application": application, "precision": precision, "integer_io": integer_io, "finetune": finetune}
+        first |= {"knobs": knobs not in ("all", ["all"]), "predictor": predictor != "auto", "trials": trials != _TRIALS}
+        if unused := [name for name, given in first.items() if given]:
+            raise InputError(f"{sources[0].name} is tuned already: leave out {unused[0]}, or give the original model")
+        with searching((sources[0].digest, "install"), workers, scheduler) as runner:
+            return _result(_again(sources[0], chip, objective, limits, samples, labels, pixels, metric, runner))
     _require_limit(limits, application, several, samples, len(sources))
     options = (
         chosen("knobs", knobs, TUNING, own=True),
@@ -90,30 +93,34 @@ def tune(
         )
         for source, own in zip(sources, samples if several and isinstance(samples, list | tuple) else [samples])
     ]
-    task = developments[0].task
-    with task.trials(("tune", [*map(code_of, options[0])], integer_io), workers, scheduler) as runner:
+    with searching(("tune", [one.task.key for one in developments]), workers, scheduler) as runner:
+
+        def finished(task: Task, points: list[Point], best: int, scored: float | None = None) -> Frontier:
+            """`scored` is the application's own score."""
+            facts: tuple[str, str, float | None, int | None] = (
+                getattr(application, "__name__", "score"),
+                "",
+                scored,
+                None,
+            )
+            if not (judged := scored is not None):
+                judge = task.judge
+                facts = judge.name, judge.unit, None if judge.relative else judge.original, len(task.data.samples)
+            given = to_onnx(task.net).SerializeToString(deterministic=True)
+            frontier = Frontier(tuple(points), best, *facts, *limits, given, objective)
+            if chip is None:
+                return frontier
+            return Installation(frontier, chip, runner, None if judged else task).installed(_limit_of(frontier), judged)
+
         if application is None:
-            limit = task.limit(max_loss, min_quality)
-            plain = developments[0].plain(limit)
-            found = [
-                developments[0].points(plain, replace(limit, most=limits[2] and plain.cost / limits[2]), runner)[1:]
-            ]
-            facts = task.judge.name, task.judge.unit, None if task.judge.relative else task.judge.original
+            (development,) = developments
+            plain = development.plain(limit := development.task.limit(max_loss, min_quality))
+            _, points, best = development.points(
+                plain, replace(limit, most=limits[2] and plain.cost / limits[2]), runner
+            )
+            frontiers = [finished(development.task, points, best)]
         else:
-            original, found = for_application(application, developments, *limits[:2], runner)
-            facts = getattr(application, "__name__", "score"), "", original
-        frontiers = []
-        for (points, best), own in zip(found, (development.task for development in developments)):
-            given = to_onnx(own.net).SerializeToString(deterministic=True)
-            frontier = Frontier(
-                tuple(points), best, *facts, len(own.data.samples) * (application is None), *limits, given, objective
-            )
-            judged = application is not None
-            frontiers.append(
-                Installation(frontier, chip, runner, None if judged else own).installed(_limit_of(frontier), judged)
-                if chip
-                else frontier
-            )
+            frontiers = for_application(application, developments, *limits[:2], runner, finished)
     results = [_result(frontier) for frontier in frontiers]
     return results if several else results[0]
 
@@ -156,6 +163,7 @@ def _again(
     labels: object,
     pixels: str | None,
     metric: Metric,
+    runner: Trials,
 ) -> Frontier:
     """The second phase alone."""
     frontier, task = replace(source.frontier, objective=objective), None
@@ -166,7 +174,7 @@ def _again(
         if limits[0] is not None and frontier.original is None:
             raise InputError(f"{source.name} was tuned without labels, so there is no loss to limit: give min_quality")
         frontier = replace(frontier, max_loss=limits[0], min_quality=limits[1], speedup=limits[2])
-    limit, judged = _limit_of(frontier), not frontier.samples
+    judged = frontier.samples is None
     if samples is not None and not judged:
         if metric is None and frontier.metric not in UNITS:
             raise InputError(f"{source.name} was tuned for {frontier.metric}: give that function as the metric")
@@ -178,11 +186,8 @@ def _again(
             )
     elif chip.units and not judged:
         warn(f"without samples, {chip.name}'s own knobs are left alone")
-    if task is not None:
-        with task.trials("install", 0, None) as runner:
-            return Installation(frontier, chip, runner, task).installed(limit, judged)
-    with progress() as step, Trials(digest(source.digest), 0, None, step) as runner:
-        return Installation(frontier, chip, runner, None).installed(limit, judged)
+    # Under a new limit, an application's scores alone decide.
+    return Installation(frontier, chip, runner, task).installed(_limit_of(frontier), judged and limits == (None,) * 3)
 
 
 def _result(frontier: Frontier) -> Tuned:

@@ -19,7 +19,7 @@ def quantize(
         str | None, typer.Option(metavar="BITS", help="2 to 8, ternary or binary; or several, as in 8,4,2.")
     ] = None,
     activations: Annotated[str | None, typer.Option(metavar="BITS", help="16, 8, 4 or 2; or several.")] = None,
-    calibration: Annotated[
+    ranges: Annotated[
         str | None, typer.Option(metavar="minmax|percentile|mse", help="Default: the better of minmax and mse.")
     ] = None,
     integer_io: accuracy.IntegerIo = False,
@@ -43,7 +43,7 @@ def quantize(
     with accuracy.telling():
         result = quantize(
             job.source, data, max_bytes=max_bytes, weights=accuracy.listed(weights), integer_io=integer_io,
-            activations=accuracy.listed(activations), calibration=calibration,  # type: ignore[arg-type]
+            activations=accuracy.listed(activations), ranges=ranges,  # type: ignore[arg-type]
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
             finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers, scheduler=scheduler,
         )  # fmt: skip

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
+from edgewright.describe.chip import Chip
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, StateOp
 from edgewright.ir.graph import module_fact, operations
@@ -20,13 +21,15 @@ class Levels:
     simulated: bool  # or else estimated
 
     @staticmethod
-    def of(module: ModuleOp, target: str) -> "Levels | None":
+    def of(module: ModuleOp, chip: Chip) -> "Levels | None":
         control = next((op for op in operations(module) if isinstance(op, StateOp) and "levels" in op.attributes), None)
         if control is None:
             return None
         count, offset = control.attributes["levels"], control.attributes["offset"]
         assert isinstance(count, Plain) and isinstance(offset, Plain) and control.parent is not None
-        if module_fact(module, "tuned_for", None) == target and all(known := module_fact(module, "level_cycles", [0])):
+        if module_fact(module, "timed_on", None) == chip.fingerprint and all(
+            known := module_fact(module, "level_cycles", [0])
+        ):
             return Levels(offset.data, tuple(known), True)
         block, blocks = control.parent, []
         for _ in range(count.data - 1):
@@ -79,10 +82,10 @@ int {name}_adapt(void *state, uint32_t elapsed, uint32_t deadline) {{
   const int last = {name}_level(state);
   const uint64_t seen = (uint64_t)elapsed * gains[last] >> {bits};
   *pace = seen > UINT32_MAX ? UINT32_MAX : seen >= *pace ? (uint32_t)seen : (uint32_t)((seen + *pace) >> 1);
-  int level = 0;
-  for (; level < {macro}_LEVELS - 1; level++) {{
-    const uint32_t margin = level < last ? deadline >> 4 : 0; /* so that it does not swing between two */
-    if ((uint64_t)*pace * shares[level] >> {bits} <= deadline - margin) break;
+  int level = {self.cycles.index(min(self.cycles))}; /* the fastest, if none fits */
+  for (int other = level - 1; other >= 0; other--) {{
+    const uint32_t margin = other < last ? deadline >> 4 : 0; /* so that it does not swing between two */
+    if ((uint64_t)*pace * shares[other] >> {bits} <= deadline - margin) level = other;
   }}
   {name}_set_level(state, {macro}_POLICY(level, elapsed, deadline));
   return {name}_level(state);

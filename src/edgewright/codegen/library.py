@@ -79,7 +79,7 @@ class _LibraryPrinter:
         self.fault_names, self.faults = Identifiers(name), dict[str, str]()
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
-        self.levels = Levels.of(module, chip.name)
+        self.levels = Levels.of(module, chip)
 
     def _own_places(self, layer: LayerOp) -> dict[str, Place]:
         elsewhere = {name: (f"{self.name}_memory_{memory}", at) for name, (memory, at) in placed_in(layer).items()}

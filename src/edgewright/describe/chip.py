@@ -1,5 +1,6 @@
 """A chip: its cores, memories and units."""
 
+import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -58,6 +59,10 @@ class Chip:
         if self.core.simulated:
             self._check_memories()
             self._check_units()
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self, self.core.commands)).encode()).hexdigest()[:32]
 
     def _check_memories(self) -> None:
         insist(len(self.memories) <= MAX_MEMORIES, f"a chip has at most {MAX_MEMORIES} memories")

@@ -26,7 +26,10 @@ class TunedSource(Source):
 
     @staticmethod
     def of(name: str, frontier: Frontier, numbers: Sequence[int] = ()) -> TunedSource:
-        numbers, hasher = tuple(numbers or [frontier.chosen]), hashlib.sha256(repr(frontier.target).encode())
+        numbers, hasher = (
+            tuple(numbers or [frontier.chosen]),
+            hashlib.sha256(f"{frontier.target} {frontier.chip}".encode()),
+        )
         for point in (frontier.points[number] for number in numbers):
             hasher.update(repr((len(point._model), point._unit_knobs, point.cycles)).encode() + point._model)
         return TunedSource(name, hasher.hexdigest(), frontier, numbers)
@@ -51,7 +54,8 @@ class TunedSource(Source):
             for level, point in enumerate(points)
             for layer, setting in point._unit_knobs.items()
         ]
-        record(module, unit_knobs=knobs, tuned_for=self.frontier.target, level_cycles=[p.cycles for p in points])
+        record(module, unit_knobs=knobs, tuned_for=self.frontier.target, timed_on=self.frontier.chip)
+        record(module, level_cycles=[point.cycles for point in points])
         return module
 
 

@@ -1,12 +1,13 @@
 """The file that `tune` writes: a zip archive of a manifest, ONNX models of the original and each point, and weights."""
 
+import functools
 import hashlib
 import io
 import json
 import math
 import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from onnx import ModelProto
@@ -16,16 +17,68 @@ from edgewright.frontends import MANIFEST, MAX_MODEL_BYTES
 
 _VERSION = 1
 _LEAST_SHARED = 256  # bytes
-_MAX_POINTS = 256
+_MAX_POINTS = 64
 
 UnitKnobs = Mapping[str, tuple[str, tuple[tuple[str, int], ...]]]  # by layer: a unit, and its knobs' values
+Reading = Callable[[Any], Any]
+
+
+def _exactly(kind: type) -> Reading:
+    def read(value: object) -> object:
+        if type(value) is not kind:
+            raise ValueError
+        return value
+
+    return read
+
+
+def _positive(read: Reading) -> Reading:
+    def checked(value: object) -> object:
+        if not 0 < (found := read(value)) < math.inf:
+            raise ValueError
+        return found
+
+    return checked
+
+
+def _optional(read: Reading) -> Reading:
+    return lambda value: None if value is None else read(value)
+
+
+def _unit_knobs(by_layer: Any) -> UnitKnobs:
+    return {
+        layer: (str(unit), tuple((str(knob), int(value)) for knob, value in knobs))
+        for layer, (unit, knobs) in by_layer.items()
+    }
+
+
+# The manifest's keys in version 1, and how each is read. A point's are stored without their underscore.
+_POINT_KEYS: dict[str, Reading] = {
+    "changes": lambda titles: tuple(map(str, titles)),
+    "quality": float,
+    "loss": _optional(float),
+    "interval": _optional(lambda ends: (float(ends[0]), float(ends[1]))),
+    "within_limit": _exactly(bool),
+    "cost": _positive(float),
+    "cycles": _optional(_positive(_exactly(int))),
+    "energy_uj": _optional(float),
+    "_expected": float,
+    "_unit_knobs": _unit_knobs,
+}
+_FRONTIER_KEYS: dict[str, Reading] = {
+    "chosen": _exactly(int),
+    "samples": _optional(_exactly(int)),
+    **dict.fromkeys(("metric", "unit", "objective"), _exactly(str)),
+    **dict.fromkeys(("target", "chip"), _optional(_exactly(str))),
+    **dict.fromkeys(("original", "max_loss", "min_quality", "speedup"), _optional(float)),
+}
 
 
 @dataclass(frozen=True)
 class Point:
     """One program of a frontier. Figures of a chip are None until it has been tuned for one."""
 
-    knobs: tuple[str, ...]
+    changes: tuple[str, ...]
     quality: float
     loss: float | None  # None where quality is measured against the original outputs
     interval: tuple[float, float] | None  # of the loss: paired, 95%
@@ -47,17 +100,22 @@ class Frontier:
     metric: str
     unit: str
     original: float | None  # the quality of the model that was given
-    samples: int  # that quality was measured on; 0 if it is an application's score
+    samples: int | None  # that quality was measured on; None if it is an application's score
     max_loss: float | None
     min_quality: float | None
     speedup: float | None
     model: bytes = field(repr=False)  # that was given, in floats
     objective: str = "cycles"
     target: str | None = None
+    chip: str | None = None  # the target's fingerprint, which its parameters change
+    spares: tuple[Point, ...] = ()  # that gain nothing on this target, and may on another
 
     def pack(self) -> bytes:
         members: dict[str, bytes] = {}
-        for name, content in [("original", self.model), *enumerate(point._model for point in self.points)]:
+        for name, content in [
+            ("original", self.model),
+            *enumerate(point._model for point in (*self.points, *self.spares)),
+        ]:
             model = ModelProto.FromString(content)
             for tensor in (tensor for tensor in model.graph.initializer if len(tensor.raw_data) >= _LEAST_SHARED):
                 members[place := f"weights/{hashlib.sha256(tensor.raw_data).hexdigest()[:24]}"] = tensor.raw_data
@@ -65,9 +123,10 @@ class Frontier:
                 tensor.external_data.add(key="location", value=place)
                 tensor.data_location = tensor.EXTERNAL
             members[f"{name}.onnx"] = model.SerializeToString(deterministic=True)
-        points = [{k.lstrip("_"): v for k, v in vars(point).items() if k != "_model"} for point in self.points]
-        facts = {name: value for name, value in vars(self).items() if name != "model"}
-        manifest = json.dumps({"version": _VERSION, **facts, "points": points}, indent=1)
+        facts = {key: getattr(self, key) for key in _FRONTIER_KEYS}
+        for part in "points", "spares":
+            facts[part] = [{key.lstrip("_"): getattr(x, key) for key in _POINT_KEYS} for x in getattr(self, part)]
+        manifest = json.dumps({"version": _VERSION, **facts}, indent=1)
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for name, content in {MANIFEST: manifest.encode(), **members}.items():
@@ -88,8 +147,9 @@ class Frontier:
 class _Reader:
     def __init__(self, name: str, archive: zipfile.ZipFile) -> None:
         self.name, self.archive, self.room = name, archive, MAX_MODEL_BYTES
+        self._read = functools.cache(self._unpacked)  # points share weights
 
-    def _read(self, member: str) -> bytes:
+    def _unpacked(self, member: str) -> bytes:
         self.room -= (size := self.archive.getinfo(member).file_size)
         if self.room < 0:
             raise ModelError(f"{self.name} unpacks to more than the limit of {MAX_MODEL_BYTES:,} bytes")
@@ -100,12 +160,12 @@ class _Reader:
         facts = json.loads(self._read(MANIFEST))
         if facts["version"] > _VERSION:
             raise ModelError(f"{self.name} was written by a later Edgewright: upgrade, or tune again with this one")
-        points = tuple(self._point(number, point) for number, point in enumerate(facts["points"][:_MAX_POINTS]))
-        facts |= {"points": points, "model": self._model("original")}
-        found = Frontier(**{part.name: facts[part.name] for part in fields(Frontier)})
-        if type(found.chosen) is not int or found.chosen not in range(len(points)):
+        every, count = facts["points"] + facts["spares"], len(facts["points"])
+        if len(every) > _MAX_POINTS or facts["chosen"] not in range(count):
             raise ValueError
-        return found
+        points = tuple(self._point(number, point) for number, point in enumerate(every))
+        own = {key: read(facts[key]) for key, read in _FRONTIER_KEYS.items()}
+        return Frontier(points[:count], spares=points[count:], model=self._model("original"), **own)
 
     def _model(self, name: str) -> bytes:
         model = ModelProto.FromString(self._read(f"{name}.onnx"))
@@ -116,21 +176,5 @@ class _Reader:
         return bytes(model.SerializeToString(deterministic=True))
 
     def _point(self, number: int, facts: dict[str, Any]) -> Point:
-        if not all(0 < (figure or 1) < math.inf for figure in (facts["cost"], facts["cycles"], facts["energy_uj"])):
-            raise ValueError
-        return Point(
-            tuple(map(str, facts["knobs"])),
-            float(facts["quality"]),
-            facts["loss"] and float(facts["loss"]),
-            facts["interval"] and (float(facts["interval"][0]), float(facts["interval"][1])),
-            bool(facts["within_limit"]),
-            facts["cost"],
-            facts["cycles"],
-            facts["energy_uj"],
-            float(facts["expected"]),
-            self._model(str(number)),
-            {
-                layer: (str(unit), tuple((str(knob), int(value)) for knob, value in knobs))
-                for layer, (unit, knobs) in facts["unit_knobs"].items()
-            },
-        )
+        own = {key: read(facts[key.lstrip("_")]) for key, read in _POINT_KEYS.items()}
+        return Point(_model=self._model(str(number)), **own)

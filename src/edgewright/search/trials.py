@@ -16,6 +16,7 @@ from edgewright.search.journal import Journal, digest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Kept = TypeVar("Kept")
 _MAX_LOCAL_WORKERS = 8
 
 
@@ -61,8 +62,20 @@ class Trials:
     def map(
         self, title: str, trial: Callable[[Context, Item], Result], context: Context, items: Sequence[Item]
     ) -> list[Result]:
-        keys = [digest(trial.__qualname__, context.key, item) for item in items]
-        results = {key: found for key in keys if (found := self._journal.get(key)) is not None}
+        return self.reduced(title, trial, context, items, lambda result: result)
+
+    def reduced(
+        self,
+        title: str,
+        trial: Callable[[Context, Item], Result],
+        context: Context,
+        items: Sequence[Item],
+        reduce: Callable[[Result], Kept],
+    ) -> list[Kept]:
+        """Each result is reduced as it comes, so that few are in memory at once."""
+        key_of_context = context.key
+        keys = [digest(trial.__qualname__, key_of_context, item) for item in items]
+        results = {key: reduce(found) for key in keys if (found := self._journal.get(key)) is not None}
         left = {key: item for key, item in zip(keys, items) if key not in results}
         if self._scheduler is None and (not self._workers or len(left) <= 1):
             finished: Iterator[tuple[str, Result]] = ((key, trial(context, item)) for key, item in left.items())
@@ -70,7 +83,7 @@ class Trials:
             finished = self._distributed(trial, context, left)
         for key, result in finished:
             self._journal.put(key, result)
-            results[key] = result
+            results[key] = reduce(result)
             self.progress(f"{title}: {len(results):,} of {len(set(keys)):,}")
         return [results[key] for key in keys]
 

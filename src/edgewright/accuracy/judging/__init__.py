@@ -1,0 +1,1 @@
+"""Samples, and a net's quality on them."""

@@ -1,0 +1,1 @@
+"""A float model as plain steps, read from the IR and written as ONNX."""

@@ -1,0 +1,1 @@
+"""Calibration, and giving tensors their bits."""
