@@ -16,7 +16,7 @@ def lanes(_: Path) -> Iterator[Table]:
     cycles, errors, offsets = zip(*map(follow.figures, models.values()))
     table = Table("The lane follower, on unseen roads", list(models), mean=False)
     table.counts("Cycles", cycles, ",.0f")
-    table.ratios("Times as fast as plain int8", [cycles[1]] * len(cycles), cycles)
+    table.row("Times as fast as plain int8", ["", *(f"**{cycles[1] / own:.2f}**" for own in cycles[1:])])
     table.counts("The network's RMS error", errors, ".3f")
     table.counts("The vehicle's RMS offset, cm", offsets, ".1f")
     yield table

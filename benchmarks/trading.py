@@ -13,7 +13,7 @@ from tables import Table
 
 import edgewright as ew
 
-_STEPS = {"kws": 1200, "ic": 1000, "mnist_lstm": 1200, "fashion": 1500}
+_STEPS = {"kws": 2500, "ic": 1000, "mnist_lstm": 2500, "fashion": 1500}
 _TILE, _DECIBELS = 48, 30
 
 

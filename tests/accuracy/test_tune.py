@@ -70,7 +70,7 @@ def test_a_file_of_version_1_opens(tmp_path):
     program, x = ew.compile(STORED, levels="all"), normal(20, 16)
     with zipfile.ZipFile(STORED) as archive:
         archive.extractall(tmp_path)
-    points = [onnx.load(tmp_path / f"{level}.onnx") for level in range(4)]
+    points = [onnx.load(tmp_path / f"{level}.onnx") for level in range(7)]
     assert program.levels == len(points)
     for level, point in enumerate(points):
         program.level = level

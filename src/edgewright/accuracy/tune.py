@@ -95,22 +95,21 @@ def tune(
     ]
     with searching(("tune", [one.task.key for one in developments]), workers, scheduler) as runner:
 
-        def finished(task: Task, points: list[Point], best: int, scored: float | None = None) -> Frontier:
-            """`scored` is the application's own score."""
-            facts: tuple[str, str, float | None, int | None] = (
-                getattr(application, "__name__", "score"),
-                "",
-                scored,
-                None,
-            )
-            if not (judged := scored is not None):
-                judge = task.judge
-                facts = judge.name, judge.unit, None if judge.relative else judge.original, len(task.data.samples)
+        def finished(
+            task: Task, points: list[Point], best: int, scored: float | None = None, floor: float | None = None
+        ) -> Frontier:
+            """`scored` is the application's own score, and `floor` is the least that this net may leave of it."""
             given = to_onnx(task.net).SerializeToString(deterministic=True)
-            frontier = Frontier(tuple(points), best, *facts, *limits, given, objective)
-            if chip is None:
-                return frontier
-            return Installation(frontier, chip, runner, None if judged else task).installed(_limit_of(frontier), judged)
+            name = getattr(application, "__name__", "score")
+            frontier = Frontier(tuple(points), best, name, "", scored, None, *limits, given, objective)
+            limit = Limit(floor, None, "")
+            if scored is None:
+                judge, samples = task.judge, len(task.data.samples)
+                original = None if judge.relative else judge.original
+                frontier = replace(frontier, metric=judge.name, unit=judge.unit, original=original, samples=samples)
+                limit = _limit_of(frontier)
+            own = task if scored is None else None
+            return Installation(frontier, chip, runner, own).installed(limit) if chip else frontier
 
         if application is None:
             (development,) = developments
@@ -186,8 +185,7 @@ def _again(
             )
     elif chip.units and not judged:
         warn(f"without samples, {chip.name}'s own knobs are left alone")
-    # Under a new limit, an application's scores alone decide.
-    return Installation(frontier, chip, runner, task).installed(_limit_of(frontier), judged and limits == (None,) * 3)
+    return Installation(frontier, chip, runner, task).installed(_limit_of(frontier))
 
 
 def _result(frontier: Frontier) -> Tuned:

@@ -28,8 +28,12 @@ def trust(logits: list[Array], labels: Array) -> Array:
 
 
 def expected_loss(before: Array, after: Array, belief: Array) -> float:
-    """In points, if the truth follows the logits `belief`. Only changed decisions count."""
+    """In points, if the truth follows the logits `belief`. Only changed decisions count.
+
+    A standard error is added: a search takes the cheapest candidate that passes, which tends to be a lucky one.
+    """
     old, new = before.argmax(-1), after.argmax(-1)
     changed = np.flatnonzero(old != new)
     shares, rows = np.exp(log_softmax(belief[changed])), np.arange(changed.size)
-    return 100 * float(np.sum(shares[rows, old[changed]] - shares[rows, new[changed]])) / len(old)
+    losses = shares[rows, old[changed]] - shares[rows, new[changed]]
+    return 100 * float(losses.sum() + np.linalg.norm(losses)) / len(old)

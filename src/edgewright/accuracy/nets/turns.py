@@ -42,7 +42,7 @@ class Turns:
             if not lost:
                 break
             now = {x: value for x, value in now.items() if x not in lost}
-        rows = []
+        rows: list[dict[SSAValue, Array]] = []
         while block.args[0] in now and now[block.args[0]].all() and len(rows) <= _MAX_TURNS:
             rows.append(row := dict(now))
             for op in counting:

@@ -170,14 +170,13 @@ class Installation:
             warn(f"the plain model outgrows {self.chip.name}, so point 0 is the costliest that fits")
         return points
 
-    def installed(self, limit: Limit, judged: bool) -> Frontier:
-        """`limit` has no cost yet. Points that an application has `judged` keep its verdicts."""
+    def installed(self, limit: Limit) -> Frontier:
+        """`limit` has no cost yet."""
         points = self._fitting()
         plain, speedup = points[0], self.frontier.speedup
         limit = replace(limit, most=speedup and self.cost(plain) / speedup)
 
         def best(among: list[Point]) -> Point:
-            among = [point for point in among if point.within_limit or not judged] or among
             return among[limit.best([(self.cost(point), quality_of(point)) for point in among])]
 
         if self.task:
@@ -189,10 +188,7 @@ class Installation:
             chosen
         ] * (chosen is not plain)
         kept = [plain, *sorted(cheaper, key=lambda point: -self.cost(point))]
-        allowed = [
-            (point.within_limit or not judged) and limit.allows(self.cost(point), quality_of(point)) for point in kept
-        ]
-        marked = tuple(replace(point, within_limit=within) for point, within in zip(kept, allowed))
+        marked = tuple(replace(x, within_limit=limit.allows(self.cost(x), quality_of(x))) for x in kept)
         held = {point._model for point in kept if not point._unit_knobs}
         return replace(
             self.frontier,
