@@ -20,3 +20,9 @@ def lanes(_: Path) -> Iterator[Table]:
     table.counts("The network's RMS error", errors, ".3f")
     table.counts("The vehicle's RMS offset, cm", offsets, ".1f")
     yield table
+    numbers = range(len(models["for driving"].points))
+    speeds, _, offsets = zip(*(follow.figures(models["for driving"], number) for number in numbers))
+    table = Table("Each point for driving", list(map(str, numbers)), mean=False)
+    table.ratios("Times as fast as plain int8", [cycles[1]] * len(speeds), speeds)
+    table.counts("The vehicle's RMS offset, cm", offsets, ".1f")
+    yield table

@@ -21,10 +21,11 @@ def digits(request):
 
 
 def test_the_public_names():
-    assert sorted(ew.__all__) == ["EdgewrightError", "NeedsConstant", "chain", "compile", "target"]
+    verbs = ["chain", "compile", "prune", "quantize", "target", "tune"]
+    assert sorted(ew.__all__) == ["EdgewrightError", "NeedsConstant", *verbs]
     assert all(hasattr(edgewright.describe, name) for name in edgewright.describe.__all__)
     public = {name for name in dir(ew.compile(DIGITS)) if not name.startswith("_")}
-    assert public == {"inputs", "outputs", "run", "reset", "profile", "save"}
+    assert public == {"inputs", "outputs", "run", "reset", "profile", "save", "levels", "level", "adapt"}
 
 
 def test_runs_give_new_arrays_and_leave_inputs_alone(digits):

@@ -11,9 +11,10 @@ NETWORK = Network((1, 15, 13, 3)).conv(10).conv(None, stride=2).conv(14, (1, 1))
 
 
 def test_a_search_finds_fewer_cycles_and_the_same_ones_each_time():
-    plain, found = (exact_profile(NETWORK, chip("cv32e40p"), effort=effort) for effort in (0, 4))
+    network = Network((1, 14, 11, 5)).conv(9).conv(None).conv(13, (1, 1)).to_bytes()  # the estimate misjudges it
+    plain, found = (exact_profile(network, chip("cv32e40p"), effort=effort) for effort in (0, 4))
     assert found.cycles < plain.cycles
-    assert compiled(NETWORK, chip("cv32e40p"), effort=4).profile().flash_bytes == found.flash_bytes
+    assert compiled(network, chip("cv32e40p"), effort=4).profile().flash_bytes == found.flash_bytes
 
 
 def test_a_search_on_the_host_stays_exact():

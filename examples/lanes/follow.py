@@ -1,4 +1,4 @@
-"""Tune a lane follower for its driving, and for comparison for its network's own accuracy. It takes a few minutes.
+"""Tune a lane follower for its driving, and for comparison for its network's own accuracy. It takes ten minutes.
 
 Each may get 5% worse: the vehicle's RMS offset in one case, and the network's RMS error in the other.
 """
@@ -12,7 +12,7 @@ from road import Eye, snapshots, wandering
 import edgewright as ew
 
 CHIP, WORSE = "cv32e40p", 0.05
-TUNING_ROADS, UNSEEN_ROADS = range(4), range(100, 120)
+TUNING_ROADS, UNSEEN_ROADS = range(8), range(100, 120)
 TUNING_FRAMES, UNSEEN_FRAMES = range(1000, 3000), range(5000, 6000)
 OUTPUT = Path("build/lanes")
 
@@ -26,9 +26,9 @@ def accuracy(outputs: np.ndarray, truths: np.ndarray) -> float:
     return -float(np.sqrt(np.mean((outputs - truths) ** 2)))
 
 
-def eye_of(model: object) -> Eye:
+def eye_of(model: object, point: int | None = None) -> Eye:
     """By its generated code, whose inputs and outputs may be integers."""
-    program = ew.compile(model)
+    program = ew.compile(model, levels=point)
     (pixels,), (lane,) = program.inputs, program.outputs
     if pixels.scale is None:
         return lambda frame: program.run(frame)[0]
@@ -57,10 +57,14 @@ def versions() -> dict[str, object]:
     }
 
 
-def figures(model: object) -> tuple[int, float, float]:
+def figures(model: object, point: int | None = None) -> tuple[int, float, float]:
     """Simulated cycles, and on roads that tuning never saw, the network's error and the vehicle's offset."""
-    eye = eye_of(model)
-    return ew.compile(model, CHIP).profile().cycles, error(eye, UNSEEN_FRAMES), wandering(eye, UNSEEN_ROADS)
+    eye = eye_of(model, point)
+    return (
+        ew.compile(model, CHIP, levels=point).profile().cycles,
+        error(eye, UNSEEN_FRAMES),
+        wandering(eye, UNSEEN_ROADS),
+    )
 
 
 def main() -> None:
