@@ -111,3 +111,10 @@ def test_a_share_that_cannot_be_reached_is_reported():
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(ew.EdgewrightError, match=message):
         ew.prune(dense(normal(8, 8)), normal(20, 8), **options)
+
+
+def test_a_refit_does_not_learn_the_samples_that_judge_it():
+    model, x = dense(normal(64, 200), normal(200, 8)), normal(400, 64)
+    pruned = ew.prune(model, x[:100], keep=0.5, workers=0).model
+    seen, unseen = (noise(in_runtime(pruned, part), in_runtime(model, part)) for part in (x[:100], x[100:]))
+    assert unseen < 1.3 * seen

@@ -19,6 +19,8 @@ from edgewright.ir.operators import Conv, MatMul, Operand
 _MAX_CALLS, _MAX_SAMPLES = 2048, 512
 _VALUES, _PATCHES = 1 << 16, 1 << 13  # kept of each tensor, and of each layer's input
 _MAX_TERMS = 1536  # of a layer whose covariance is kept
+_ROWS_A_DEGREE = 8
+_RIDGES = np.geomspace(1e-5, 100, 70)  # as shares of each term's variance
 _CHUNK_BYTES = 1 << 26
 
 
@@ -91,6 +93,16 @@ def _patches(net: Net, step: Step, x: Array, wanted: float, generator: np.random
     return np.asarray(np.moveaxis(views[image, *places], 1, -1).reshape(len(image), -1))
 
 
+def _regularised(covariance: Array, rows: int) -> Array:
+    """With a ridge that leaves a fit few degrees of freedom. Else it would learn the very samples that judge it."""
+    ridge, most, variances = 0.0, rows / _ROWS_A_DEGREE, np.diag(covariance).clip(0)
+    if len(covariance) > most:
+        deviations = np.sqrt(variances + 1e-12 * variances.max() + 1e-30)
+        spectrum = np.linalg.eigvalsh(covariance / np.outer(deviations, deviations)).clip(0)
+        ridge = next((x for x in _RIDGES if np.sum(spectrum / (spectrum + x)) <= most), _RIDGES[-1])
+    return np.asarray(covariance + np.diag(ridge * variances), np.float32)
+
+
 def with_moments(net: Net, data: Dataset) -> Net:
     seen = set(visible(net))
     layers = [step for step in net.layers() if step.inputs[0] in seen and isinstance(step.operator, Conv | MatMul)]
@@ -109,7 +121,7 @@ def with_moments(net: Net, data: Dataset) -> Net:
         if step.result in sums:
             count, first, *second = sums[step.result]
             mean = first / count
-            covariance = (second[0] / count - np.outer(mean, mean)).astype(np.float32) if second else None
+            covariance = _regularised(second[0] / count - np.outer(mean, mean), int(count)) if second else None
             new.steps.append(replace(step, moments=Moments(mean.astype(np.float32), covariance)))
         return step.result in sums
 
