@@ -111,3 +111,42 @@ def test_another_layout_and_another_range_are_told_apart():
         ew.quantize(COLOUR, normal(10, 4, 6, 3))
     with pytest.raises(ew.EdgewrightError, match="takes values from 0 to 1, and the samples run from 0 to 255"):
         ew.quantize(DIGITS, digits().given[0] * 255)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (lambda y: (y + 1) % 10, {}, "with label 0 as 9, 1 as 0.*renumber"),
+        (lambda y: y[::-1], {"max_loss": 1}, "near chance"),
+        (lambda y: y, {"min_quality": 0.8}, "is a percentage for top1: give 80"),
+        (lambda y: np.eye(10)[y] * 5000, {}, "scale the labels"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the model is right")
+def test_a_limit_that_would_mean_nothing_is_refused(labels, options, message):
+    _, model, (x, y), _ = digits()
+    with pytest.raises(ew.EdgewrightError, match=message):
+        ew.quantize(model, (x, labels(y)), **options)
+
+
+def test_one_faulty_pixel_is_named_and_does_not_set_the_range():
+    _, model, (x, y), _ = digits()
+    (x := x.copy())[7, 0, 3, 3] = 255
+    with pytest.warns(UserWarning, match="1 of the samples reach up to 255"):
+        assert ew.quantize(model, [x, y.astype(np.float32)]).loss <= 1
+
+
+def test_classes_are_no_truth_for_a_signal():
+    with pytest.warns(UserWarning, match="the labels are classes"):
+        assert ew.quantize(dense(normal(8, 8)), (normal(20, 8), np.zeros(20, int)), metric="psnr").original is None
+
+
+def test_a_pytorch_data_set():
+    torch = pytest.importorskip("torch")
+    data, _ = read(COLOUR, torch.utils.data.TensorDataset(torch.tensor(normal(9, 3, 4, 6)), torch.arange(9)))
+    assert np.ravel(data.labels).tolist() == list(range(9)) and data.inputs[0].shape == (9, 1, 3, 4, 6)
+
+
+def test_a_result_is_not_saved_under_the_name_of_another_format(tmp_path):
+    with pytest.raises(ew.EdgewrightError, match=r"would hold no \.tflite file"):
+        ew.quantize(dense(normal(8, 8)), normal(20, 8)).save(tmp_path / "x.tflite")

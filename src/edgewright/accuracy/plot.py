@@ -20,6 +20,7 @@ def require_drawable(suffix: str) -> Any:
 def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> None:
     gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
     axes.plot(*zip(*sorted(zip(gains, qualities))), color=_OUTSIDE, linewidth=1, zorder=1)
+    outside = "outside it, as measured or expected" if frontier.metric == "top1" else "outside it"
     for number, (gain, point) in enumerate(zip(gains, frontier.points)):
         chosen = number == frontier.chosen
         colour = _CHOSEN if chosen else _WITHIN if point.within_limit else _OUTSIDE
@@ -27,7 +28,7 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> Non
             axes.vlines(
                 gain, *(frontier.original - end for end in point.interval), color=colour, alpha=0.5, linewidth=1.2
             )
-        title = "chosen" if chosen else "within the limit" if point.within_limit else "outside it"
+        title = "chosen" if chosen else "within the limit" if point.within_limit else outside
         axes.scatter(
             gain, point.quality, 110 if chosen else 28, colour, marker="*" if chosen else "o", label=title, zorder=3
         )

@@ -16,7 +16,7 @@ from edgewright.accuracy.nets.net import Net
 from edgewright.accuracy.phases.exploring import Explorer, Found
 from edgewright.accuracy.phases.study import Study
 from edgewright.accuracy.results import Compressed
-from edgewright.accuracy.task import Task, net_of, searching
+from edgewright.accuracy.task import Task, net_of, searching, warn
 from edgewright.accuracy.training.lessons import Augment
 from edgewright.accuracy.widths import costs
 from edgewright.accuracy.widths.placing import Bits, Precision
@@ -29,6 +29,7 @@ from edgewright.search.trials import Trials
 Widths = int | str | Sequence[int | str] | None
 _WEIGHTS: dict[object, float] = {**{bits: bits for bits in range(8, 1, -1)}, "ternary": TERNARY, "binary": BINARY}
 _ACTIVATIONS: dict[object, float] = {bits: bits for bits in (16, 8, 4, 2)}
+_POOR_DECIBELS, _POOR_LOSS = 25, {"%": 3, " dB": 1}
 _SEARCH_TRIALS, _TRAINED_POINTS = 3000, 3
 
 
@@ -91,6 +92,12 @@ def _trained(
     return trained
 
 
+def _is_poor(quality: Quality, judge: Judge) -> bool:
+    if quality.loss is None:
+        return quality.value < _POOR_DECIBELS
+    return quality.loss > _POOR_LOSS.get(judge.unit, math.inf)
+
+
 def quantize(
     model: object,
     samples: object,
@@ -147,5 +154,9 @@ def quantize(
     knobs += [f"fine-tuned for {task.steps:,} steps"] * (built is not None)
     built = built or study.built(best.recipe)
     sizes = {"weight_bytes": (sum(costs.weight_bytes(net).values()), sum(costs.weight_bytes(built).values()))}
+    if not limit.text and weights is activations is None and _is_poor(quality, task.judge):
+        warn(
+            "int8 does this model harm: try 16-bit activations, or give a limit, to widen only the layers that need it"
+        )
     sensitivity = cache(partial(_sensitivity, net, study.quantiser, task.judge))
     return Compressed(built, knobs, task.judge, quality, sizes, limit, limit.allows(best.cost, quality), sensitivity)

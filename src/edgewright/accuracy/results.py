@@ -21,11 +21,18 @@ from edgewright.frontends.tuned import TunedSource
 from edgewright.frontends.tuned_file import Frontier, Point
 from edgewright.profile import printable
 
+_MODEL_SUFFIXES = ".onnx", ".tuned", ".tflite", ".pt2", ".pt", ".mlir", ".c"
+
 
 def _path(given: object) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"a file must be given as a path, not {type(given).__name__}")
     return Path(given)
+
+
+def require_name(path: object, suffix: str) -> None:
+    if (own := _path(path).suffix.lower()) != suffix and own in _MODEL_SUFFIXES:
+        raise InputError(f"{path} would hold no {own} file: name it {_path(path).with_suffix(suffix)}")
 
 
 def _written(path: object, content: bytes) -> None:
@@ -42,9 +49,14 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
-def _loss(loss: float | None, interval: tuple[float, float] | None) -> str:
-    span = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
-    return "" if loss is None else f"{round(loss, 2) + 0:.2f}{span}"
+def _figure(value: float, unit: str) -> str:
+    """A user's own metric has no unit, and may be of any size."""
+    return f"{round(value, 2) + 0:.2f}" if unit else f"{value + 0:.4g}"
+
+
+def _loss(loss: float | None, interval: tuple[float, float] | None, unit: str) -> str:
+    span = f" ({_figure(interval[0], unit)} to {_figure(interval[1], unit)})" if interval else ""
+    return "" if loss is None else f"{_figure(loss, unit)}{span}"
 
 
 class Compressed(Holder):
@@ -67,7 +79,7 @@ class Compressed(Holder):
         self.original = None if judge.relative else judge.original
         self._unit, self._samples, self._limit = judge.unit, len(judge.data.samples), limit.text
         self._sizes = {name: (round(before), round(after)) for name, (before, after) in sizes.items()}
-        self._sensitivity = sensitivity
+        self._sensitivity, self._counted = sensitivity, judge.data.counted
         if not within_limit:
             warn(f"nothing found has {limit.text}. The nearest has {'; '.join([self._summary, *self._size_lines])}")
 
@@ -81,6 +93,7 @@ class Compressed(Holder):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As ONNX."""
+        require_name(path, ".onnx")
         _written(path, self._content)
 
     def sensitivity(self) -> list[dict[str, Any]]:
@@ -101,10 +114,11 @@ class Compressed(Holder):
 
     @property
     def _summary(self) -> str:
-        found = f"{self.metric} {self.quality:.2f}{self._unit} on {self._samples:,} samples"
+        found = f"{self.metric} {_figure(self.quality, self._unit)}{self._unit} on {self._counted}"
         if self.original is None:
             return f"{found}, against the original's outputs"
-        return f"{found}, from {self.original:.2f}{self._unit}: a loss of {_loss(self.loss, self.interval)}"
+        loss = _loss(self.loss, self.interval, self._unit)
+        return f"{found}, from {_figure(self.original, self._unit)}{self._unit}: a loss of {loss}"
 
     @property
     def _size_lines(self) -> list[str]:
@@ -149,6 +163,7 @@ class Tuned(Holder):
         return TunedSource.of("the tuned model", self._frontier)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        require_name(path, ".tuned")
         _written(path, self._frontier.pack())
 
     def plot(self, path: str | os.PathLike[str]) -> None:
@@ -179,12 +194,12 @@ class Tuned(Holder):
             gain = (plain.cycles or plain.cost) / (point.cycles or point.cost)
             mark = " *" if number == self.chosen else "" if point.within_limit else " x"
             figures = [f"{point.cycles or 0:,}", f"{point.energy_uj or 0:.3g}"] * simulated
-            quality = f"{point.quality:.{2 if frontier.unit else 4}{'f' if frontier.unit else 'g'}}{frontier.unit}"
+            quality = _figure(point.quality, frontier.unit) + frontier.unit
             rows.append(
                 [
                     f"{number}{mark}",
                     quality,
-                    *[_loss(point.loss, point.interval)] * lossy,
+                    *[_loss(point.loss, point.interval, frontier.unit)] * lossy,
                     *figures,
                     f"{gain:.2f}",
                     str(len(point.changes)),
@@ -194,9 +209,10 @@ class Tuned(Holder):
         original = (
             f"the original has {frontier.original:.4g}{frontier.unit}" if lossy else "against the original's outputs"
         )
-        outside = "; x outside the limit" * any(not point.within_limit for point in self.points)
+        doubted = ", as measured or as its scores lead one to expect" * (frontier.metric == "top1")
+        outside = f"; x outside the limit{doubted}" * any(not point.within_limit for point in self.points)
         where = f"on {frontier.samples:,} samples" if frontier.samples else "the application's"
-        notes = [f"* chosen{outside}. Costs are {basis}.", f"Quality is {where}; {original}."]
+        notes = [f"* chosen{outside}.", f"Costs are {basis}. Quality is {where}; {original}."]
         changes = [f"  {printable(change)}" for change in self.points[self.chosen].changes]
         return "\n".join([table(rows), "", *notes, *[f"Point {self.chosen} has:"] * bool(changes), *changes])
 

@@ -1,9 +1,8 @@
 """What the user brings to any of the tools: a model, samples and a metric. They are checked against each other here."""
 
-import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 
 from edgewright import frontends
 from edgewright.accuracy.judging.dataset import Dataset
+from edgewright.accuracy.judging.doubts import check_labels, check_samples, guesses, span, without_outliers
 from edgewright.accuracy.judging.gathering import gathered
 from edgewright.accuracy.judging.limits import Limit, count
 from edgewright.accuracy.judging.metrics import Judge, Metric
@@ -23,7 +23,6 @@ from edgewright.accuracy.training.lessons import Augment, Lesson
 from edgewright.compiler import whole_numbers
 from edgewright.errors import InputError, ModelError
 from edgewright.frontends.bound import bound
-from edgewright.ir.elements import Array
 from edgewright.progress import progress
 from edgewright.samples.folders import Pixels
 from edgewright.search.journal import digest, version_of
@@ -32,15 +31,7 @@ from edgewright.search.trials import Trials
 MAX_STEPS = 10_000_000
 _TRAINING_SHARE, _MOST_JUDGED = 0.6, 2000
 _LEAST_TO_TRAIN = 4  # samples
-_DOUBTFUL, _CLEARLY_BETTER = 70, 15  # percent right
-_REMEDIES: dict[str, Callable[[Array], Array]] = {
-    "divided by 255": lambda x: x / 255,
-    "multiplied by 255": lambda x: x * 255,
-    "brought from 0:255 to -1:1": lambda x: x / 127.5 - 1,
-    "brought from 0:1 to -1:1": lambda x: x * 2 - 1,
-    "brought from -1:1 to 0:1": lambda x: (x + 1) / 2,
-    "divided by 32,768": lambda x: x / 32768,
-}
+_FEW = 10  # samples or sequences
 
 
 def warn(message: str) -> None:
@@ -61,14 +52,20 @@ def net_of(
     return net
 
 
-def _with_classes(data: Dataset, net: Net) -> Dataset:
-    """One-hot labels become the numbers of their classes."""
-    classes = net.shape(next(iter(net.outputs.values())))[-1:]
-    if data.labels and all(
-        x.shape[-1:] == classes > (1,) and np.all((x == 0) | (x == 1)) and np.all(x.sum(-1) == 1) for x in data.labels
-    ):
+def _suited(data: Dataset, net: Net, metric: Metric) -> Dataset:
+    """Classes become integers, also from one-hot rows. A metric of signals has no use for them."""
+    shape = net.shape(next(iter(net.outputs.values())))
+    if not data.labels or math.prod(shape) == 1:
+        return data
+    numbers = all(x.size == 1 and x % 1 == 0 for x in data.labels)
+    if numbers and metric in ("psnr", "sisdr"):
+        warn(f"the labels are classes, so {metric} compares with the original's outputs")
+        return replace(data, labels=None)
+    if metric not in (None, "top1"):
+        return data
+    if all(x.shape[-1:] == shape[-1:] > (1,) and np.all(x == (x > 0)) and np.all(x.sum(-1) == 1) for x in data.labels):
         return replace(data, labels=[np.asarray(x.argmax(-1)) for x in data.labels])
-    return data
+    return replace(data, labels=[x.astype(np.int64) for x in data.labels]) if numbers else data
 
 
 @dataclass(frozen=True)
@@ -93,69 +90,47 @@ class Task:
         augment: Augment = True,
     ) -> "Task":
         data, steps = gathered(net, samples, labels, pixels, warn), count("finetune", finetune, 0, MAX_STEPS)
-        data = _with_classes(data, net) if metric in (None, "top1") else data
+        check_samples(data := _suited(data, net, metric))
         if not isinstance(augment, bool) and not callable(augment):
             raise InputError(f"augment is True, False, or a function of samples and a NumPy generator; not {augment!r}")
         if steps and len(data.samples) < _LEAST_TO_TRAIN:
             raise InputError(f"fine-tuning keeps samples aside to judge by: give at least {_LEAST_TO_TRAIN} sequences")
         size = len(data.samples)
         known, judged = data.split(max(round(size * _TRAINING_SHARE), size - _MOST_JUDGED)) if steps else (data, data)
-        task = Task(net, metric, judged, known, steps, augment)
-        task._check()
+        task = Task(net, metric, judged, without_outliers(known, warn), steps, augment)
+        check_labels(net, task.judge, warn)
+        if steps:
+            task.lesson  # noqa: B018 - PyTorch may be missing
         return task
 
     @cached_property
     def judge(self) -> Judge:
         outputs = outputs_of(self.net, self.data)
         if not all(np.isfinite(rows).all() for rows in outputs):
-            raise InputError(f"the model gives NaN or infinity on these samples, {self._span}: check their range")
+            raise InputError(f"the model gives NaN or infinity on these samples, {span(self.data)}: check their range")
         return Judge(self.metric, self.data, outputs)
 
     @cached_property
     def lesson(self) -> Lesson:
         return Lesson.of(self.net, self.known, self.augment, self.judge.classifies)
 
-    @property
-    def _span(self) -> str:
-        return "which run from " + ", and ".join(f"{x.min():.4g} to {x.max():.4g}" for x in self.data.inputs)
-
-    def _check(self) -> None:
-        judge, data = self.judge, self.data
-        if all(np.all(rows == rows[:1]) for rows in data.inputs):
-            raise InputError("the samples are all alike, so no range can be found from them: give real ones")
-        if self.steps:
-            self.lesson  # noqa: B018 - PyTorch may be missing
-        if judge.metric == "top1" and judge.original < _DOUBTFUL:
-            self._doubt(data.first(100))
-        elif judge.logarithmic and data.calls >= 50 and len(np.unique(judge.first.argmax(-1))) == 1:
-            warn(f"the model gives every sample the same class. Check their layout and their values, {self._span}")
-
-    def _doubt(self, few: Dataset) -> None:
-        def right(x: Array) -> float:
-            return Judge(
-                "top1", few, [np.nan_to_num(outputs_of(self.net, replace(few, inputs=[x, *few.inputs[1:]]))[0])]
-            ).original
-
-        x = few.inputs[0]
-        changed = {remedy: change(x) for remedy, change in _REMEDIES.items() if x.dtype.kind == "f"}
-        for a, b in itertools.combinations(range(1, x.ndim), 2):
-            if x.shape[a] == x.shape[b] > 1:
-                changed[f"transposed, in their axes {a - 1} and {b - 1}"] = x.swapaxes(a, b)
-        scores = {remedy: right(values) for remedy, values in changed.items()}
-        said = f"the model is right on only {self.judge.original:.1f}% of these samples, {self._span}"
-        if scores and scores[best := max(scores, key=scores.__getitem__)] > right(x) + _CLEARLY_BETTER:
-            raise InputError(f"{said}, but on {scores[best]:.0f}% once they are {best}: correct the data")
-        if self.judge.original < 1.5 * 100 / max(self.judge.first.shape[-1], 2):
-            warn(f"{said}: check their range and layout, and the order of the classes")
-
     def limit(self, max_loss: object, min_quality: object, most: float | None = None, of_cost: str = "") -> Limit:
-        limit = Limit.of(self.judge, max_loss, min_quality, most, of_cost)
-        if self.judge.classifies and limit.floor is not None:
-            needed = min(max(math.ceil(50 / max(self.judge.original - limit.floor, 1e-9) - 1e-6), 20), 200)
-            if self.judge.decisions < needed:
+        limit, judge = Limit.of(self.judge, max_loss, min_quality, most, of_cost), self.judge
+        if limit.floor is None:
+            return limit
+        if guesses(judge):
+            raise InputError(
+                f"top1 is {judge.original:.1f}%, near chance, so any model would have {limit.text}: correct the "
+                "labels, or use the metric 'agreement' for a classifier or 'psnr' for a signal"
+            )
+        if judge.classifies:
+            needed = min(max(math.ceil(50 / max(judge.original - limit.floor, 1e-9) - 1e-6), 20), 200)
+            if judge.decisions < needed:
                 given = len(self.data.samples) + len(self.known.samples) * bool(self.steps)
-                needed = math.ceil(needed * given / self.judge.decisions)
+                needed = math.ceil(needed * given / judge.decisions)
                 raise InputError(f"{given} samples are too few to judge {limit.text}: give at least {needed}")
+        if len(self.data.samples) < _FEW:
+            warn(f"the limit is judged on {self.data.counted}, and others may fare far worse: give {_FEW} or more")
         return limit
 
     @property

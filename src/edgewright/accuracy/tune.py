@@ -70,6 +70,8 @@ def tune(
     ):
         if given not in known:
             raise InputError(f"{name} is {' or '.join(repr(word) for word in known if word)}, not {given!r}")
+    if chip is None and objective == "energy":
+        raise InputError("energy is that of a chip: give a target, or leave the objective out")
     sources = [frontends.load(one, example_inputs) for one in (model if isinstance(model, list | tuple) else [model])]
     if not several and isinstance(sources[0], TunedSource):
         first = {"application": application, "precision": precision, "integer_io": integer_io, "finetune": finetune}

@@ -62,8 +62,11 @@ def named(option: str, text: str | None) -> Any:
     return found
 
 
-def require_place(output: Path, job: Job, *read: Path | None) -> None:
+def require_place(output: Path, suffix: str, job: Job, *read: Path | None) -> None:
     """Before the work, which may take long."""
+    from edgewright.accuracy.results import require_name
+
+    require_name(output, suffix)
     require_not_read(output, [*filter(None, read), *job.source.weight_files])
     require_writable(output)
 

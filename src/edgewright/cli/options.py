@@ -178,9 +178,7 @@ class Job:
         return replace(self, goals=goals)
 
     def tuning(self, ram: str | None, threads: int, effort: int, cc: str | None) -> Job:
-        budget = None if ram is None else _value(re.sub(r"(?<=\d),(?=\d{3}\b)", "", ram))
-        if not isinstance(budget, int | None):
-            raise InputError(f"--ram {ram} must be a whole number of bytes, as in --ram 24576 or --ram 24KiB")
+        budget = byte_count("--ram", ram)
         return replace(self, goals=replace(self.goals, ram=budget, threads=threads, effort=effort, cc=cc))
 
     def for_board(self, layers: str | None, selftest: bool) -> Job:
@@ -196,3 +194,10 @@ class Job:
         for note in built.notes:
             tell(note)
         return built
+
+
+def byte_count(option: str, text: str | None) -> int | None:
+    count = None if text is None else _value(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
+    if not isinstance(count, int | None):
+        raise InputError(f"{option} {text} must be a whole number of bytes, as in {option} 24576 or {option} 24KiB")
+    return count

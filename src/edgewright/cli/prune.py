@@ -31,7 +31,7 @@ def prune(
     from edgewright.accuracy.prune import prune
 
     job = Job.of(model, "c", None, shapes).fixing(constants, state)
-    accuracy.require_place(output, job, model, data, labels)
+    accuracy.require_place(output, ".onnx", job, model, data, labels)
     with accuracy.telling():
         result = prune(
             job.source, data, keep=keep, by=by.replace(",", " ").split(),

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from edgewright.cli import accuracy
-from edgewright.cli.options import Constants, Job, Json, Model, ShapeList, State
+from edgewright.cli.options import Constants, Job, Json, Model, ShapeList, State, byte_count
 
 
 def quantize(
@@ -14,13 +14,15 @@ def quantize(
     metric: accuracy.Metric = None,
     max_loss: accuracy.MaxLoss = None,
     min_quality: accuracy.MinQuality = None,
-    max_bytes: Annotated[int | None, typer.Option(metavar="N", help="A budget for the weights.")] = None,
+    max_bytes: Annotated[
+        str | None, typer.Option(metavar="BYTES", help="A budget for the weights, as in 24KiB.")
+    ] = None,
     weights: Annotated[
         str | None, typer.Option(metavar="BITS", help="2 to 8, ternary or binary; or several, as in 8,4,2.")
     ] = None,
     activations: Annotated[str | None, typer.Option(metavar="BITS", help="16, 8, 4 or 2; or several.")] = None,
     ranges: Annotated[
-        str | None, typer.Option(metavar="minmax|percentile|mse", help="Default: the better of minmax and mse.")
+        str | None, typer.Option(metavar="minmax|percentile|mse", help="Default: the best of the three.")
     ] = None,
     integer_io: accuracy.IntegerIo = False,
     sensitivity: Annotated[
@@ -39,11 +41,12 @@ def quantize(
     from edgewright.accuracy.quantize import quantize
 
     job = Job.of(model, "c", None, shapes).fixing(constants, state)
-    accuracy.require_place(output, job, model, data, labels)
+    accuracy.require_place(output, ".onnx", job, model, data, labels)
     with accuracy.telling():
         result = quantize(
-            job.source, data, max_bytes=max_bytes, weights=accuracy.listed(weights), integer_io=integer_io,
-            activations=accuracy.listed(activations), ranges=ranges,  # type: ignore[arg-type]
+            job.source, data, max_bytes=byte_count("--max-bytes", max_bytes), weights=accuracy.listed(weights),
+            integer_io=integer_io, activations=accuracy.listed(activations),
+            ranges=ranges,  # type: ignore[arg-type]
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
             finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers, scheduler=scheduler,
         )  # fmt: skip

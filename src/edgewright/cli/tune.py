@@ -59,8 +59,8 @@ def tune(
     if settings and target is None:
         raise InputError("--set changes a chip's parameter: give the chip with -t")
     job = Job.of(model, target or "c", settings, shapes).fixing(constants, state)
-    accuracy.require_place(output, job, model, data, labels)
-    accuracy.require_place(plot := plot or output.with_suffix(".svg"), job, model, data, labels)
+    accuracy.require_place(output, ".tuned", job, model, data, labels)
+    accuracy.require_place(plot := plot or output.with_suffix(".svg"), ".svg", job, model, data, labels)
     if plot.absolute() == output.absolute():
         raise InputError(f"the frontier and its plot would both be {output}: use -o {output.with_suffix('.tuned')}")
     require_drawable(plot.suffix)

@@ -17,6 +17,8 @@ from edgewright.samples import arrays, tables
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _RAW_SUFFIXES = (".bin", ".raw")
 
+LABEL_NAMES = "y", "labels", "label"
+
 
 def read_samples(paths: Sequence[Path], infos: Sequence[TensorInfo], tell: Callable[[str], object]) -> list[Array]:
     """For each input, an array of shape (count, *shape) in its type, from one file in all or one for each input.
@@ -57,7 +59,7 @@ def read_labelled(
     with _naming(path, tell) as tell_of_file:
         if not content.startswith(arrays.ZIP_MAGICS):
             return _values(content, path.suffix.lower(), infos, infos, tell_of_file), None
-        found = arrays.read_npz(content, infos, infos, ("y", "labels"))
+        found = arrays.read_npz(content, infos, infos, LABEL_NAMES)
     return found[: len(infos)], next(iter(found[len(infos) :]), None)
 
 

@@ -53,7 +53,9 @@ def read_folder(
 
 
 def _scaled(image: Array, pixels: str) -> Array:
-    if pixels == "imagenet" and image.shape[-1] == 3:
+    if pixels == "imagenet":
+        if image.shape[-1] != 3:
+            raise InputError("pixels 'imagenet' is for colour, and the model takes grey: give a range, as in 0:255")
         return np.asarray((image - _IMAGENET[0]) / _IMAGENET[1])
     if not (ends := re.fullmatch(r"(-?\d+\.?\d*):(-?\d+\.?\d*)", pixels)):
         raise InputError(

@@ -47,6 +47,9 @@ class Journal:
     def __init__(self, identity: str) -> None:
         self._folder = cache_folder() / "searches" / digest(compiler_digest(), identity)
 
+    def __len__(self) -> int:
+        return sum(1 for _ in self._folder.glob("[0-9a-f]*"))
+
     def get(self, key: str) -> Any:
         """None if it has no such entry."""
         with suppress(OSError):

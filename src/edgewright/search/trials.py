@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -41,6 +42,8 @@ class Trials:
         self._stack, self._sent = ExitStack(), dict[tuple[type, str], Any]()
 
     def __enter__(self) -> Self:
+        if count := len(self._journal):
+            print(f"resuming, with {count:,} trials done", file=sys.stderr)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: BaseException | TracebackType | None) -> None:

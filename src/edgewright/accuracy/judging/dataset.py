@@ -23,6 +23,10 @@ class Dataset:
     def calls(self) -> int:
         return self.samples[-1].stop
 
+    @property
+    def counted(self) -> str:
+        return f"{len(self.samples):,} {'sequence' if self.sequences else 'sample'}{'s' * (len(self.samples) > 1)}"
+
     @cached_property
     def key(self) -> str:
         return digest(self.samples, *(x.tobytes() for x in (*self.inputs, *(self.labels or ()))))

@@ -1,7 +1,7 @@
 """Samples and labels, in any of the forms that users have them, as a dataset."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.inputs import convert, without_ones
 from edgewright.ir.elements import Array
-from edgewright.samples import read_array, read_labelled
+from edgewright.samples import LABEL_NAMES, read_array, read_labelled
 from edgewright.samples.folders import Pixels, read_folder
 
 _LEAST_CALLS, _MAX_CALLS, _MAX_BYTES = 8, 1_000_000, 1 << 30
@@ -50,6 +50,8 @@ class _Gatherer:
         for count in range(min(values.ndim, 2) + 1):
             if without_ones(values.shape[count:]) == wanted:
                 return values.shape[:count]
+        if len(info.shape) > 1 and info.shape[0] > 1 and without_ones(values.shape[1:]) == without_ones(info.shape[1:]):
+            raise InputError(f"input {info} takes {info.shape[0]} samples at once: export the model with a batch of 1")
         tails = [sorted(without_ones(values.shape[count:])) for count in range(3)]
         remedy = "transpose each sample to" if sorted(wanted) in tails else "give each sample the shape"
         raise InputError(f"samples of shape {values.shape} do not fit input {info}: {remedy} {info.shape}")
@@ -81,7 +83,7 @@ class _Gatherer:
                 f"the samples name {', '.join(map(repr, given))}; the model takes {', '.join(map(str, self.infos))}"
             )
         return [given[name] for name in names], next(
-            (given[key] for key in ("y", "labels") if key in given and key not in names), None
+            (given[key] for key in LABEL_NAMES if key in given and key not in names), None
         )
 
     def _parts(self, given: Any) -> tuple[list[Any], Any]:
@@ -193,9 +195,19 @@ def _listed(labels: Any) -> list[Array]:
     return [_array(label, "labels") for label in labels]
 
 
+def _is_whole_pair(given: list[Any]) -> bool:
+    """Arrays of samples and of their classes."""
+    shapes = [tuple(getattr(part, "shape", ())) for part in given[:3]]
+    return len(shapes) == 2 and len(shapes[0]) > 1 and shapes[1] == shapes[0][:1] > (1,)
+
+
 def gathered(net: Net, samples: object, labels: object, pixels: Pixels, tell: Callable[[str], object]) -> Dataset:
     """A model with state takes rows that have no classes as one recording."""
     gatherer = _Gatherer(net, tell)
+    if pixels is not None and not (isinstance(samples, str | os.PathLike) and Path(samples).is_dir()):
+        tell("pixels is for a folder of images: these samples are taken as they are")
+    if isinstance(samples, list) and len(net.inputs) == 1 and _is_whole_pair(samples):
+        samples = tuple(samples)
     if isinstance(samples, str | os.PathLike):
         gatherer.read(Path(samples), pixels)
     elif (
@@ -206,6 +218,8 @@ def gathered(net: Net, samples: object, labels: object, pixels: Pixels, tell: Ca
         gatherer.whole(samples)
     elif isinstance(samples, Iterable):
         gatherer.each(samples)
+    elif isinstance(samples, Sized) and hasattr(samples, "__getitem__"):  # as PyTorch's data sets are
+        gatherer.each(samples[number] for number in range(len(samples)))
     else:
         raise InputError(f"samples are {_FORMS}; not {type(samples).__name__}")
     gatherer.labels = gatherer.labels if labels is None else _listed(labels)

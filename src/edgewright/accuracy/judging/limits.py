@@ -56,6 +56,8 @@ class Limit:
                 f"without labels, {judge.name} compares with the model's own outputs, so there is no loss to limit: "
                 "give labels, or min_quality in dB, or for a classifier the metric 'agreement'"
             )
+        if judge.unit == "%" and floor is not None and 0 < floor <= 1:
+            raise InputError(f"min_quality is a percentage for {judge.name}: give {100 * floor:g}, not {floor:g}")
         unit = " points" if judge.unit == "%" else judge.unit
         texts = [f"a loss of at most {loss:g}{unit}"] if loss is not None else []
         texts += [f"{judge.name} of at least {floor:g}{judge.unit}"] if floor is not None else []

@@ -81,6 +81,15 @@ class Judge:
         self.relative = metric in ("psnr", "sisdr") and labels is None
         self.original = math.inf if self.relative else float(self._base.mean())
 
+    @property
+    def classes(self) -> int:
+        return int(self._logits.shape[-1])
+
+    @property
+    def decided(self) -> tuple[Array, Array]:
+        """For a classifier: the true classes, and the original's."""
+        return self._truths, self._logits.argmax(-1)
+
     def _places(self) -> int:
         """How many classes a sample may have."""
         return len(self.data.samples[0]) * max(self.first[0].size // 2, 1)

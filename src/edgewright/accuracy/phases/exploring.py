@@ -158,6 +158,7 @@ class Explorer:
                 front, key=lambda r: distance(*tried[r])
             )[:near]
             inside = [r for r in front if limit.most and tried[r][0] <= limit.most][-2:]
+            inside += [r for r in front if limit.floor is not None and tried[r][1] >= limit.floor][:2]
             return [*spread(close, self.prices, near), *inside, *spread(front, self.prices, far)]
 
         def search(trials: int, seed: int) -> Tried:

@@ -85,7 +85,7 @@ class Study:
         """Clipping helps most nets, but ruins one whose rare, large values carry the signal."""
         if len(self.quantiser.data.samples) < _ENOUGH_TO_CLIP:
             return replace(self, quantiser=replace(self.quantiser, method="minmax"))
-        methods: tuple[Calibration, ...] = ("mse", "minmax")
+        methods: tuple[Calibration, ...] = ("mse", "minmax", "percentile")
         studies = [replace(self, quantiser=replace(self.quantiser, method=method)) for method in methods]
         return min(studies, key=lambda study: judge(study.probed(()).outputs).distortion)
 
