@@ -23,7 +23,7 @@ def test_channels_go_through_residuals_concats_and_depthwise_layers():
         writer.model(writer.node("MatMul", writer.node("Flatten", filtered), normal(288, 10))),
         normal(100, 4, 8, 8),
     )
-    result = ew.prune(model, samples, min_quality=60, workers=0)
+    result = ew.prune(model, samples, min_quality=65, workers=0)
     sizes = sorted(weights.size for weights in weights_of(result.model, 32))
     assert sizes == [8 * 4, 16 * 9, 8 * 4 * 9, 8 * 8 * 9, 144 * 10]
     program, unseen = ew.compile(result), normal(10, 4, 8, 8)
