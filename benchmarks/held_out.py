@@ -33,12 +33,9 @@ class Classifier:
             found.append(runtime.get_tensor(runtime.get_output_details()[0]["index"]).argmax())
         return Classifier(path, (x[:half], y[:half]), (x[half:], y[half:]), np.array(found) == y[half:])
 
-    def loss(self, model: object, point: int | None = None) -> tuple[float, str]:
+    def loss(self, model: object) -> tuple[float, str]:
         """In points, by the generated code; and that with its paired 95% interval."""
-        right = (
-            outputs(ew.compile(model, levels=point), self.unseen[0]).reshape(len(self.right), -1).argmax(1)
-            == self.unseen[1]
-        )
+        right = outputs(ew.compile(model), self.unseen[0]).reshape(len(self.right), -1).argmax(1) == self.unseen[1]
         low, high = paired_interval(100.0 * self.right, 100.0 * right, percents=True)
         loss = 100 * (self.right.mean() - right.mean())
         return loss, f"{loss:.1f} ({low:.1f} to {high:.1f})"

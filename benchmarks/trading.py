@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import fashion
@@ -14,22 +15,18 @@ from tables import Table
 import edgewright as ew
 
 _STEPS = {"kws": 2500, "ic": 1000, "mnist_lstm": 2500, "fashion": 1500}
-_GAIN = 2.2  # the project's goal
+_GAIN = 2.25
 _TILE, _DECIBELS = 48, 30
 
 
 def _gains(name: str, classifier: Classifier, plain: np.ndarray) -> Table:
-    options, sample = {"max_loss": 1, "target": CHIP, "integer_io": True}, classifier.unseen[0][0]
-    untrained, tuned = (ew.tune(classifier.model, classifier.given, finetune=n, **options) for n in (0, _STEPS[name]))
-    print(untrained, tuned, sep="\n", flush=True)
-    enough = (
-        n for n, point in enumerate(tuned.points) if all(plain >= _GAIN * np.array([point.cycles, point.energy_uj]))
-    )
-    results = (untrained, None), (tuned, None), (tuned, next(enough, len(tuned.points) - 1))
-    costs = np.array([cost(result, sample, levels=point) for result, point in results])
-    columns = "not fine-tuned", "fine-tuned", f"its first point past {_GAIN}"
-    table = Table(f"`{name}`: {classifier.right.mean():.1%} right", columns, mean=False)
-    table.row(f"Points lost on {len(classifier.right):,} samples", [classifier.loss(*one)[1] for one in results])
+    tune = partial(ew.tune, classifier.model, classifier.given, target=CHIP, integer_io=True)
+    results, sample = [tune(max_loss=1), tune(max_loss=1, finetune=_STEPS[name])], classifier.unseen[0][0]
+    results.append(tune(speedup=_GAIN * results[1].points[0].cycles / plain[0], finetune=_STEPS[name]))
+    print(*results, sep="\n", flush=True)
+    costs, columns = np.array([cost(result, sample) for result in results]), ("loss", "loss, trained", "speed, trained")
+    table = Table(f"`{name}`, {classifier.right.mean():.1%} right; the limit is on", columns, mean=False)
+    table.row(f"Points lost on {len(classifier.right):,} samples", [classifier.loss(one)[1] for one in results])
     table.counts("Cycles", costs[:, 0], ",.0f")
     table.ratios("Times as fast as plain int8", [plain[0]] * 3, costs[:, 0])
     table.ratios("Times less energy", [plain[1]] * 3, costs[:, 1])
