@@ -9,7 +9,7 @@ from held_out import Classifier
 from torch import nn
 
 FOLDER = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
-WIDTHS = (16, 12, 8, 6, 4)  # of the first layer; the others are twice and four times as wide
+WIDTHS = (16, 12, 10, 9, 8, 6)  # of the first layer; the others are twice and four times as wide
 _TRAINING, _EPOCHS, _BATCH = 40_000, 4, 64
 
 
