@@ -53,8 +53,8 @@ def _denoiser(folder: Path) -> Table:
     )
     seen = [([], []) for _ in names]
     before = [_si_sdr(_denoised(x, *map(_in_its_runtime, paths, own)), y) for x, y, own in zip(noisy, clean, seen)]
-    table = Table("DTLN, SI-SDR in dB", names, mean=False)
-    table.counts("Floats, in ONNX Runtime", before, ".2f")
+    table = Table("DTLN, SI-SDR in dB", [*names, "mean"], mean=False)
+    table.counts("Floats, in ONNX Runtime", [*before, np.mean(before)], ".2f")
     for bits in 8, 16:
         after = []
         for held, (x, y) in enumerate(zip(noisy, clean)):
@@ -68,7 +68,8 @@ def _denoiser(folder: Path) -> Table:
                     _denoised(x, *(lambda frame, program=program: program.run(frame)[0] for program in programs)), y
                 )
             )
-        table.counts(f"Lost with {bits}-bit activations", np.subtract(before, after), ".2f")
+        lost = np.subtract(before, after)
+        table.counts(f"Lost with {bits}-bit activations", [*lost, lost.mean()], ".2f")
     return table
 
 
