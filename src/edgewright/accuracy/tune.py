@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 from edgewright import catalogue, frontends
@@ -10,6 +11,7 @@ from edgewright.accuracy.judging.metrics import UNITS, Metric
 from edgewright.accuracy.knobs.named import TUNING, chosen
 from edgewright.accuracy.knobs.own import Knob
 from edgewright.accuracy.nets.onnx_writer import to_onnx
+from edgewright.accuracy.phases.aiming import aimed
 from edgewright.accuracy.phases.application import for_application
 from edgewright.accuracy.phases.developing import PLAIN, Development
 from edgewright.accuracy.phases.exploring import Predictor
@@ -116,10 +118,14 @@ def tune(
         if application is None:
             (development,) = developments
             plain = development.plain(limit := development.task.limit(max_loss, min_quality))
-            _, points, best = development.points(
-                plain, replace(limit, most=limits[2] and plain.cost / limits[2]), runner
-            )
-            frontiers = [finished(development.task, points, best)]
+
+            def search(aim: float | None) -> tuple[list[Point], int]:
+                return development.points(plain, replace(limit, most=aim and plain.cost / aim), runner)[1:]
+
+            if chip and limits[2] and limit.floor is None:
+                frontiers = [aimed(limits[2], search, partial(finished, development.task))]
+            else:
+                frontiers = [finished(development.task, *search(limits[2]))]
         else:
             frontiers = for_application(application, developments, *limits[:2], runner, finished)
     results = [_result(frontier) for frontier in frontiers]
