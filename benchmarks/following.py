@@ -12,7 +12,6 @@ def lanes(_: Path) -> Iterator[Table]:
     import follow
 
     models = follow.versions()
-    print(*list(models.values())[1:], sep="\n", flush=True)
     cycles, errors, offsets = zip(*map(follow.figures, models.values()))
     table = Table("The lane follower, on unseen roads", list(models), mean=False)
     table.counts("Cycles", cycles, ",.0f")

@@ -23,7 +23,6 @@ def _gains(name: str, classifier: Classifier, plain: np.ndarray) -> Table:
     tune = partial(ew.tune, classifier.model, classifier.given, target=CHIP, integer_io=True)
     results, sample = [tune(max_loss=1), tune(max_loss=1, finetune=_STEPS[name])], classifier.unseen[0][0]
     results.append(tune(speedup=_GAIN * results[1].points[0].cycles / plain[0], finetune=_STEPS[name]))
-    print(*results, sep="\n", flush=True)
     costs, columns = np.array([cost(result, sample) for result in results]), ("loss", "loss, trained", "speed, trained")
     table = Table(f"`{name}`, {classifier.right.mean():.1%} right; the limit is on", columns, mean=False)
     table.row(f"Points lost on {len(classifier.right):,} samples", [classifier.loss(one)[1] for one in results])
@@ -55,7 +54,6 @@ def trained(_: Path) -> Iterator[Table]:
     table = Table("`fashion` in int8, by the width of its first layer", [*map(str, fashion.WIDTHS)], mean=False)
     table.row("Points lost", [text for _, text in losses])
     table.counts("Cycles", [cycles for cycles, _ in costs], ",.0f")
-    print(table, flush=True)
     yield table
     yield _gains(
         "fashion", full, min((own for own, (loss, _) in zip(costs, losses) if loss <= 1), key=lambda own: own[0])
@@ -92,7 +90,6 @@ def image_filter(folder: Path) -> Iterator[Table]:
         ew.quantize(model, given, integer_io=True),
         ew.tune(model, given, min_quality=_DECIBELS, target=CHIP, integer_io=True),
     )
-    print(results[1], flush=True)
     costs, table = (
         np.array([cost(result, unseen[0]) for result in results]),
         Table("An image filter", ("plain int8", "as tuned"), mean=False),
@@ -115,7 +112,6 @@ def prediction(folder: Path) -> Iterator[Table]:
         start = time.perf_counter()
         results.append(ew.tune(classifier.model, classifier.given, max_loss=1, predictor=predictor, trials=6000))
         seconds.append(time.perf_counter() - start)
-    print(*results, sep="\n", flush=True)
     table = Table("`kws`, 6,000 trials, by `predictor`", [f"`{column}`" for column in columns], mean=False)
     table.counts("Seconds in all, measured", seconds, ".0f")
     table.ratios("Times as quick as measuring every trial", [seconds[-1]] * 3, seconds)
@@ -123,7 +119,7 @@ def prediction(folder: Path) -> Iterator[Table]:
         "Nominal speed-up of the chosen point", [1 / result.points[result.chosen].cost for result in results], ".2f"
     )
     table.row("Its points lost on unseen samples", [classifier.loss(result)[1] for result in results])
-    for gain in 1.5, 2, 2.5:
+    for gain in 1.5, 2:
         lines = (
             [(1 / point.cost, result.points[0]._expected - point._expected) for point in result.points]
             for result in results
