@@ -43,3 +43,4 @@ def test_a_speed_up_holds_on_the_chip():
     result = ew.tune(model, given, speedup=3, target="cv32e40p", integer_io=True, trials=400, workers=0)
     chosen, plain = (ew.compile(result, "cv32e40p", levels=n).profile().cycles for n in (result.chosen, 0))
     assert result.within_limit and 2.97 < plain / chosen < 3.8
+    assert "x outside the limit." in str(result)

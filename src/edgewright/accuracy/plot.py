@@ -17,10 +17,11 @@ def require_drawable(suffix: str) -> Any:
     return imported("matplotlib.figure", "plotting a frontier")
 
 
-def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> None:
+def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limited: bool) -> None:
     gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
+    floor = frontier.floor
     axes.plot(*zip(*sorted(zip(gains, qualities))), color=_OUTSIDE, linewidth=1, zorder=1)
-    outside = "outside it, as measured or expected" if frontier.metric == "top1" else "outside it"
+    outside = "outside the limit" + ", as measured or expected" * (frontier.metric == "top1" and floor is not None)
     for number, (gain, point) in enumerate(zip(gains, frontier.points)):
         chosen = number == frontier.chosen
         colour = _CHOSEN if chosen else _WITHIN if point.within_limit else _OUTSIDE
@@ -33,12 +34,12 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str) -> Non
             gain, point.quality, 110 if chosen else 28, colour, marker="*" if chosen else "o", label=title, zorder=3
         )
         axes.annotate(str(number), (gain, point.quality), (4, 5), textcoords="offset points", fontsize=8)
-    floor = frontier.min_quality
     if frontier.original is not None:
         axes.axhline(frontier.original, color="black", linewidth=0.8, linestyle=":", label="the original")
-        floor = floor if frontier.max_loss is None else frontier.original - frontier.max_loss
     if floor is not None:
         axes.axhline(floor, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
+    if frontier.speedup is not None and limited:
+        axes.axvline(frontier.speedup, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
     axes.set_xscale("log")
     steps = (1, 1.1, 1.2, 1.3, 1.4, 1.5) if max(gains) < 1.6 else (1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
     ticks = [tick for tick in steps if tick <= max(gains) * 1.05]
@@ -58,13 +59,14 @@ def drawn(frontier: Frontier, suffix: str) -> bytes:
         }
     figure = require_drawable(suffix).Figure(figsize=(2 + 4.2 * len(panels), 4), layout="constrained")
     every = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    limited = every[-1 if frontier.objective == "energy" else 0]
     for axes, (label, costs) in zip(every, panels.items()):
-        _panel(axes, frontier, costs, label)
+        _panel(axes, frontier, costs, label, axes is limited)
     bars = ", with the 95% interval of the loss" * any(point.interval for point in points)
     every[0].set_ylabel(frontier.metric + f" ({frontier.unit.strip()})" * bool(frontier.unit), parse_math=False)
     title = f"Quality on {frontier.samples:,} samples{bars}" if frontier.samples else "The application's score"
     figure.suptitle(title, x=0.01, ha="left", fontsize=11)
-    handles, labels = every[0].get_legend_handles_labels()
+    handles, labels = limited.get_legend_handles_labels()
     named = dict(zip(labels, handles))
     every[0].legend(named.values(), named.keys(), frameon=False, fontsize=8, loc="lower left")
     figure.savefig(

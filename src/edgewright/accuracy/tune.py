@@ -111,7 +111,7 @@ def tune(
                 judge, samples = task.judge, len(task.data.samples)
                 original = None if judge.relative else judge.original
                 frontier = replace(frontier, metric=judge.name, unit=judge.unit, original=original, samples=samples)
-                limit = _limit_of(frontier)
+                limit = Limit(frontier.floor, None, "")
             own = task if scored is None else None
             return Installation(frontier, chip, runner, own).installed(limit) if chip else frontier
 
@@ -156,11 +156,6 @@ def _require_limit(
         raise InputError("a list of models needs an application that runs them, and a list with each one's samples")
 
 
-def _limit_of(frontier: Frontier) -> Limit:
-    lossy = frontier.max_loss is not None and frontier.original is not None
-    return Limit(frontier.original - frontier.max_loss if lossy else frontier.min_quality, None, "")  # type: ignore[operator]
-
-
 def _again(
     source: TunedSource,
     chip: Chip | None,
@@ -193,7 +188,7 @@ def _again(
             )
     elif chip.units and not judged:
         warn(f"without samples, {chip.name}'s own knobs are left alone")
-    return Installation(frontier, chip, runner, task).installed(_limit_of(frontier))
+    return Installation(frontier, chip, runner, task).installed(Limit(frontier.floor, None, ""))
 
 
 def _result(frontier: Frontier) -> Tuned:

@@ -110,6 +110,11 @@ class Frontier:
     chip: str | None = None  # the target's fingerprint, which its parameters change
     spares: tuple[Point, ...] = ()  # that gain nothing on this target, and may on another
 
+    @property
+    def floor(self) -> float | None:
+        """The least quality that the limit allows."""
+        return self.min_quality if self.max_loss is None or self.original is None else self.original - self.max_loss
+
     def pack(self) -> bytes:
         members: dict[str, bytes] = {}
         for name, content in [
