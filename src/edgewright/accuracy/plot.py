@@ -19,9 +19,8 @@ def require_drawable(suffix: str) -> Any:
 
 def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limited: bool) -> None:
     gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
-    floor = frontier.floor
     axes.plot(*zip(*sorted(zip(gains, qualities))), color=_OUTSIDE, linewidth=1, zorder=1)
-    outside = "outside the limit" + ", as measured or expected" * (frontier.metric == "top1" and floor is not None)
+    outside = "outside the limit" + ", as measured or expected" * frontier.limits_expected_quality
     for number, (gain, point) in enumerate(zip(gains, frontier.points)):
         chosen = number == frontier.chosen
         colour = _CHOSEN if chosen else _WITHIN if point.within_limit else _OUTSIDE
@@ -36,8 +35,8 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limite
         axes.annotate(str(number), (gain, point.quality), (4, 5), textcoords="offset points", fontsize=8)
     if frontier.original is not None:
         axes.axhline(frontier.original, color="black", linewidth=0.8, linestyle=":", label="the original")
-    if floor is not None:
-        axes.axhline(floor, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
+    if frontier.floor is not None:
+        axes.axhline(frontier.floor, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
     if frontier.speedup is not None and limited:
         axes.axvline(frontier.speedup, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
     axes.set_xscale("log")

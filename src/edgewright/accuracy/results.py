@@ -209,8 +209,7 @@ class Tuned(Holder):
         original = (
             f"the original has {frontier.original:.4g}{frontier.unit}" if lossy else "against the original's outputs"
         )
-        expects = frontier.metric == "top1" and frontier.floor is not None
-        doubted = ", as measured or as its scores lead one to expect" * expects
+        doubted = ", as measured or as its scores lead one to expect" * frontier.limits_expected_quality
         outside = f"; x outside the limit{doubted}" * any(not point.within_limit for point in self.points)
         where = f"on {frontier.samples:,} samples" if frontier.samples else "the application's"
         notes = [f"* chosen{outside}.", f"Costs are {basis}. Quality is {where}; {original}."]

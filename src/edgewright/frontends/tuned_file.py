@@ -115,6 +115,15 @@ class Frontier:
         """The least quality that the limit allows."""
         return self.min_quality if self.max_loss is None or self.original is None else self.original - self.max_loss
 
+    @property
+    def limits_expected_quality(self) -> bool:
+        """Then a point may be outside the limit although its measured quality is within it."""
+        return self.metric == "top1" and self.floor is not None
+
+    def chip_cost(self, point: Point) -> float:
+        """Its cycles or its energy, by the objective."""
+        return (point.energy_uj if self.objective == "energy" else point.cycles) or 0
+
     def pack(self) -> bytes:
         members: dict[str, bytes] = {}
         for name, content in [

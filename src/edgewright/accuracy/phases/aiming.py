@@ -11,7 +11,7 @@ _SPARE, _NEAR = 1.04, 1.15  # times the speed-up: what is aimed at, and what is 
 
 
 def _gain(frontier: Frontier, point: Point) -> float:
-    plain, own = ((x.energy_uj if frontier.objective == "energy" else x.cycles) for x in (frontier.points[0], point))
+    plain, own = frontier.chip_cost(frontier.points[0]), frontier.chip_cost(point)
     return plain / own if plain and own else 1
 
 

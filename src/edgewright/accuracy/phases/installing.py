@@ -88,9 +88,6 @@ class Installation:
         profile = self._profile(point)
         return replace(point, cycles=profile.cycles, energy_uj=profile.energy_uj)
 
-    def cost(self, point: Point) -> float:
-        return (point.energy_uj if self.frontier.objective == "energy" else point.cycles) or 0
-
     def _outputs(self, point: Point, task: Task) -> Iterator[list[Array]]:
         program = self._program(point)
         for number, sample in enumerate(task.data.samples):
@@ -173,22 +170,22 @@ class Installation:
     def installed(self, limit: Limit) -> Frontier:
         """`limit` has no cost yet."""
         points = self._fitting()
-        plain, speedup = points[0], self.frontier.speedup
-        limit = replace(limit, most=speedup and self.cost(plain) / speedup)
+        plain, speedup, cost = points[0], self.frontier.speedup, self.frontier.chip_cost
+        limit = replace(limit, most=speedup and cost(plain) / speedup)
 
         def best(among: list[Point]) -> Point:
-            return among[limit.best([(self.cost(point), quality_of(point)) for point in among])]
+            return among[limit.best([(cost(point), quality_of(point)) for point in among])]
 
         if self.task:
             for base in dict.fromkeys([id(best(points)), id(plain)]):
                 points += self._loosened(next(point for point in points if id(point) == base), limit, self.task)
         chosen = best(points)
-        front = pareto(points, lambda point: (self.cost(point), point._expected))
-        cheaper = [point for point in front if point is not chosen and self.cost(point) < self.cost(plain)] + [
-            chosen
-        ] * (chosen is not plain)
-        kept = [plain, *sorted(cheaper, key=lambda point: -self.cost(point))]
-        marked = tuple(replace(x, within_limit=limit.allows(self.cost(x), quality_of(x))) for x in kept)
+        front = pareto(points, lambda point: (cost(point), point._expected))
+        cheaper = [point for point in front if point is not chosen and cost(point) < cost(plain)] + [chosen] * (
+            chosen is not plain
+        )
+        kept = [plain, *sorted(cheaper, key=lambda point: -cost(point))]
+        marked = tuple(replace(x, within_limit=limit.allows(cost(x), quality_of(x))) for x in kept)
         held = {point._model for point in kept if not point._unit_knobs}
         return replace(
             self.frontier,
