@@ -56,6 +56,7 @@ class Chip:
         insist(isinstance(self.barrier, Barrier | None), "barrier is a Barrier(address, cycles)")
         insist(len(self.cores) == 1 or self.barrier, "several cores need a barrier: barrier=Barrier(address)")
         insist(self.core.is_riscv or not self.is_system, "units, clusters and scratchpads need RISC-V cores")
+        insist(not (self.core.cache and self.is_system), "a cache needs one core, one RAM and no units on the bus")
         if self.core.simulated:
             self._check_memories()
             self._check_units()

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, astuple, dataclass, field
 
 from edgewright.describe.checks import insist, is_amount, is_count
 from edgewright.describe.instructions import Assembly, Command, Insn, Intrinsic
+from edgewright.describe.memory import Memory
 from edgewright.describe.units import Unit
 
 _RISCV = ("rv32im", "rv32imc", "rv32imf", "rv32imfc", "rv32imc_zve32x")
@@ -93,6 +94,31 @@ class Vectors:
 
 
 @dataclass(frozen=True)
+class Cache:
+    """A data cache that evicts a set's least recently used line. Stores fetch their lines too. `pj` is for a byte."""
+
+    size: int
+    _: KW_ONLY
+    line: int = 32
+    ways: int = 4
+    pj: float = 0.3
+
+    def __post_init__(self) -> None:
+        insist(is_count(self.line, 16, 256) and self.line.bit_count() == 1, "a line has 16, 32, 64, 128 or 256 bytes")
+        insist(is_count(self.ways, 1, 64), f"a cache has 1 to 64 ways, not {self.ways!r}")
+        whole = is_count(self.size, 1, 1 << 26) and self.size % (self.line * self.ways) == 0
+        insist(whole, f"a cache's size is a multiple of line * ways, {self.line * self.ways}, up to 64 MiB")
+        insist(is_amount(self.pj) and self.pj <= 10_000, "energies run from 0 to 10,000 pJ")
+
+    @property
+    def sets(self) -> int:
+        return self.size // self.line // self.ways
+
+    def fill_cycles(self, memory: Memory) -> int:
+        return memory.latency + -(-self.line // memory.width)
+
+
+@dataclass(frozen=True)
 class Core:
     """`isa` is RISC-V or Arm, which is simulated; `native`, this machine; or `c99`, any machine with a C compiler."""
 
@@ -103,6 +129,7 @@ class Core:
     cycles: Timing = Timing()
     energy: Energy = Energy()
     vectors: Vectors | None = None
+    cache: Cache | None = None
     commands: tuple[Command, ...] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -114,6 +141,8 @@ class Core:
             self.isa == "native" or (self.vectors is not None) == self.isa.endswith("zve32x"),
             "vectors=Vectors(…) goes with the instruction sets native and rv32imc_zve32x, and the latter needs it",
         )
+        insist(isinstance(self.cache, Cache | None), "cache is a Cache(size, line=32, ways=4)")
+        insist(not (self.cache and self.is_arm), "a cache is simulated only for RISC-V cores")
         insist(self.is_riscv or set(self.features) <= {MISALIGNED_ACCESS}, "CORE-V features need a RISC-V core")
         insist(FUSED_LOADS not in self.features or HARDWARE_LOOPS in self.features, "FUSED_LOADS needs HARDWARE_LOOPS")
         for unit in self.units:

@@ -6,6 +6,17 @@ from dataclasses import dataclass, field
 from edgewright.artifact import Artifact
 from edgewright.errors import RunFault
 from edgewright.simulator.machine import Counters
+from edgewright.simulator.observing import Observed
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One pass of a layer; without one, the entry to the function."""
+
+    layer: int | None
+    start: int  # the machine's cycle
+    cost: Counters
+    observed: Observed | None
 
 
 @dataclass(frozen=True)
@@ -16,6 +27,7 @@ class Measurement:
     init: Counters | None = None
     layers: list[Counters] = field(default_factory=list)
     layers_us: Sequence[float] = ()  # where there are no counters
+    stretches: Sequence[Stretch] = ()
 
 
 def fault_of(artifact: Artifact, status: int) -> RunFault:

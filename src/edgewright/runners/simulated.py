@@ -9,10 +9,11 @@ from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
-from edgewright.runners.outcomes import Measurement, fault_of
+from edgewright.runners.outcomes import Measurement, Stretch, fault_of
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.loading import AnyMachine, load
-from edgewright.simulator.machine import UNWRITTEN, Counters
+from edgewright.simulator.machine import UNWRITTEN, Counters, Machine
+from edgewright.simulator.observing import Observed
 from edgewright.toolchain.board import Request
 from edgewright.toolchain.elf import Image
 
@@ -20,13 +21,17 @@ from edgewright.toolchain.elf import Image
 _RUNAWAY_FACTOR, _RUNAWAY_CYCLES = 200, 10_000_000
 
 
+def _observations(machine: AnyMachine) -> Observed | None:
+    return machine.observer.take() if isinstance(machine, Machine) and machine.observer else None
+
+
 class SimulatedRunner:
     """Between calls the program waits at the breakpoint instruction in `main`."""
 
-    def __init__(self, artifact: Artifact, chip: Chip) -> None:
+    def __init__(self, artifact: Artifact, chip: Chip, observed: bool = False) -> None:
         self._artifact, self._chip, self._image = artifact, chip, Image.of(artifact.binary)
         self._machine: AnyMachine | None = None
-        self._init = Counters()
+        self._init, self._observed = Counters(), observed
         # The C compiler may repeat a call, and so its label.
         labels = ((re.fullmatch(r"board_layer_(\d+)_\d+", name), at) for name, at in self._image.symbols.items())
         self._layer_at = {address: int(label[1]) for label, address in labels if label}
@@ -35,20 +40,21 @@ class SimulatedRunner:
         """The waiting machine. It is handed back only after a clean call, so a fault or an interrupt reboots it."""
         machine, self._machine = self._machine, None
         if machine is None:
-            machine, symbols = load(self._chip, self._image), self._image.symbols
+            machine, symbols = load(self._chip, self._image, self._observed), self._image.symbols
             machine.break_at(symbols[f"{self._artifact.name}_init"])
             machine.break_at(symbols[f"{self._artifact.name}_run"])
             for address in self._layer_at:
                 machine.break_at(address)
             machine.run(_RUNAWAY_CYCLES, "start-up")
-            self._init = self._until_return(machine, "model_init")[0][1]
+            self._init = self._until_return(machine, "model_init")[0].cost
             self._stack_top = machine.stack_pointer
         return machine
 
-    def _until_return(self, machine: AnyMachine, function: str) -> list[tuple[int | None, Counters]]:
+    def _until_return(self, machine: AnyMachine, function: str) -> list[Stretch]:
         """From the start of a function back to the ebreak. Gives the cost up to each label, and the layer before it."""
         back, costs = machine.return_address, []
         machine.break_at(back)
+        _observations(machine)
         while machine.pc != back:
             number, before = self._layer_at.get(machine.pc), machine.counters
             layer = None if number is None else self._artifact.layers[number]
@@ -57,7 +63,7 @@ class SimulatedRunner:
             if self._through_layer(machine, _RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
                 raise SimulationError(f"at address 0x{machine.pc:08x}, in {place}, the program stopped early")
             machine.require_settled(place)
-            costs.append((number, machine.counters - before))
+            costs.append(Stretch(number, before.cycles, machine.counters - before, _observations(machine)))
         self._to_ebreak(machine)
         return costs
 
@@ -75,7 +81,7 @@ class SimulatedRunner:
     def _set(self, machine: AnyMachine, symbol: str, values: Array) -> None:
         self._buffer(machine, symbol, values)[...] = values
 
-    def _infer(self, inputs: Sequence[Array]) -> tuple[list[Array], list[tuple[int | None, Counters]]]:
+    def _infer(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Stretch]]:
         machine = self._booted()
         self._set(machine, "board_request", np.array([Request.RUN], np.int32))
         for number, values in enumerate(inputs):
@@ -83,6 +89,8 @@ class SimulatedRunner:
         run = self._image.symbols[f"{self._artifact.name}_run"]
         while machine.pc != run:
             machine.run(_RUNAWAY_CYCLES, "main")
+        if isinstance(machine, Machine):
+            machine.empty_cache()  # so that a call costs the same whatever ran before
         costs = self._until_return(machine, "model_run")
         outputs = [np.empty(info.shape, info.dtype) for info in self._artifact.outputs]
         for number, values in enumerate(outputs, len(inputs)):
@@ -112,14 +120,15 @@ class SimulatedRunner:
         state = self._buffer(machine, "board_state", np.empty(self._artifact.state_bytes + 1, np.uint8))
         kept, (_, stretches) = state.copy(), self._infer(inputs)
         state[...] = kept
-        numbers = [number for number, _ in stretches if number is not None]
+        numbers = [stretch.layer for stretch in stretches if stretch.layer is not None]
         passes, costs = [0] * len(self._artifact.layers), [Counters()] * len(self._artifact.layers)
-        for number, cost in stretches:
+        for number, cost in ((stretch.layer, stretch.cost) for stretch in stretches):
             charged = min(numbers, default=0) if number is None else number  # the entry counts toward the first layer
             passes[charged] += number is not None
             costs[charged] += cost
         stack = 0 if self._artifact.stack_is_static else self._stack_used(machine)
-        return Measurement(sum(cost.cycles for cost in costs) / self._chip.mhz, stack, passes, self._init, costs)
+        latency = sum(cost.cycles for cost in costs) / self._chip.mhz
+        return Measurement(latency, stack, passes, self._init, costs, stretches=stretches)
 
     def _stack_used(self, machine: AnyMachine) -> int:
         data = self._image.within(self._chip.addresses[self._chip.data_memory.name], self._chip.data_memory.size)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from edgewright.codegen.prelude import Prelude, c_type
 from edgewright.describe.chip import Barrier, Chip
-from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, Core
+from edgewright.describe.core import HARDWARE_LOOPS, MISALIGNED_ACCESS, Cache, Core
 from edgewright.ir.elements import i32
 from edgewright.ir.scalar import ZERO
 from edgewright.simulator.jobs import jobs_source
@@ -58,8 +58,11 @@ def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
     return f"if ((word & 0x{row.encoding.mask:x}) == 0x{row.encoding.bits:x}) {{ {' '.join(lines)} return; }}"
 
 
-def _settings(chip: Chip) -> Iterator[str]:
-    core, barrier = chip.core, chip.barrier or Barrier(0)
+def _settings(chip: Chip, observed: bool) -> Iterator[str]:
+    core, barrier, cache = chip.core, chip.barrier or Barrier(0), chip.core.cache or Cache(1024)
+    yield f"#define OBSERVED {int(observed)}"
+    yield f"#define HAS_CACHE {int(core.cache is not None)}"
+    yield f"enum {{ CACHE_LINE = {cache.line}, CACHE_WAYS = {cache.ways}, CACHE_SETS = {cache.sets} }};"
     yield f"#define IS_SYSTEM {int(chip.is_system)}"
     yield f"#define HAS_BARRIER {int(chip.barrier is not None)}"
     yield f"#define BARRIER_ADDRESS {barrier.address}u"
@@ -78,7 +81,7 @@ def _kind(row: Row) -> tuple[str, int]:
     return row.operation.name, 2 if row.encoding.bits & 3 == 3 else 1
 
 
-def interpreter_sources(chip: Chip) -> dict[str, str]:
+def interpreter_sources(chip: Chip, observed: bool = False) -> dict[str, str]:
     core = chip.core
     rows, prelude = instruction_table(core), Prelude(core)
     operations = {_kind(row): row.operation for row in rows}
@@ -88,9 +91,9 @@ def interpreter_sources(chip: Chip) -> dict[str, str]:
         "handlers.h": "\n".join(_handler(operation, size, prelude) for (_, size), operation in operations.items()),
         "labels.h": ", ".join(f"&&do_{name}_{size}" for name, size in operations),
         "jobs.h": jobs_source(chip, prelude),
-        "core.h": "\n".join([prelude.text(), *_settings(chip)]),
+        "core.h": "\n".join([prelude.text(), *_settings(chip, observed)]),
     }
-    names = ["machine.c", "machine.h", "floats.h", "units.h"]
+    names = ["machine.c", "machine.h", "floats.h", "observers.h", "units.h"]
     if core.vectors:
         generated |= vector_sources(core)
         names += ["vector_kernel.h", "vector_plans.h", "vector_memory.h", "vectors.h"]

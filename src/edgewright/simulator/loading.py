@@ -8,5 +8,6 @@ from edgewright.toolchain.elf import Image
 AnyMachine = Machine | ArmMachine
 
 
-def load(chip: Chip, image: Image) -> AnyMachine:
-    return Machine(chip, image) if chip.core.is_riscv else ArmMachine(chip, image)
+def load(chip: Chip, image: Image, observed: bool = False) -> AnyMachine:
+    """Only RISC-V machines can be observed."""
+    return Machine(chip, image, observed) if chip.core.is_riscv else ArmMachine(chip, image)

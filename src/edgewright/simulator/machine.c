@@ -2,6 +2,7 @@
 #include "core.h"
 #include "floats.h"
 #include "machine.h"
+#include "observers.h"
 #include "units.h"
 
 enum { UNDEFINED, BREAKPOINT, FIRST_KIND };
@@ -106,12 +107,14 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
 /* The instruction is taken back, so that it neither counts nor has happened. */
 #define STOP_BEFORE(reason) do { \
     instructions--, cycles -= op->cycles, energy -= op->femtojoules; \
+    if (OBSERVED) heat->runs--; \
     STOP(reason); \
   } while (0)
 #define FAULT(reason, address) do { m->fault_address = (address); STOP_BEFORE(reason); } while (0)
 /* The numbered asm keeps each handler's own jump, which the host predicts far better than a shared one. */
 #define RUN(slot) do { \
     const void *label = handlers[op->slot]; \
+    if (OBSERVED) heat->cycles += cycles - began, began = cycles, heat = m->system->seen.heat + (op - m->code), heat->runs++; \
     instructions++, cycles += op->cycles, energy += op->femtojoules; \
     __asm__ volatile("" : "+r"(label) : "i"(__COUNTER__)); \
     goto *label; \
@@ -160,6 +163,7 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     if (IS_SYSTEM && m->system->running && is_owned(m->system, region->owners + (at - region->base), sizeof value, writes)) \
       FAULT(OWNED, at); \
     if (IS_SYSTEM && region->banks) cycles = take_bank(m->system, region, at, cycles); \
+    cycles += touch(m, region, at, sizeof value); \
     cycles += region->wait_cycles * sizeof value / 4 + (writes ? 0 : region->latency); \
     energy += region->femtojoules * sizeof value; \
     if (writes) __builtin_memcpy(region->bytes + (at - region->base), &value, sizeof value); \
@@ -226,6 +230,8 @@ static Stop machine_run(Machine *m, uint64_t until) {
   const uint32_t own_number = m->number;
   uint64_t instructions = m->instructions, cycles = m->cycles, energy = m->femtojoules;
   Op *op = op_at(m, m->pc), *ends[2];
+  Heat *heat = m->system->seen.heat;
+  uint64_t began = cycles;
   Stop stop;
   if (!op) return m->fault_address = m->pc, BAD_JUMP;
   ARM(0);
@@ -249,6 +255,7 @@ undefined:
 breakpoint:
   STOP_BEFORE(AT_BREAKPOINT);
 stopped:
+  if (OBSERVED) heat->cycles += cycles - began;
   m->pc = op->pc;
   m->instructions = instructions, m->cycles = cycles, m->femtojoules = energy;
   return stop;

@@ -13,7 +13,8 @@ typedef struct {
 typedef struct {
   uint8_t *bytes;
   uint32_t base, size, writable, wait_cycles, femtojoules; /* the energy is for each byte */
-  uint32_t latency, banks, width;
+  uint32_t latency, banks, width, number;
+  uint32_t fill_cycles, fill_femtojoules; /* of a cache's line */
   Owner *owners;
   uint64_t *turns; /* for recent and coming cycles: the cycle, and above it the banks that are taken in it */
 } Region;
@@ -65,6 +66,7 @@ typedef struct {
   Region regions[13]; /* those that the cores see, the nearest first; then an empty one */
   Op *code; /* code_size / 2 + 2 of them */
   uint32_t code_base, code_size;
+  uint32_t *lines; /* those in its cache */
   struct System *system;
   VectorUnit vector;
 } Machine;
@@ -94,6 +96,24 @@ typedef struct {
   Token done; /* what a wait waits for, and then knows */
 } Unit;
 
+typedef struct {
+  uint64_t runs, cycles;
+} Heat;
+
+/* A core sleeps, or a lane works on a job. A core's track is its number, and a lane's is its number plus 16. */
+typedef struct {
+  uint32_t track, job;
+  uint64_t start, end;
+} Span;
+
+typedef struct {
+  Heat *heat; /* one for each decoded instruction */
+  Span *spans;
+  uint32_t *misses; /* their addresses */
+  uint64_t span_count, span_room, miss_count, miss_room;
+  uint64_t bytes[12]; /* moved in each memory */
+} Observations;
+
 typedef struct System {
   Machine cores[16];
   Region memories[12]; /* in the description's order */
@@ -101,12 +121,13 @@ typedef struct System {
   Unit units[16];
   Knowledge knowledge; /* the cores' */
   uint32_t core_count, running; /* whether any command may still be unfinished */
-  uint64_t femtojoules; /* of the units */
+  uint64_t femtojoules; /* of the units, and of filling the cache */
   uint32_t fault_core, fault_job, fault_detail;
   int32_t *tables;
   uint64_t table_room;
   uint32_t *log; /* if not null: for each launch, its job and then its words */
   uint32_t logged, log_room;
+  Observations seen;
 } System;
 
 void machine_decode(Machine *m, const uint8_t *code);

@@ -11,6 +11,7 @@ from edgewright.describe.chip import Chip
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
 from edgewright.simulator.faults import Stop, explain, lane_names
+from edgewright.simulator.observing import Observer
 from edgewright.toolchain.cache import cached
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.native import build_library, load_library
@@ -41,11 +42,11 @@ class Counters:
         return (self.femtojoules / 1000 + stalled + self.cycles / chip.mhz * chip.leakage_uw) * 1e-6
 
 
-def _interpreter(chip: Chip) -> tuple[Any, Any]:
+def _interpreter(chip: Chip, observed: bool) -> tuple[Any, Any]:
     def build() -> dict[str, bytes]:
         from edgewright.simulator.generate import interpreter_sources
 
-        return {"interpreter": build_library(interpreter_sources(chip))}
+        return {"interpreter": build_library(interpreter_sources(chip, observed))}
 
     system = (
         [(unit.name, unit.transport) for unit in chip.units],
@@ -53,7 +54,7 @@ def _interpreter(chip: Chip) -> tuple[Any, Any]:
         chip.barrier,
         [m.name for m in chip.memories],
     )
-    key = repr((chip.core, chip.core.commands, system if chip.is_system else None))
+    key = repr((chip.core, chip.core.commands, system if chip.is_system else None, observed))
     if key not in _INTERPRETERS:
         declarations = Path(__file__).with_name("machine.h").read_text("utf-8")
         _INTERPRETERS[key] = load_library(cached(key, build)["interpreter"], declarations)
@@ -65,9 +66,9 @@ class Machine:
 
     stack_alignment = 16
 
-    def __init__(self, chip: Chip, image: Image) -> None:
+    def __init__(self, chip: Chip, image: Image, observed: bool = False) -> None:
         self.chip = chip
-        self._ffi, self._library = _interpreter(chip)
+        self._ffi, self._library = _interpreter(chip, observed)
         self.system = self._ffi.new("System *")
         self.state = self._ffi.addressof(self.system.cores, 0)
         self._owned: list[Array] = []
@@ -85,6 +86,15 @@ class Machine:
             core.code, core.code_base, core.code_size = self._code, code.address, code.size
             core.vector.plans = self._plans
         self._library.machine_decode(self.state, code.content)
+        self._lines = np.zeros(chip.core.cache.size // chip.core.cache.line if chip.core.cache else 0, np.uint32)
+        self.state.lines = self._pointer("uint32_t", self._lines)
+        names = [memory.name for memory in chip.memories]
+        self.observer = (
+            Observer(self._ffi, self.system.seen, code.address, len(self._code), names) if observed else None
+        )
+
+    def empty_cache(self) -> None:
+        self._lines[:] = 0
 
     @property
     def _cores(self) -> list[Any]:
@@ -118,6 +128,11 @@ class Machine:
             region.base, region.size, region.writable = chip.addresses[memory.name], memory.size, not memory.readonly
             region.wait_cycles, region.femtojoules = -(-4 // memory.width) - 1, round(memory.pj * 1000)
             region.latency, region.banks, region.width = memory.latency, memory.banks or 0, memory.width
+            region.number = chip.memories.index(memory)
+            if cache := chip.core.cache:  # the core meets only the cache, and the cache the memory
+                region.fill_cycles, region.fill_femtojoules = cache.fill_cycles(memory), region.femtojoules * cache.line
+                region.wait_cycles, region.latency, region.femtojoules = 0, 0, round(cache.pj * 1000)
+                region.width = cache.line
             if chip.is_system:
                 region.owners = self._pointer("Owner", np.zeros(memory.size, np.uint64))
                 region.turns = self._pointer("uint64_t", np.zeros(_TURNS, np.uint64))

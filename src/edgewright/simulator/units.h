@@ -72,7 +72,9 @@ static void learn(Knowledge *knowledge, const Knowledge *other) {
 }
 
 static void sleep_until(Machine *m, uint64_t cycle) {
-  if (cycle > m->cycles) m->asleep += cycle - m->cycles, m->cycles = cycle;
+  if (cycle <= m->cycles) return;
+  note_span(m->system, m->number, 0, m->cycles, cycle);
+  m->asleep += cycle - m->cycles, m->cycles = cycle;
 }
 
 static uint64_t room_at(const Unit *unit, const Protocol *protocol) {
@@ -111,6 +113,8 @@ static Stop launch(Machine *m, Unit *unit, const Protocol *protocol) {
   if (was_idle) lane->busy_from = start;
   for (int memory = 0; memory < MEMORIES; memory++) lane->bytes[memory] = lane->bytes[memory] * !was_idle + run.bytes[memory];
   const Token finished = {lane->busy_until = start + run.cycles, lane->knowledge};
+  note_span(s, 16 + own, number, start, finished.cycle);
+  for (int memory = 0; OBSERVED && memory < MEMORIES; memory++) s->seen.bytes[memory] += run.bytes[memory];
   for (int side = 0; side < 2; side++) {
     if (!(tokens >> (2 + side) & 1)) continue;
     Lane *const other = side ? lane + 1 : lane - 1;

@@ -43,6 +43,7 @@ static __attribute__((noinline)) Stop access_each(Machine *m, const Op *op, cons
     else set_element(group, i, size, element_of(memory, 0, size));
     if (is_serial && region->width < size) m->cycles += ceiling(size, region->width) - 1;
     if (is_serial && at % 4 + size > 4) m->cycles += CYCLES_MISALIGNED_ACCESS;
+    m->cycles += touch(m, region, at, size);
     m->femtojoules += region->femtojoules * size;
     last = region, last_word = at / 4;
   }
@@ -62,7 +63,7 @@ RUNNER(unit) {
   const Region *const region = region_of(m, at, bytes);
   if (UNLIKELY(!plan->direct || !bytes || refusal(region, at, plan->d_size, stores) != HALTED))
     return access_each(m, op, plan, plan->fields * plan->d_size, 0);
-  m->cycles += narrowness(region, bytes) + (stores ? 0 : region->latency);
+  m->cycles += touch(m, region, at, bytes) + narrowness(region, bytes) + (stores ? 0 : region->latency);
   m->femtojoules += (uint64_t)region->femtojoules * bytes;
   uint8_t *const memory = region->bytes + (at - region->base);
   copy_bytes(stores ? memory : VD, stores ? VD : memory, bytes);
