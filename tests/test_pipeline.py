@@ -5,7 +5,8 @@ from xdsl.parser import Parser
 
 from edgewright.codegen.library import print_library
 from edgewright.frontends import onnx, tflite
-from edgewright.pipeline import context, stages
+from edgewright.ir.parsing import context
+from edgewright.pipeline import stages
 from support import onnx_models, tflite_models
 from support.compiled import chip
 

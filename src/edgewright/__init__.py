@@ -12,11 +12,24 @@ if TYPE_CHECKING:
     from edgewright.catalogue import target
     from edgewright.compiler import compile
     from edgewright.frontends.chain import chain
+    from edgewright.stopping import opt, passes
 
-__all__ = ["EdgewrightError", "NeedsConstant", "chain", "compile", "prune", "quantize", "target", "tune"]
+__all__ = [
+    "EdgewrightError",
+    "NeedsConstant",
+    "chain",
+    "compile",
+    "opt",
+    "passes",
+    "prune",
+    "quantize",
+    "target",
+    "tune",
+]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {"chain": "edgewright.frontends.chain", "compile": "edgewright.compiler", "target": "edgewright.catalogue"}
+_HOMES |= dict.fromkeys(["opt", "passes"], "edgewright.stopping")
 _HOMES |= {name: f"edgewright.accuracy.{name}" for name in ("prune", "quantize", "tune")}
 
 

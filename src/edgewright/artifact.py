@@ -36,6 +36,7 @@ class LayerInfo:
     own_rounding: bool
     chosen: Sequence[str]
     refused: Sequence[str]  # the other ways, each with its reason
+    details: dict[str, Any]  # what the report shows of it: its IR, its function's name, and what the analyses found
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Artifact:
     notes: Sequence[str] = ()  # for the user, each time that the build is asked for
     least_arena: int = 0  # that its tensors could be brought down to, where a budget made that matter
     levels: int = 1
+    buffers: Sequence[tuple[str, str, int, int, int, int]] = ()  # memory, name, offset, bytes, first and last layer
+    recipe: tuple[int | None, Sequence[tuple[int, int]]] = (None, ())  # the arena's limit and the variants that gave it
 
     @property
     def ram_bytes(self) -> int:

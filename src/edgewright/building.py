@@ -1,9 +1,11 @@
 """From a printed library to an artifact: the binary, and the facts that describe it."""
 
-from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from edgewright.analysis.places import memory_map
 from edgewright.artifact import Artifact, LayerInfo, TensorInfo
 from edgewright.codegen.library import Library
 from edgewright.codegen.prelude import c_type
@@ -13,8 +15,10 @@ from edgewright.experts import require_faithful
 from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
 from edgewright.ir.graph import module_fact
-from edgewright.ir.layers import layers
+from edgewright.ir.layers import LayerOp
+from edgewright.ir.naming import layer_names
 from edgewright.ir.operators import Operand
+from edgewright.ir.text import to_lines
 from edgewright.simulator.table import instruction_table
 from edgewright.toolchain import board
 from edgewright.toolchain.compilers import compiler_for
@@ -25,6 +29,7 @@ from edgewright.toolchain.stacks import MAIN_STACK
 from edgewright.toolchain.watching import watched
 
 _FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_rounding": False, "chosen": (), "refused": ()}
+_DETAILS = ("operator", "loops", "after", "range", "sums", "sharing", "waits", "misses")
 _LAYER_CODE = 8192  # bytes; generous
 
 
@@ -34,22 +39,31 @@ def tensor_info(name: str, operand: Operand, varying_axis: int | None = None) ->
     return TensorInfo(name, operand.shape, operand.element.dtype, scale, zero, varying_axis)
 
 
-def _layer_infos(module: ModuleOp) -> tuple[LayerInfo, ...]:
-    """A layer has its first node's name. Where a node became several, all but the one with its MACs say their part."""
-    ordered = [(layer, nn.sources_of(layer) or ("layer",)) for layer in layers(module)]
-    shares = Counter(sources[0] for _, sources in ordered)
-    infos, budgets = [], dict(module_fact(module, "error_budgets", ()))
-    for layer, sources in ordered:
-        macs, name = layer.fact("macs", 0), sources[0]
-        name = name if macs or shares[name] == 1 else f"{name} ({layer.fact('operator', 'part')})"
+def _details(layer: LayerOp, body: Sequence[Any], function: str) -> dict[str, Any]:
+    shapes = {
+        "inputs": [str(nn.operand_of(value)) for value in layer.inputs],
+        "result": str(nn.operand_of(layer.result)),
+    }
+    found = {name: value for name in _DETAILS if (value := layer.fact(name, None)) is not None}
+    return {**shapes, **found, "function": function, "ir": "\n".join(to_lines(body))}
+
+
+def _layer_infos(module: ModuleOp, library: Library, bodies: Sequence[Sequence[Any]]) -> tuple[LayerInfo, ...]:
+    infos, budgets, names = [], dict(module_fact(module, "error_budgets", ())), layer_names(module)
+    bodies = bodies if len(bodies) == len(names) else [layer.body for layer in names]
+    for (layer, name), body, function in zip(names.items(), bodies, library.functions):
+        macs, sources = layer.fact("macs", 0), nn.sources_of(layer) or ("layer",)
         facts = {key: layer.fact(key, default) for key, default in _FACTS.items()}
         allowed = [f"error budget: {budgets[source]:.1%} of its result" for source in sources if source in budgets]
         facts["chosen"] = (*facts["chosen"], *allowed[: bool(macs)])
-        infos.append(LayerInfo(name, sources, macs, **facts))
+        infos.append(LayerInfo(name, sources, macs, **facts, details=_details(layer, body, function)))
     return tuple(infos)
 
 
-def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT) -> Artifact:
+def build(
+    module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT, bodies: Sequence[Sequence[Any]] = ()
+) -> Artifact:
+    """`bodies` are the layers' kernels, before they became loops."""
     compiler = compiler_for(goals)
     require_suitable(compiler, chip)
     header, stack = f"{library.name}.h", library.stack_bound
@@ -86,7 +100,8 @@ def build(module: ModuleOp, library: Library, chip: Chip, goals: Goals = DEFAULT
         outputs=tuple(
             tensor_info(port.name, port.operand, port.varying_axis) for port in library.ports if not port.is_input
         ),
-        layers=_layer_infos(module),
+        layers=_layer_infos(module, library, bodies),
+        buffers=memory_map(module, chip),
         state_bytes=library.state_bytes,
         faults=list(library.faults.values()),
         arena_bytes=library.arena_bytes,

@@ -3,8 +3,8 @@
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from edgewright import catalogue, frontends
 from edgewright.artifact import Artifact, TensorInfo
@@ -17,6 +17,7 @@ from edgewright.frontends.tuned import with_levels
 from edgewright.goals import DEFAULT, Goals, Objective, Rounding
 from edgewright.ir.elements import Array
 from edgewright.ir.tensors import Blob
+from edgewright.steering.schedules import as_schedule
 from edgewright.streaming.source import streamed
 from edgewright.toolchain.cache import cached
 from edgewright.toolchain.compilers import compiler_for
@@ -46,6 +47,9 @@ def compile(
     effort: int = 0,
     cc: str | None = None,
     name: str = "model",
+    schedule: object = None,
+    rules: object = None,
+    passes: Sequence[object] | None = None,
 ) -> "Program":
     """Compile a model: a file, an `onnx.ModelProto`, a PyTorch module with `example_inputs`, or an exported program.
 
@@ -56,20 +60,69 @@ def compile(
     for each layer, by running them. `cc` is the command of another C compiler. `name` is the prefix of the C library's
     files and functions. With `stream`, a call takes only the newest frames along that axis of the input.
     Of a result of `tune`, `levels` takes other points than the chosen one; several become levels to switch between.
+    `schedule` pins layers' decisions, `rules` adds rewrites and operators, and `passes` replaces the list of passes.
     """
-    from edgewright.inputs import stacked_samples
+    job, notes = job_for(**locals())
     from edgewright.program import Program  # the command line's `compile` needs no runner
 
-    chip, sizes = catalogue.target(target), whole_numbers(shapes or {})
-    source = with_levels(frontends.load(model, example_inputs), levels)
-    source = streamed(bound(source, constants, state, operators), stream)
-    goals, notes = Goals(rounding, objective, ram=ram, threads=threads, effort=effort, cc=cc), list[str]()
-    if calibration is not None:
-        goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))
-    artifact = build_artifact(source, chip, sizes, name, goals)
+    artifact = job.build()
     for note in (*notes, *artifact.notes):
         warnings.warn(note, stacklevel=2)
-    return Program(artifact, chip)
+    return Program(artifact, job.chip)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model, and all that decides how it is compiled."""
+
+    source: Source
+    chip: Chip
+    shapes: Shapes
+    goals: Goals
+    name: str = "model"
+
+    def build(self, progress: Callable[[str], object] = lambda _: None) -> Artifact:
+        return build_artifact(self.source, self.chip, self.shapes, self.name, self.goals, progress)
+
+
+def job_for(
+    model: object,
+    target: catalogue.Target,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    constants: object = None,
+    example_inputs: object = None,
+    state: object = None,
+    stream: int | None = None,
+    levels: object = None,
+    operators: object = None,
+    calibration: object = None,
+    name: str = "model",
+    schedule: object = None,
+    rules: object = None,
+    passes: object = None,
+    **aims: Any,
+) -> tuple[Job, list[str]]:
+    """From `compile`'s arguments, with notes on them. Those in `aims` are fields of `Goals` as they are."""
+    chip, sizes, notes = catalogue.target(target), whole_numbers(shapes or {}), list[str]()
+    source, goals = with_levels(frontends.load(model, example_inputs), levels), Goals(**aims)
+    if schedule is not None:
+        goals = replace(goals, schedule=as_schedule(schedule))
+    if passes is not None:
+        from edgewright.steering.sequence import as_passes
+
+        goals = replace(goals, passes=as_passes(passes))
+    if rules is not None:
+        from edgewright.steering.loading import load_rules
+
+        found, operators = load_rules(rules, operators)
+        goals = replace(goals, rules=found)
+    source = streamed(bound(source, constants, state, operators), stream)
+    if calibration is not None:
+        from edgewright.inputs import stacked_samples
+
+        goals = calibrated(goals, source, sizes, lambda infos: stacked_samples(calibration, infos, notes.append))
+    return Job(source, chip, sizes, goals, name), notes
 
 
 def calibrated(

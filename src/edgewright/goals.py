@@ -5,6 +5,8 @@ from numbers import Integral
 from typing import Literal, get_args
 
 from edgewright.errors import InputError
+from edgewright.ir.patterns import Rule
+from edgewright.ir.pins import Schedule
 from edgewright.ir.tensors import Blob
 
 Rounding = Literal["exact", "hardware"]
@@ -24,6 +26,9 @@ class Goals:
     threads: int = 1
     effort: int = 0  # how many more schedules are tried for each layer
     cc: str | None = None  # the command of the user's own C compiler
+    passes: tuple[object, ...] | None = None  # names, and experts' own; by default, the target's
+    rules: tuple[Rule, ...] = ()
+    schedule: Schedule = ()
 
     def __post_init__(self) -> None:
         for name, kind in ("rounding", Rounding), ("objective", Objective):

@@ -15,7 +15,7 @@ from edgewright.frontends import load  # noqa: E402
 from edgewright.ir.graph import operations  # noqa: E402
 from edgewright.ir.interpret import interpret  # noqa: E402
 from edgewright.ir.nn import OperatorOp, operand_of  # noqa: E402
-from edgewright.pipeline import context  # noqa: E402
+from edgewright.ir.parsing import context  # noqa: E402
 from edgewright.rewrites.graph import Rewrite  # noqa: E402
 from support.torch_checks import randn, saved, settled  # noqa: E402
 

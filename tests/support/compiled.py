@@ -20,7 +20,8 @@ from edgewright.ir.graph import GraphBuilder, interface, labelled, main_function
 from edgewright.ir.interpret import interpret
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.operators import Operand
-from edgewright.pipeline import compile_module, context, stages
+from edgewright.ir.parsing import context
+from edgewright.pipeline import compile_module, stages
 from edgewright.program import Program
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"

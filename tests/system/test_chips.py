@@ -11,7 +11,8 @@ import edgewright as ew
 from edgewright.describe import i
 from edgewright.frontends import onnx
 from edgewright.ir.interpret import interpret
-from edgewright.pipeline import compile_module, context
+from edgewright.ir.parsing import context
+from edgewright.pipeline import compile_module
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
 from support import onnx_models, tflite_models

@@ -12,8 +12,9 @@ from edgewright.codegen.library import print_library
 from edgewright.goals import Goals
 from edgewright.ir.layers import layers
 from edgewright.ir.loops import Await, If, Launch, map_code
+from edgewright.ir.parsing import context
 from edgewright.ir.scalar import ZERO
-from edgewright.pipeline import context, stages
+from edgewright.pipeline import stages
 from edgewright.program import Program
 from support.networks import compiled, convolutions, module_of, reference
 

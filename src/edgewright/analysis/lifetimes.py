@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
+from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, BufferOp, LoopOp
-from edgewright.ir.graph import main_function
+from edgewright.ir.graph import main_function, module_fact, operations
 from edgewright.ir.layers import LayerOp, callers_of, root_of
 
 
@@ -18,6 +19,14 @@ class Lifetime:
 
 
 def lifetimes(module: ModuleOp) -> dict[SSAValue, Lifetime]:
+    """As `analyse` recorded them, if it has run."""
+    if not module_fact(module, "analysed", False):
+        return find_lifetimes(module)
+    recorded = ((op, op.attributes.get("live")) for op in operations(module))
+    return {op.results[0]: Lifetime(*live.data) for op, live in recorded if isinstance(live, Plain)}
+
+
+def find_lifetimes(module: ModuleOp) -> dict[SSAValue, Lifetime]:
     """Of the buffers that are neither the caller's nor state. The sides of a branch never overlap, so they share."""
     found: dict[SSAValue, Lifetime] = {}
     callers, time = callers_of(module), 0

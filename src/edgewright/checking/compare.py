@@ -19,7 +19,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright.checking.isolate import Cut, chained, isolate
-from edgewright.checking.reference import Reference
+from edgewright.checking.reference import Reference, has_runtime
 from edgewright.checking.rounding import drifting, reproducible
 from edgewright.checking.scaling import following, nodes_of, scaled_by_units
 from edgewright.checking.sliding import on_windows
@@ -33,12 +33,14 @@ from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
 from edgewright.ir.control import StateOp
 from edgewright.ir.elements import Array, u8
+from edgewright.ir.forms import has_loops
 from edgewright.ir.graph import interface, labelled, operations, shown_outputs
 from edgewright.ir.interpret import State, interpret, values_on
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import Shape
+from edgewright.ir.parsing import context
 from edgewright.matching.epilogues import MAX_ERROR
-from edgewright.pipeline import compile_module, context
+from edgewright.pipeline import compile_module
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
 from edgewright.streaming.source import StreamedSource
@@ -145,6 +147,16 @@ def _for_cuts(goals: Goals, source: Source, shapes: Shapes, apart: ModuleOp, cut
     return replace(goals, calibration=(*goals.calibration, *given))
 
 
+def _against_evaluator(source: Source, shapes: Shapes, program: Program, samples: Sequence[Sequence[Array]]) -> Report:
+    module, state, rows = source.graph(shapes), State(), []
+    if has_loops(module):
+        raise InputError(f"{source.name} holds loops, which only a build can run: name its model with --against")
+    for sample in samples:
+        both = zip(program.outputs, program.run(*sample), interpret(module, *sample, state=state), strict=True)
+        rows.append([difference(info.name, got, want, 0, _OUTPUT_RELATIVE) for info, got, want in both])
+    return Report("the evaluator", len(samples), [], _worst(rows), [])
+
+
 def compare(
     source: Source,
     chip: Chip,
@@ -155,6 +167,8 @@ def compare(
     goals: Goals = DEFAULT,
 ) -> Report:
     fed = samples
+    if not has_runtime(source):
+        return _against_evaluator(source, shapes, program, samples)
     if isinstance(source, StreamedSource):
         source, samples, goals = on_windows(source, shapes, samples, goals)
     module, reference = source.graph(shapes), Reference(source, shapes)
@@ -184,7 +198,9 @@ def compare(
             apart,
             larger,
             "model",
-            replace(_for_cuts(goals, source, shapes, apart, cuts), ram=None, effort=0),
+            replace(
+                _for_cuts(goals, source, shapes, apart, cuts), ram=None, effort=0, passes=None, rules=(), schedule=()
+            ),
             lambda stage: progress(f"compiling each layer alone: {stage}"),
         )
         return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())

@@ -12,6 +12,7 @@ from edgewright.errors import InputError
 from edgewright.frontends.bound import BoundSource, bound
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.pytorch import TorchSource
+from edgewright.frontends.saved import SavedSource
 from edgewright.frontends.source import NOTHING, Shapes, Source
 from edgewright.frontends.stablehlo import StablehloSource
 from edgewright.frontends.tflite import TfliteSource
@@ -21,6 +22,11 @@ from edgewright.ir.elements import Array
 from edgewright.ir.graph import interface, module_fact, shown_outputs
 
 Trace = tuple[str, list[Array], dict[str, Array]]
+
+
+def has_runtime(source: Source) -> bool:
+    """IR has none but our own evaluator."""
+    return not isinstance(source.model if isinstance(source, BoundSource) else source, SavedSource)
 
 
 def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]:

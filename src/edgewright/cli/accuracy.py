@@ -5,14 +5,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edgewright.cli.options import Job
 from edgewright.cli.terminal import tell
 from edgewright.errors import InputError
 from edgewright.files import require_not_read, require_writable
+
+if TYPE_CHECKING:
+    from edgewright.compiler import Job
 
 _DATA = "An .npz of x and labels y, an .npy, or a folder of images or WAVs, with a subfolder for each class."
 Data = Annotated[Path, typer.Option("--data", metavar="FILE", help=_DATA)]
@@ -62,7 +64,7 @@ def named(option: str, text: str | None) -> Any:
     return found
 
 
-def require_place(output: Path, suffix: str, job: Job, *read: Path | None) -> None:
+def require_place(output: Path, suffix: str, job: "Job", *read: Path | None) -> None:
     """Before the work, which may take long."""
     from edgewright.accuracy.results import require_name
 

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from edgewright.checking.board_log import LogReport, compare_log, read_log
-from edgewright.cli.options import Job
+from edgewright.cli.jobs import build
 from edgewright.cli.terminal import tell, wrapped
+from edgewright.compiler import Job
 from edgewright.profile import printable
 from edgewright.progress import progress
 
@@ -23,7 +24,7 @@ def check_log(job: Job, path: Path, as_json: bool) -> bool:
     """Prints the comparison, and gives whether the board agrees."""
     runs = read_log(path)
     with progress() as step:
-        report = compare_log(path, runs, job.build(step))
+        report = compare_log(path, runs, build(job, step))
     if report.runs_ignored:
         tell(f"{report.runs_ignored:,} run(s) in {path} are cut, damaged or from another build, and were left out")
     if all(row.cycles == 0 for row in report.layers):

@@ -7,25 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgewright.cli.jobs import Asked, build, compiling, for_board
 from edgewright.cli.options import (
-    Calibration,
-    Compiler,
-    Constants,
-    Effort,
     Inputs,
-    Job,
     Json,
     Layers,
-    Model,
-    Objective,
-    Ram,
-    Rounding,
-    Settings,
-    ShapeList,
-    State,
-    Stream,
-    Target,
-    Threads,
 )
 from edgewright.cli.terminal import wrapped
 from edgewright.errors import InputError
@@ -35,26 +21,17 @@ if TYPE_CHECKING:
     from edgewright.checking.compare import Difference, Report
 
 
+@compiling
 def check(
-    model: Model,
-    target: Target = "host",
+    asked: Asked,
     files: Inputs = None,
-    settings: Settings = None,
-    shapes: ShapeList = None,
-    constants: Constants = None,
-    state: State = None,
-    stream: Stream = None,
-    rounding: Rounding = "exact",
-    objective: Objective = "cycles",
-    calibration: Calibration = None,
-    ram: Ram = None,
-    threads: Threads = 1,
-    effort: Effort = 0,
-    cc: Compiler = None,
     log: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Check what a board printed for `compile --selftest` instead.")
     ] = None,
     layers: Layers = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="For saved IR or linalg: the model that it came from.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compare with the model's own runtime, tensor by tensor. Exits with 1 if they differ."""
@@ -62,12 +39,14 @@ def check(
         raise InputError("--layers says which part a board's self-test ran: add --log FILE, or leave --layers out")
     if log is not None and files:
         raise InputError("a self-test has its inputs built in: leave out -i, or --log")
-    job = Job.of(model, target, settings, shapes).fixing(constants, state).streaming(stream)
-    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc)
+    if asked.given["levels"] is not None:
+        raise InputError("`check` compares the chosen point of a tuned file: leave out --levels")
+    # Saved IR has had its inputs fixed and tied already; the model that it came from still needs that.
+    job = asked.job(**dict.fromkeys(["shapes", "constants", "state", "stream"] if against else ()))
     if log is not None:
         from edgewright.cli.board_log import check_log
 
-        raise typer.Exit(not check_log(job.for_board(layers, selftest=True), log, as_json))
+        raise typer.Exit(not check_log(for_board(job, layers, selftest=True), log, as_json))
 
     from edgewright.checking.compare import compare
     from edgewright.checking.sliding import random_stream
@@ -76,11 +55,12 @@ def check(
     from edgewright.streaming.source import StreamedSource
 
     with progress() as step:
-        program = Program(job.build(step), job.chip)
+        program = Program(build(job, step), job.chip)
         samples = samples_for(program.inputs, files)
         if not files and isinstance(job.source, StreamedSource):
             samples = random_stream(job.source, job.shapes, program.inputs[0])
-        report = compare(job.source, job.chip, job.shapes, program, samples, step, job.goals)
+        model = job if against is None else asked.job(model=against, schedule=None, passes=None)
+        report = compare(model.source, job.chip, model.shapes, program, samples, step, job.goals)
     if as_json:
         first = report.first_difference
         print(
@@ -140,6 +120,8 @@ def _print(report: Report) -> None:
         print(f"\nAll {tensors} tensors agree with {against}.")
     elif first in report.layers:
         print(f"\nThe first layer that differs from {against} is {printable(first.name)}.")
+    elif not report.layers and not report.evaluated:
+        print(f"\nThe program's output {printable(first.name)} differs from {against}.")
     elif first in report.evaluated:
         problem = f"the program's output {printable(first.name)} is not what its layers give in the evaluator"
         print(f"\nEach layer alone agrees with {against}, but {problem}.")

@@ -1,61 +1,33 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from edgewright.cli.jobs import Asked, build, compiling, for_board
 from edgewright.cli.options import (
-    Calibration,
-    Compiler,
-    Constants,
-    Effort,
-    Job,
     Json,
     Layers,
-    Levels,
-    Model,
-    Objective,
-    Ram,
-    Rounding,
-    Settings,
-    ShapeList,
-    State,
-    Stream,
-    Target,
-    Threads,
 )
 from edgewright.cli.terminal import tell
 from edgewright.files import save_library
 from edgewright.progress import progress
 
 
+@compiling
 def compile(
-    model: Model,
+    asked: Asked,
     folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where the C library goes.")],
-    target: Target = "host",
-    settings: Settings = None,
-    shapes: ShapeList = None,
-    constants: Constants = None,
-    state: State = None,
-    stream: Stream = None,
-    levels: Levels = None,
-    rounding: Rounding = "exact",
-    objective: Objective = "cycles",
-    calibration: Calibration = None,
-    ram: Ram = None,
-    threads: Threads = 1,
-    effort: Effort = 0,
-    cc: Compiler = None,
     name: Annotated[str, typer.Option(metavar="PREFIX", help="The prefix of the files and functions.")] = "model",
     layers: Layers = None,
     selftest: Annotated[bool, typer.Option("--selftest", help="Add a program that checks a real board.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
-    job = Job.of(model, target, settings, shapes).holding(levels).fixing(constants, state).streaming(stream)
-    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc).for_board(layers, selftest)
+    job = replace(for_board(asked.job(), layers, selftest), name=name)
     with progress() as step:
-        built = job.build(step, name)
+        built = build(job, step)
     for note in save_library(folder, built.name, built.files):
         tell(note)
     buffers, stack = built.static_bytes - built.arena_bytes - built.state_bytes, built.stack_bytes

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgewright.cli.terminal import tell
 from edgewright.errors import InputError
 
 if TYPE_CHECKING:
-    from edgewright.artifact import Artifact
     from edgewright.describe.chip import Chip
-    from edgewright.frontends.source import Shapes, Source
-    from edgewright.goals import Goals
 
-Model = Annotated[Path, typer.Argument(help="A .tflite, .onnx, .pt2, StableHLO or tuned file.", metavar="MODEL")]
+Model = Annotated[
+    Path, typer.Argument(help="A .tflite, .onnx, .pt2, StableHLO, linalg, saved IR or tuned file.", metavar="MODEL")
+]
 Target = Annotated[
     str,
     typer.Option("-t", "--target", metavar="TARGET", help="A name from `edgewright targets`, or a description's path."),
@@ -64,12 +61,22 @@ Calibration = Annotated[
 Layers = Annotated[
     str | None, typer.Option(metavar="A:B", help="Only layers A to B-1, counted from 0, as a model of their own.")
 ]
+Schedule = Annotated[
+    Path | None, typer.Option(metavar="FILE.mlir", help="A transform script that pins layers' units, tiles and more.")
+]
+Rules = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FILE|NAME", help="Rules and operators: Python, PDL, IRDL or an entry point."),
+]
+Passes = Annotated[
+    str | None, typer.Option(metavar="A,B,…", help="The passes to run, in order; `edgewright passes` lists them.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
 
 
-def _value(text: str) -> object:
+def value_of(text: str) -> object:
     if sized := re.fullmatch(r"(\d{1,12}) ?([km])i?b?", text.lower()):
         return int(sized[1]) * _MULTIPLES[sized[2]]
     parsers: list[Callable[[str], object]] = [int, lambda digits: int(digits, 0), float]
@@ -81,7 +88,7 @@ def _value(text: str) -> object:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _require_units(settings: dict[str, str], chip: Chip) -> None:
+def require_units(settings: dict[str, str], chip: Chip) -> None:
     """A bare K or M is a power of two, which suits a memory but not, say, a clock."""
     for name, text in settings.items():
         bare = re.fullmatch(r"(\d+) ?([km])i?", text.lower())
@@ -92,35 +99,35 @@ def _require_units(settings: dict[str, str], chip: Chip) -> None:
             )
 
 
-def _pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
+def pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    found: dict[str, str] = {}
     for text in given or []:
         name, _, value = text.rpartition("=")
         if not name or not value:
             raise InputError(f"{option} {text} must be a name and a value, as in {option} {example}")
-        if pairs.setdefault(name, value) != value:
+        if found.setdefault(name, value) != value:
             raise InputError(f"{option} gives {name} two values: keep one")
-    return pairs
+    return found
 
 
-def _shape(name: str, text: str) -> tuple[int, ...]:
+def shape_of(name: str, text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\d{1,12}([x,×]\d{1,12})*", text.lower()):
         raise InputError(f"--shape {name}={text} must be whole numbers joined by x, as in --shape {name}=1x3x48x192")
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
-def _constant(name: str, text: str) -> object:
+def constant_of(name: str, text: str) -> object:
     if text.lower().endswith(".npy"):
         from edgewright.samples import read_array
 
         return read_array(Path(text))
-    numbers = [_value(part.strip()) for part in text.strip("[]() ").split(",")]
+    numbers = [value_of(part.strip()) for part in text.strip("[]() ").split(",")]
     if any(isinstance(number, str) for number in numbers):
         raise InputError(f"--constant {name}={text} must be a number, numbers joined by commas, or a .npy file")
     return numbers if len(numbers) > 1 else numbers[0]
 
 
-def _ends(text: str) -> tuple[int | None, int | None]:
+def ends_of(text: str) -> tuple[int | None, int | None]:
     found = re.fullmatch(r"(-?[0-9]{1,9})?:(-?[0-9]{1,9})?", text.replace(" ", ""))
     if not found:
         raise InputError(f"--layers {text} must be a range A:B, as in --layers 2:5, or 2:3 for layer 2 alone")
@@ -128,76 +135,13 @@ def _ends(text: str) -> tuple[int | None, int | None]:
     return start, stop
 
 
-@dataclass(frozen=True)
-class Job:
-    """A model and the chip that it is for."""
-
-    source: Source
-    chip: Chip
-    shapes: Shapes
-    goals: Goals
-
-    @staticmethod
-    def of(model: Path, target: str, settings: list[str] | None, shapes: list[str] | None) -> Job:
-        from edgewright import catalogue, frontends
-        from edgewright.goals import Goals
-
-        texts = _pairs("--set", settings, "ram=65536")
-        parameters = {name: _value(text) for name, text in texts.items()}
-        bound = {name: _shape(name, text) for name, text in _pairs("--shape", shapes, "x=1x3x48x192").items()}
-        chip = catalogue.target(target, **parameters)
-        _require_units(texts, chip)
-        return Job(frontends.load(model), chip, bound, Goals())
-
-    def holding(self, levels: str | None) -> Job:
-        from edgewright.frontends.tuned import with_levels
-
-        listed = levels is not None and re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", levels)
-        return replace(self, source=with_levels(self.source, [*map(int, listed[0].split(","))] if listed else levels))
-
-    def fixing(self, constants: list[str] | None, state: list[str] | None) -> Job:
-        from edgewright.frontends.bound import bound
-
-        values = {name: _constant(name, text) for name, text in _pairs("--constant", constants, "sr=16000").items()}
-        return replace(self, source=bound(self.source, values, _pairs("--state", state, "h_out=h_in")))
-
-    def streaming(self, axis: int | None) -> Job:
-        from edgewright.streaming.source import streamed
-
-        return replace(self, source=streamed(self.source, axis))
-
-    def aiming(self, rounding: str, objective: str, calibration: list[Path] | None) -> Job:
-        from edgewright.compiler import calibrated
-        from edgewright.goals import Goals
-
-        goals = Goals(rounding, objective)  # type: ignore[arg-type]
-        if calibration:
-            from edgewright.samples import read_samples
-
-            goals = calibrated(goals, self.source, self.shapes, lambda infos: read_samples(calibration, infos, tell))
-        return replace(self, goals=goals)
-
-    def tuning(self, ram: str | None, threads: int, effort: int, cc: str | None) -> Job:
-        budget = byte_count("--ram", ram)
-        return replace(self, goals=replace(self.goals, ram=budget, threads=threads, effort=effort, cc=cc))
-
-    def for_board(self, layers: str | None, selftest: bool) -> Job:
-        ends = None if layers is None else _ends(layers)
-        return replace(self, goals=replace(self.goals, layers=ends, selftest=selftest))
-
-    def build(self, progress: Callable[[str], object], name: str = "model") -> Artifact:
-        from edgewright.compiler import build_artifact
-
-        built = build_artifact(
-            self.source, self.chip, self.shapes, name, self.goals, lambda stage: progress(f"compiling: {stage}")
-        )
-        for note in built.notes:
-            tell(note)
-        return built
+def levels_of(text: str | None) -> list[int] | str | None:
+    listed = text is not None and re.fullmatch(r" *\d{1,4}( *, *\d{1,4})* *", text)
+    return [*map(int, listed[0].split(","))] if listed else text
 
 
 def byte_count(option: str, text: str | None) -> int | None:
-    count = None if text is None else _value(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
+    count = None if text is None else value_of(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
     if not isinstance(count, int | None):
         raise InputError(f"{option} {text} must be a whole number of bytes, as in {option} 24576 or {option} 24KiB")
     return count

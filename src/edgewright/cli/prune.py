@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from edgewright.cli import accuracy
-from edgewright.cli.options import Constants, Job, Json, Model, ShapeList, State
+from edgewright.cli.jobs import job_of
+from edgewright.cli.options import Constants, Json, Model, ShapeList, State
 
 
 def prune(
@@ -30,7 +31,7 @@ def prune(
     """Prune or factor a model within a limit, and write it as ONNX in floats."""
     from edgewright.accuracy.prune import prune
 
-    job = Job.of(model, "c", None, shapes).fixing(constants, state)
+    job = job_of(model, "c", None, shapes, constants, state)
     accuracy.require_place(output, ".onnx", job, model, data, labels)
     with accuracy.telling():
         result = prune(

@@ -3,7 +3,8 @@ from typing import Annotated, Any
 import typer
 
 from edgewright.cli import accuracy
-from edgewright.cli.options import Constants, Job, Json, Model, ShapeList, State, byte_count
+from edgewright.cli.jobs import job_of
+from edgewright.cli.options import Constants, Json, Model, ShapeList, State, byte_count
 
 
 def quantize(
@@ -40,7 +41,7 @@ def quantize(
     """Quantise a model, and write it as ONNX. Under a limit, each layer gets its own widths."""
     from edgewright.accuracy.quantize import quantize
 
-    job = Job.of(model, "c", None, shapes).fixing(constants, state)
+    job = job_of(model, "c", None, shapes, constants, state)
     accuracy.require_place(output, ".onnx", job, model, data, labels)
     with accuracy.telling():
         result = quantize(

@@ -6,25 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgewright.cli.jobs import Asked, build, compiling
 from edgewright.cli.options import (
-    Calibration,
-    Compiler,
-    Constants,
-    Effort,
     Inputs,
-    Job,
     Json,
-    Levels,
-    Model,
-    Objective,
-    Ram,
-    Rounding,
-    Settings,
-    ShapeList,
-    State,
-    Stream,
-    Target,
-    Threads,
 )
 from edgewright.cli.terminal import tell, wrapped
 from edgewright.errors import RunFault
@@ -37,26 +22,13 @@ if TYPE_CHECKING:
 _VALUES_SHOWN = 16
 
 
+@compiling
 def run(
-    model: Model,
-    target: Target = "host",
+    asked: Asked,
     files: Inputs = None,
     saved: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="OUT.npz", help="Save the outputs, by name.")
     ] = None,
-    settings: Settings = None,
-    shapes: ShapeList = None,
-    constants: Constants = None,
-    state: State = None,
-    stream: Stream = None,
-    levels: Levels = None,
-    rounding: Rounding = "exact",
-    objective: Objective = "cycles",
-    calibration: Calibration = None,
-    ram: Ram = None,
-    threads: Threads = 1,
-    effort: Effort = 0,
-    cc: Compiler = None,
     why: Annotated[bool, typer.Option("--why", help="Say how each layer runs, and why not otherwise.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -68,11 +40,10 @@ def run(
     from edgewright.program import Program
 
     require_npz(saved)
-    job = Job.of(model, target, settings, shapes).holding(levels).fixing(constants, state).streaming(stream)
-    job = job.aiming(rounding, objective, calibration).tuning(ram, threads, effort, cc)
-    require_not_read(saved, [model, *job.source.weight_files, *(files or ())])
+    job = asked.job()
+    require_not_read(saved, [*asked.files_read(job), *(files or ())])
     with progress() as step:
-        program = Program(job.build(step), job.chip)
+        program = Program(build(job, step), job.chip)
         samples = samples_for(program.inputs, files)
         results = Outputs(program.outputs, len(samples))
         for number, sample in enumerate(samples):

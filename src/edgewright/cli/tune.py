@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from edgewright.cli import accuracy
-from edgewright.cli.options import Constants, Job, Json, Model, Settings, ShapeList, State
+from edgewright.cli.jobs import job_of
+from edgewright.cli.options import Constants, Json, Model, Settings, ShapeList, State
 from edgewright.errors import InputError
 
 
@@ -58,7 +59,7 @@ def tune(
 
     if settings and target is None:
         raise InputError("--set changes a chip's parameter: give the chip with -t")
-    job = Job.of(model, target or "c", settings, shapes).fixing(constants, state)
+    job = job_of(model, target or "c", settings, shapes, constants, state)
     accuracy.require_place(output, ".tuned", job, model, data, labels)
     accuracy.require_place(plot := plot or output.with_suffix(".svg"), ".svg", job, model, data, labels)
     if plot.absolute() == output.absolute():

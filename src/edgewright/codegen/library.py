@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region, SSAValue
 
+from edgewright.analysis.places import ARENA, STATE, place_of_value, places_in
 from edgewright.codegen.constants import Constant
 from edgewright.codegen.drivers import Drivers
 from edgewright.codegen.expressions import held_as
@@ -22,8 +23,7 @@ from edgewright.codegen.threads import SharedLoops
 from edgewright.describe.chip import Chip
 from edgewright.describe.transports import Extern
 from edgewright.ir import nn
-from edgewright.ir.attributes import Plain
-from edgewright.ir.control import BranchOp, BufferOp, FaultOp, LoopOp, StateOp
+from edgewright.ir.control import BranchOp, FaultOp, LoopOp, StateOp
 from edgewright.ir.elements import Element, u8
 from edgewright.ir.graph import interface, lengths, main_function, module_fact, operations
 from edgewright.ir.layers import LayerOp, layers, placed_in, root_of
@@ -49,6 +49,7 @@ class Library:
     by_hand: tuple[str, ...]  # the experts' functions that it calls
     faults: dict[str, str]  # each one's message by its macro, in the order of their codes from 1
     levels: Levels | None
+    functions: tuple[str, ...]  # the name of each layer's
 
     def header(self, stack_bytes: int) -> str:
         sizes = self.state_bytes, self.arena_bytes, self.layers, stack_bytes
@@ -79,22 +80,17 @@ class _LibraryPrinter:
         self.fault_names, self.faults = Identifiers(name), dict[str, str]()
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
+        self.called: list[str] = []
         self.levels = Levels.of(module, chip)
 
-    def _own_places(self, layer: LayerOp) -> dict[str, Place]:
-        elsewhere = {name: (f"{self.name}_memory_{memory}", at) for name, (memory, at) in placed_in(layer).items()}
-        return {name: ("arena", offset) for name, offset in layer.fact("offsets", ())} | elsewhere
+    def _in_c(self, place: tuple[str | SSAValue, int]) -> Place:
+        block, offset = place
+        if not isinstance(block, str):
+            return self.callers[block], None
+        return block if block in (ARENA, STATE) else f"{self.name}_memory_{block}", offset
 
     def _buffer(self, value: SSAValue) -> Place:
-        root = root_of(value)
-        if root in self.callers:
-            return self.callers[root], None
-        if isinstance(root.owner, LayerOp):
-            return self._own_places(root.owner)[nn.RESULT]
-        assert isinstance(root.owner, StateOp | BufferOp)
-        offset = root.owner.attributes["offset"]
-        assert isinstance(offset, Plain)
-        return "state" if isinstance(root.owner, StateOp) else "arena", offset.data
+        return self._in_c(place_of_value(value, self.callers))
 
     def _pointer(self, place: Place, element: Element | None) -> str:
         block, offset = place
@@ -153,9 +149,7 @@ class _LibraryPrinter:
         return self._pointer(places[tensor.name], None if self.chip.is_system else tensor.element)
 
     def call(self, number: int, layer: LayerOp) -> list[str]:
-        places = self._own_places(layer)
-        places |= {nn.input_name(position): self._buffer(value) for position, value in enumerate(layer.inputs)}
-        places[nn.RESULT] = self._buffer(layer.result)
+        places = {name: self._in_c(place) for name, place in places_in(layer, self.callers).items()}
         overlapping = {name for name, place in places.items() if place == places[nn.RESULT]}
         if self.chip.is_system:
             function, tensors = self.drivers.function(layer.body)
@@ -166,6 +160,7 @@ class _LibraryPrinter:
         shapes = ", ".join(str(nn.operand_of(value)) for value in layer.inputs)
         title = in_comment(" + ".join(nn.sources_of(layer)))
         name, titles = self.functions.setdefault(function, (f"layer_{number}", []))
+        self.called.append(name)
         titles.append(f"{title}: {shapes or 'constants'} -> {nn.operand_of(layer.result)}")
         titles += [f"  {in_comment(choice)}" for choice in layer.fact("chosen", ()) if len(titles) == 1]
         arguments = ", ".join(self._argument(tensor, places, layer, number) for tensor in tensors)
@@ -271,6 +266,7 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
         arena_bytes=module_fact(module, "arena_bytes", 0),
         constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values() if not constant.memory),
         layers=len(ordered),
+        functions=tuple(printer.called),
         stack_bound=max(map(_stack_bound, ordered), default=0),
         instructions=tuple(sorted(printer.prelude.used)),
         sources=sources,

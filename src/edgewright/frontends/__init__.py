@@ -7,6 +7,7 @@ from pathlib import Path
 from edgewright.errors import InputError, ModelError
 from edgewright.files import read_bytes
 from edgewright.frontends import foreign
+from edgewright.frontends.saved import VERSION_KEY, SavedSource
 from edgewright.frontends.source import Holder, Source
 
 MAX_MODEL_BYTES = (1 << 31) - 1  # the limit of both FlatBuffers and Protocol Buffers
@@ -68,6 +69,8 @@ def _load_file(path: Path) -> Source:
 
         return pytorch.from_bytes(path, content)
     start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if _MLIR.match(start) and VERSION_KEY.encode() in content:
+        return SavedSource.of(str(path), content)
     from edgewright.frontends import stablehlo
 
     if _MLIR.match(start) or stablehlo.is_wrapped(content):

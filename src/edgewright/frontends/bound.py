@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgewright.errors import InputError, ModelError
-from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
+from edgewright.frontends.source import NOTHING, Declared, Given, Offered, Shapes, Source
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -28,6 +28,7 @@ class BoundSource(Source):
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.feedback import feed_back
+        from edgewright.ir.forms import require_operators
         from edgewright.ir.graph import module_fact, record
 
         merged = Given({**self.given.constants, **given.constants}, {**self.given.operators, **given.operators})
@@ -38,12 +39,15 @@ class BoundSource(Source):
                 problem.args = ("\n".join([str(problem), *_unused(merged)]),)
             raise
         record(module, notes=[*module_fact(module, "notes", ()), *_unused(merged)])
-        feed_back(module, self.feedback)
+        if self.feedback:
+            feed_back(require_operators(module, "state"), self.feedback)
         return module
 
 
 def _unused(given: Given) -> list[str]:
-    keys = ", ".join(repr(key) for key in given.operators if key not in given.used)
+    keys = ", ".join(
+        repr(key) for key, f in given.operators.items() if key not in given.used and not isinstance(f, Offered)
+    )
     return [f"no node used {keys} of operators=: check the spelling, or leave it out"] if keys else []
 
 

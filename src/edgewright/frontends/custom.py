@@ -1,5 +1,6 @@
 """Operators that users define in Python, as kernels. See `edgewright.kernels`."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -92,24 +93,36 @@ def apply_custom(
     remedy = "define it as a kernel, and pass that in operators="
     require(builder.given.key_for(name) is not None, f"the custom operator {name!r} is not supported: {remedy}")
     require(not any(value in builder.counts for value in inputs), "the size of an input depends on data")
+    made = custom_layers(builder.given.operators[name], name, inputs, results, options, builder.notes.append)
+    return [builder.add(layer).results[0] for layer in made]
+
+
+def custom_layers(
+    function: Callable[..., object],
+    name: str,
+    inputs: Sequence[SSAValue],
+    results: Sequence[Operand],
+    options: Mapping[str, object],
+    note: Callable[[str], object],
+) -> list[LayerOp]:
     operands = nn.named([nn.operand_of(value) for value in inputs])
     live = [value for value, operand in zip(inputs, operands) if operand.data is None]
-    values: list[SSAValue] = []
+    made = []
     for wanted in results:  # a layer has one result, so the others are its scratch
         named = [replace(out, name=nn.RESULT if out is wanted else f"other{n}") for n, out in enumerate(results)]
         views = {out.name: View(out, writable=True) for out in named}
-        body = _traced(builder.given.operators[name], list(views.values()), operands, options)
+        body = _traced(function, list(views.values()), operands, options)
         if nn.RESULT not in tensor_names(body):
             raise KernelMistake("its function assigns nothing to a result: write y[…] = …, and return nothing")
         if not (assigned := views[nn.RESULT]._assigned).all():
-            builder.notes.append(
+            note(
                 f"the kernel for {name!r} assigns {assigned.sum():,} of the {assigned.size:,} elements of a result of "
                 f"shape {wanted.shape}, and the rest are stored as 0: check its axes, or assign the rest too"
             )
         layer = LayerOp.of(live, type_of(wanted), body)
         layer.record(operator=name)
-        values.append(builder.add(layer).results[0])
-    return values
+        made.append(layer)
+    return made
 
 
 def _traced(
@@ -124,7 +137,7 @@ def _traced(
             function(*results, *(View(x, False) for x in inputs), **options)
     except Exception as problem:  # the user's own code
         trace = problem.__traceback__
-        while trace and trace.tb_frame.f_code is not getattr(function, "__code__", None):
+        while trace and trace.tb_frame.f_code is not getattr(inspect.unwrap(function), "__code__", None):
             trace = trace.tb_next
         line = f", line {trace.tb_lineno}" if trace else ""
         hint = _OWN_FUNCTIONS * any(words in str(problem) for words in _FOREIGN_CALL)

@@ -14,6 +14,7 @@ from edgewright.frontends.importing import bind_shapes
 from edgewright.frontends.joining import doubtful_axes, joined
 from edgewright.frontends.source import Declared, Given, Shapes, Source
 from edgewright.ir import nn
+from edgewright.ir.forms import require_operators
 from edgewright.ir.graph import GraphBuilder, interface, lengths, main_function, module_fact, record
 from edgewright.ir.operators.base import Shape
 
@@ -119,7 +120,7 @@ class _Linker:
                 shapes[name] = shape
         fixed = {name: self.given.constants[called] for name, called in names.items() if called in self.given.constants}
         try:
-            return self.stages[number].graph(shapes, replace(self.given, constants=fixed))
+            return require_operators(self.stages[number].graph(shapes, replace(self.given, constants=fixed)), "a chain")
         except NeedsConstant as need:
             raise NeedsConstant(str(need), tuple(names[name] for name in need.inputs)) from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,17 @@ if TYPE_CHECKING:
 Shapes = Mapping[str, tuple[int, ...]]
 Declared = dict[str, Sequence[int | None] | None]  # inputs' shapes; None is a free dimension, or an unknown rank
 MAX_NODES = 100_000
+
+
+class Offered:
+    """An operator's function that came with rules, so that the model need not use it."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+
+    def __call__(self, *views: object, **options: object) -> object:
+        return self._function(*views, **options)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,27 @@
 
 from typing import Any, Self
 
-from xdsl.dialects.builtin import Float16Type, Float32Type, Float64Type, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    NoneAttr,
+    Signedness,
+    StringAttr,
+    TensorType,
+)
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from edgewright.errors import Unsupported
 from edgewright.ir import text
 from edgewright.ir.elements import Element, boolean, f16, f32, f64
 from edgewright.ir.operators import Operand, Quant
@@ -60,6 +75,23 @@ class Weights(Data[Blob]):
             printer.print_string_literal(self.data.digest)
 
 
+def plain_value(attribute: Attribute) -> Any:
+    """What one of MLIR's own simple attributes holds, as Python has it."""
+    match attribute:
+        case Plain() | StringAttr():
+            return attribute.data
+        case IntegerAttr() | FloatAttr():
+            value = attribute.value.data
+            return bool(value) if attribute.type == IntegerType(1) else value
+        case ArrayAttr():
+            return tuple(map(plain_value, attribute))
+        case DenseArrayBase():
+            return tuple(attribute.get_values())
+        case DictionaryAttr():
+            return {name: plain_value(value) for name, value in attribute.data.items()}
+    raise Unsupported(f"{attribute} is not a number, a string or an array of them")
+
+
 def type_of(operand: Operand) -> TensorType[Any]:
     element, quant = operand.element, operand.quant
     signedness = Signedness.SIGNED if element.signed else Signedness.UNSIGNED
@@ -68,7 +100,8 @@ def type_of(operand: Operand) -> TensorType[Any]:
 
 
 def operand_from(type: Attribute, data: Blob | None = None) -> Operand:
-    assert isinstance(type, TensorType)
+    if not isinstance(type, TensorType):
+        raise Unsupported(f"{type} is no tensor")
     stored = type.element_type
     if isinstance(stored, IntegerType) and stored.bitwidth > 1:
         element = Element(stored.bitwidth, stored.signedness.data == Signedness.SIGNED)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from edgewright.ir.elements import u8
+from edgewright.ir.pins import Entries
 from edgewright.ir.scalar import Expr, Value, axis, equal, lift, where
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import reads, reductions, walk
@@ -43,6 +44,7 @@ class Kernel:
     value: Expr
     instruction: str | None = None  # does the multiply-accumulate; chosen by mapping
     blocking: Blocking | None = None  # chosen by planning
+    pins: Entries = ()
 
     @property
     def points(self) -> int:

@@ -35,7 +35,13 @@ class Body(Data[tuple[Any, ...]]):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[Any, ...]:
-        return text.from_lines(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_str_literal))
+        lines = parser.parse_comma_separated_list(
+            parser.Delimiter.ANGLE, lambda: (parser.pos, parser.parse_str_literal())
+        )
+        try:
+            return text.from_lines([line for _, line in lines])
+        except text.Unreadable as problem:
+            parser.raise_error(str(problem), lines[min(problem.line, len(lines)) - 1][0])
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets(), printer.indented():
@@ -108,6 +114,12 @@ def layer_for(operator: Operator, inputs: Sequence[SSAValue], result: SSAValue) 
     layer = LayerOp.of(live, result.type, nn.definition(operator, out, operands))
     layer.record(operator=operator.name, macs=operator.macs(out, *operands))
     return layer
+
+
+def macs_of(op: nn.OperatorOp | LayerOp) -> int:
+    if isinstance(op, LayerOp):
+        return int(op.fact("macs", 0))
+    return op.operator.macs(nn.operand_of(op.result), *map(nn.operand_of, op.inputs))
 
 
 def copy_of(value: SSAValue, name: str) -> LayerOp:

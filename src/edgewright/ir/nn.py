@@ -72,6 +72,20 @@ def sources_of(op: Operation) -> tuple[str, ...]:
     return sources.data if isinstance(sources, Plain) else ()
 
 
+DECISIONS = ("chosen", "refused")
+
+
+def told(op: Operation, kind: str) -> tuple[str, ...]:
+    """The decisions of one kind that an operation has on record."""
+    lines = op.attributes.get(kind)
+    return lines.data if isinstance(lines, Plain) else ()
+
+
+def tell(op: Operation, kind: str, lines: Sequence[str]) -> None:
+    if lines:
+        op.attributes[kind] = Plain(tuple(dict.fromkeys([*told(op, kind), *lines])))
+
+
 def input_name(position: int) -> str:
     return f"in{position}"
 

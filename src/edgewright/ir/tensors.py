@@ -34,8 +34,14 @@ class Blob:
         return Blob._live.setdefault(digest, Blob(flat, digest))
 
     @staticmethod
+    def find(digest: str) -> Blob | None:
+        return Blob._live.get(digest)
+
+    @staticmethod
     def named(digest: str) -> Blob:
-        return Blob._live[digest]
+        if (blob := Blob.find(digest)) is None:
+            raise ValueError(f"the weights {digest.removeprefix('missing_')} are not among the file's resources")
+        return blob
 
     @cached_property
     def extremes(self) -> tuple[Expr, Expr]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, get_args
 
+from edgewright.errors import EdgewrightError
 from edgewright.ir import kernel, loops, scalar, tensors
 from edgewright.ir.elements import Element
 from edgewright.ir.primitives import PRIMITIVES
@@ -100,17 +101,31 @@ def to_lines(body: Sequence[Any]) -> list[str]:
     return "\n".join([*writer.declarations, *statements]).splitlines()
 
 
+class Unreadable(ValueError):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
 def from_lines(lines: Sequence[str]) -> tuple[Any, ...]:
     names: dict[str, Any] = dict(_WORDS)
-    body = []
-    for statement in ast.parse("\n".join(lines)).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                names[name] = _value(value, names)
-            case ast.Expr(value=value):
-                body.append(_value(value, names))
-            case _:
-                raise ValueError(f"line {statement.lineno} is neither a declaration nor a statement")
+    body, line = [], 1
+    try:
+        for statement in ast.parse("\n".join(lines)).body:
+            line = statement.lineno
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    names[name] = _value(value, names)
+                case ast.Expr(value=value):
+                    body.append(_value(value, names))
+                case _:
+                    raise ValueError("this is neither a declaration nor a statement")
+    except SyntaxError as problem:
+        raise Unreadable(problem.lineno or 1, problem.msg) from None
+    except KeyError as problem:
+        raise Unreadable(line, f"{problem} is not known here") from None
+    except (ValueError, TypeError, AttributeError, AssertionError, IndexError, EdgewrightError) as problem:
+        raise Unreadable(line, str(problem) or "its operands do not go together") from None
     return tuple(body)
 
 

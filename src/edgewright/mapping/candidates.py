@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from edgewright.analysis.dots import Dot
 from edgewright.ir.kernel import Kernel, Statement, Steps, kernels
+from edgewright.ir.pins import PinRefused, Pins
 from edgewright.ir.scalar import ONE, Expr, reduce, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of
 from edgewright.ir.traverse import live_reads, reductions, substitute
@@ -24,6 +25,7 @@ class Candidate:
     body: tuple[Statement, ...]
     cost: Cost
     scratch: int  # bytes
+    layout: str = "direct"  # of its input, as a schedule names it
 
     @property
     def title(self) -> str:
@@ -34,7 +36,8 @@ class Candidate:
         """All that it writes before its last kernel is scratch, but for what that writes."""
         written = {kernel.output.name: kernel.output.nbytes for kernel in kernels(body)}
         del written[list(kernels(body))[-1].output.name]
-        return Candidate(method, manner, tuple(body), plan(body, site, repeats)[1], sum(written.values()))
+        layout = "copied" if written else "direct"
+        return Candidate(method, manner, tuple(body), plan(body, site, repeats)[1], sum(written.values()), layout)
 
 
 def in_tiles(axes: Sequence[Expr], body: Sequence[Statement]) -> tuple[Statement, ...]:
@@ -59,16 +62,23 @@ class Search:
         self.products = Products.of(self.reduction)
 
     def candidates(self, copying: bool = True) -> Iterator[Candidate]:
+        pins = Pins.of(self.kernel.pins)
         for dot, scratch in self._instructions():
             as_stored = (scratch.element, scratch.lift) == (self.access.attr.element, 0)
             if as_stored:
                 yield from self._candidate(dot, None, self.access, 0)
             packed = dot is not None and dot.depth > 1
-            if not copying or not can_stage(self.access) or (guard_of(self.access) is ONE and not packed):
+            if (
+                not copying
+                or not can_stage(self.access)
+                or (guard_of(self.access) is ONE and not packed and not pins.layout)
+            ):
                 continue
             # Different stagings often come to the same copy.
             copies: dict[tuple[Kernel, Expr], Staging] = {}
             for staging in stagings(self.kernel, self.access, self.reduction):
+                if pins.layout in ("copied", "gathered") and staging.gathered != (pins.layout == "gathered"):
+                    continue
                 copies.setdefault(stage(self.kernel, self.access, self.reduction, staging, scratch), staging)
             for (copy, source), staging in copies.items():
                 yield from self._candidate(dot, (staging, copy), source, scratch.lift)
@@ -79,6 +89,7 @@ class Search:
         if self.products is None:
             return
         best: dict[tuple[int, ...], tuple[Dot, Scratch]] = {}
+        pinned = Pins.of(self.kernel.pins).method
         for dot in self.site.repertoire.dots.values():
             storage = self.products.storage_for(dot, self.site)
             if dot.lanes > 1 < dot.depth and self.kernel.axes and self.kernel.axes[-1] in self.access.free:
@@ -87,13 +98,13 @@ class Search:
                 self.refusals.setdefault(dot, storage)
                 continue
             scratch = Scratch(self.scratch_name, *storage, slack=dot.depth - 1)
-            speed = dot.lanes, dot.depth, dot.width, dot.accumulates, dot.command.cycles
+            speed = dot.lanes, dot.depth, dot.width, dot.accumulates, dot.command.cycles, dot.name == pinned
             if speed not in best or abs(scratch.lift) < abs(best[speed][1].lift):
                 best[speed] = dot, scratch
         # Narrower registers are of use only for what the widest would leave ragged.
         widest = max((dot.lanes for dot, _ in best.values()), default=1)
         ragged = not self.kernel.axes or self.kernel.axes[-1].extent % widest
-        yield from (pair for pair in best.values() if ragged or pair[0].lanes == widest)
+        yield from (pair for pair in best.values() if ragged or pinned or pair[0].lanes == widest)
 
     def _reduced(self, source: Expr, lift: int) -> Expr:
         if self.products:
@@ -115,4 +126,9 @@ class Search:
                 return
             main = bound
         manner = str(staged[0]) if staged else "input read in place"
-        yield Candidate.of(dot.name if dot else PLAIN, manner, in_tiles(tile, (*copies, main)), self.site, self.repeats)
+        body = in_tiles(tile, (*copies, main))
+        try:
+            found = Candidate.of(dot.name if dot else PLAIN, manner, body, self.site, self.repeats)
+        except PinRefused:  # another way may have room for the pinned block
+            return
+        yield replace(found, layout="gathered") if staged and staged[0].gathered else found

@@ -17,9 +17,12 @@ from edgewright.ir import nn
 from edgewright.ir.graph import module_fact
 from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, repeated_kernels, tensor_names
 from edgewright.ir.layers import LayerOp
+from edgewright.ir.naming import first_source
+from edgewright.ir.pins import pinned_on
 from edgewright.ir.traverse import live_reads, reductions
 from edgewright.mapping.candidates import PLAIN, Candidate, Search
 from edgewright.mapping.hoisting import hoisted
+from edgewright.mapping.pinned import allowed_by_pins
 from edgewright.mapping.products import Refusal
 from edgewright.mapping.sparse import without_zeros
 from edgewright.mapping.spreading import over_lanes
@@ -66,19 +69,21 @@ class MapToInstructions(ModulePass):
                 else max(allowed[time] - layer.fact("line_bytes", 0) - _ROUNDING, 0) // site.threads
             )
             room = Room(min(_NATIVE_FREE if site.core.isa == "native" else unused[time] - _ROUNDING, most), most)
-            _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
+            with pinned_on(first_source(layer)):
+                _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
 
 
 def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
     body, told = layer.body, []
     spare = (mapper.room.free if mapper.site.core.simulated else mapper.room.most) // 2
-    if mapper.site.core.vectors and mapper.site.prices.code < DEAR and (found := hoisted(body, spare)):
+    free = not layer.fact("pins", ())
+    if free and mapper.site.core.vectors and mapper.site.prices.code < DEAR and (found := hoisted(body, spare)):
         (body, taken), told = found, ["the inputs' products for all steps at once"]
         mapper.room = Room(*(max(size - taken, 0) for size in mapper.room))
     layer.body = mapper.map_all(body)
     if told or mapper.chosen:
         chosen = dict.fromkeys([*layer.fact("chosen", ()), *told, *mapper.chosen])
-        layer.record(chosen=list(chosen), refused=list(dict.fromkeys(mapper.refused)))
+        layer.record(chosen=list(chosen), refused=list(dict.fromkeys([*layer.fact("refused", ()), *mapper.refused])))
 
 
 @dataclass
@@ -141,9 +146,9 @@ class Mapper:
             return None
         if len(live_reads(*found)) == 1:
             choice.candidates += self._search(kernel, self._name("tile"), choice, repeats)
-            quickest = min(self.site.prices.of(candidate.cost) for candidate in choice.candidates)
+            quickest = min((self.site.prices.of(candidate.cost) for candidate in choice.candidates), default=math.inf)
             fitting = (self.price(c) for c in choice.candidates if c.scratch <= self.room.most)
-            if min(fitting, default=math.inf) > _WORTH_STRIPS * quickest:
+            if min(fitting, default=math.inf) > _WORTH_STRIPS * quickest and not kernel.pins:
                 choice.candidates += self._in_strips(kernel, choice, repeats)
         if self.rewrites:
             others = [*self._rewritten(kernel, choice.candidates, repeats)]
@@ -151,6 +156,9 @@ class Mapper:
                 choice.candidates.append(Candidate.of(PLAIN, "", [kernel], self.site, repeats))
             choice.candidates += others
         choice.candidates.sort(key=self.price)
+        if kernel.pins:
+            plain = choice.candidates or [Candidate.of(PLAIN, "", [kernel], self.site, repeats)]
+            choice.candidates = allowed_by_pins(kernel, plain, choice.refusals, self.room.most)
         return choice if choice.candidates else None
 
     def _name(self, stem: str) -> str:

@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from edgewright.analysis.facts import refresh_graph_facts
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.lifetimes import lifetimes
 from edgewright.ir.graph import module_fact, record
@@ -42,8 +43,11 @@ class DepthFirst(ModulePass):
 
     name = "band"
     repertoire: Repertoire
+    budgeted: bool
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not self.budgeted:
+            return
         runs = list(_runs(op))
         count = len(list(layers(op)))
         least = [0] + [math.inf] * count
@@ -64,6 +68,7 @@ class DepthFirst(ModulePass):
             chosen, count = [*chosen, last.band], last.first
         for band in filter(None, chosen):  # the last first, as fusing replaces the value that later ones read
             fuse(band)
+        refresh_graph_facts(op)
 
 
 def _follows(layer: LayerOp, earlier: LayerOp) -> bool:

@@ -41,7 +41,7 @@ class Rows:
     @staticmethod
     def of(layer: LayerOp) -> "Rows | None":
         kernel, *others = layer.body
-        if others or not isinstance(kernel, Kernel) or layer.destination is not None:
+        if others or not isinstance(kernel, Kernel) or layer.destination is not None or layer.fact("pins", ()):
             return None
         output, dimension = kernel.output, row_dimension(kernel.output)
         if dimension >= len(output.shape) - 1 or output.shape != nn.operand_of(layer.result).shape:

@@ -94,7 +94,7 @@ def by_winograd(
     names = [name(stem) for stem in ("padded", "points", "filters", "sums")]
     built, overflowing = list[Candidate](), set[tuple[int, ...]]()
     for guess, tiling in likely:
-        if len(built) >= 2 + 2 * site.variant[0] or price(guess) > 1.05 * price(direct):
+        if len(built) >= 2 + 2 * site.variant[0] or (price(guess) > 1.05 * price(direct) and not kernel.pins):
             break
         if tiling.form.sizes not in overflowing:
             found = TilingWriter(tiling, names, cached=site.core.isa == "native").candidate(site, repeats)

@@ -12,6 +12,8 @@ from xdsl.rewriter import Rewriter
 from edgewright.ir import nn
 from edgewright.ir.kernel import Kernel, grid
 from edgewright.ir.layers import LayerOp, layers
+from edgewright.ir.naming import names_matching
+from edgewright.ir.pins import PinRefused, Pins, Schedule, pinned_on
 from edgewright.ir.scalar import ONE, Expr, lift
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import live_reads, reductions, rewrite, substitute, walk
@@ -27,42 +29,73 @@ class Fuse(ModulePass):
     """Fuse activations, residual sums and conversions into their producers."""
 
     name = "fuse"
+    schedule: Schedule = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         position = {layer: number for number, layer in enumerate(layers(op))}
+        pinned = _pinned({source for layer in position for source in nn.sources_of(layer)}, self.schedule)
+        forced = {name for name, fuses in pinned.items() if fuses}
+        apart = pinned.keys() - forced
         for layer in layers(op):
             producers = [value.owner for value in layer.inputs if isinstance(value.owner, LayerOp)]
             # The latest producer, so that no tensor has to live longer than it did.
             producer = max(producers, key=position.__getitem__, default=None)
-            if producer is not None and producer.parent is layer.parent and _can_fuse(producer, layer):
+            own = set(nn.sources_of(layer))
+            joining = own - set(nn.sources_of(producer) if producer else ())
+            if not _is_elementwise(layer) or producer is None or producer.parent is not layer.parent:
+                obstacle = "only an elementwise layer joins the layer that feeds it, in the same branch or loop"
+            elif joining and apart & {*own, *nn.sources_of(producer)}:
+                obstacle = "the schedule keeps them apart"
+            elif (obstacle := _obstacle(producer, layer, bounded=not joining & forced)) == "":
                 position[_fuse(producer, layer)] = position[layer]
+                continue
+            if producer and _is_elementwise(layer):
+                nn.tell(layer, "refused", [f"fused into the layer before: {obstacle}"])
+            if joining & forced:
+                with pinned_on(min(joining & forced)):
+                    raise PinRefused(f"it cannot be fused: {obstacle}")
+
+
+def _pinned(names: set[str], schedule: Schedule) -> dict[str, bool]:
+    found: dict[str, bool] = {}
+    for selector, entries in schedule:
+        if (fuses := Pins.of(entries).fuse) is not None:
+            found |= dict.fromkeys(names_matching(str(selector), names), fuses)
+    return found
 
 
 def _names_of(value: SSAValue, layer: LayerOp) -> set[str]:
     return {nn.input_name(position) for position, operand in enumerate(layer.inputs) if operand is value}
 
 
-def _can_fuse(producer: LayerOp, consumer: LayerOp) -> bool:
-    epilogue, *others = consumer.body
-    if others or not isinstance(epilogue, Kernel) or reductions(epilogue.value):
-        return False
+def _is_elementwise(layer: LayerOp) -> bool:
+    epilogue, *others = layer.body
+    return not others and isinstance(epilogue, Kernel) and not reductions(epilogue.value)
+
+
+def _obstacle(producer: LayerOp, consumer: LayerOp, bounded: bool) -> str:
+    """Empty, if there is none."""
+    (epilogue,) = consumer.body
     if any(use.operation is not consumer for use in producer.result.uses):
-        return False
+        return "that layer's result is needed elsewhere too"
     shape, names = epilogue.output.shape, _names_of(producer.result, consumer)
     in_place = tuple(map(lift, grid(shape)))
     taken = [access for access in live_reads(epilogue.value) if access.attr.name in names]
     elementwise = all((a.attr.shape, index_of(a), guard_of(a)) == (shape, in_place, ONE) for a in taken)
     if epilogue.index != in_place or not taken or not elementwise:
-        return False
+        return "it moves the values to other places"
     body = producer.body
-    if len(body) > _MAX_KERNELS or not all(isinstance(statement, Kernel) for statement in body):
-        return False
+    if not all(isinstance(statement, Kernel) for statement in body):
+        return "that layer works in steps"
     if any(kernel.output.name == nn.RESULT and kernel.output.shape != shape for kernel in body):
-        return False
+        return "that layer writes its result under another shape"
     values = [kernel.value for kernel in body]
-    rereads = any(access.attr.name == nn.RESULT for access in live_reads(*values))
-    shallow = max(value.depth for value in values) + epilogue.value.depth <= _MAX_DEPTH
-    return not rereads and shallow and len(walk(values[-1], epilogue.value)) <= _MAX_NODES
+    if any(access.attr.name == nn.RESULT for access in live_reads(*values)):
+        return "that layer reads its own result again"
+    if max(value.depth for value in values) + epilogue.value.depth > _MAX_DEPTH:
+        return f"the epilogue would be more than {_MAX_DEPTH} operations deep"
+    large = len(body) > _MAX_KERNELS or len(walk(values[-1], epilogue.value)) > _MAX_NODES
+    return "the code would be too large" * (large and bounded)
 
 
 def _renamed(expr: Expr, old: Sequence[SSAValue], new: Sequence[SSAValue], fused: Expr | None = None) -> Expr:
@@ -98,8 +131,8 @@ def _fuse(producer: LayerOp, consumer: LayerOp) -> LayerOp:
     sources = dict.fromkeys([*nn.sources_of(producer), *nn.sources_of(consumer)])
     fused.record(operator=producer.fact("operator", ""))
     fused.record(sources=tuple(sources), macs=producer.fact("macs", 0) + consumer.fact("macs", 0))
-    if told := producer.fact("chosen", ()) + consumer.fact("chosen", ()):
-        fused.record(chosen=told)
+    for kind in nn.DECISIONS:
+        nn.tell(fused, kind, nn.told(producer, kind))
     Rewriter.replace_op(consumer, fused)
     Rewriter.erase_op(producer)
     return fused

@@ -96,6 +96,9 @@ class _Pattern(RewritePattern):
         assert value.type == op.result.type, f"{self.rule} changes the type of {op.name}"
         if "tensor" in op.attributes and isinstance(value.owner, nn.OperatorOp) and value.owner in built:
             value.owner.attributes["tensor"] = op.attributes["tensor"]
+        kin = (new for new in built if isinstance(new, nn.OperatorOp) and new.name == op.name)
+        for kind in nn.DECISIONS if isinstance(heir := next(kin, value.owner), Operation) else ():
+            nn.tell(heir, kind, nn.told(op, kind))  # type: ignore[arg-type]
         rewriter.replace(op, built, [value])
 
 

@@ -11,6 +11,7 @@ from edgewright.describe.core import FUSED_LOADS, HARDWARE_LOOPS, Core
 from edgewright.ir.elements import i32, narrowest
 from edgewright.ir.expand import expand, is_modular
 from edgewright.ir.kernel import Blocking, Kernel, case_axis
+from edgewright.ir.pins import Pins
 from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of
 from edgewright.ir.traverse import Linear, holds_data, live_reads, reads, reductions, stored_constants, walk
@@ -114,6 +115,8 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
     orders = [[*weighted, column, *plain] if weights or by_channel else [*plain, column]]
     if weights and site.core.isa == "native" and kernel.points * 4 > CACHE_BYTES / 2:
         orders.append([*weighted, *plain, column])
+    pins = Pins.of(kernel.pins)
+    orders = [list(kernel.axes)] if pins.order else orders
     guards = [guard_of(access) for access in live_reads(kernel.value)]
     rows = [index for index in plain if not any(index in guard.free for guard in guards)]
     if (masked := peeled_read(kernel)) is not None:
@@ -123,7 +126,7 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
     places = [t for access in live_reads(*found) for t in address(access).terms if holds_data(t)]
     flash = sum(_weight_bytes(constant, kernel, site) for constant in (*weights, *places))
     for (lanes, packed), row in itertools.product(_lanes(kernel, column, site), candidates or [None]):
-        ranked = ranked_blocks(_work(kernel, reduction, row, column, lanes, site, repeats))
+        ranked = ranked_blocks(_work(kernel, reduction, row, column, lanes, site, repeats), pins.block)
         row_name, column_name = (None if index is None else index.name for index in (row, column))
         for order, block in itertools.product(orders, ranked[: 1 + site.variant[1] + 2 * (len(orders) > 1)]):
             names = tuple(index.name for index in order if index is not None)

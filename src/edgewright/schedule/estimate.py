@@ -141,11 +141,12 @@ def _fits(work: Work, rows: int, columns: int) -> bool:
 
 
 @cache
-def ranked_blocks(work: Work) -> list[Estimate]:
-    """The best few, by cycles and the price of their code."""
+def ranked_blocks(work: Work, pinned: tuple[int, int] | None = None) -> list[Estimate]:
+    """The best few, by cycles and the price of their code. A `pinned` block is cut to the kernel's size."""
     vectors = -(-work.width // work.lanes)
     estimates = []
-    for rows, columns in itertools.product(range(1, min(work.height, 14) + 1), range(1, min(vectors, 16) + 1)):
+    every = itertools.product(range(1, min(work.height, 14) + 1), range(1, min(vectors, 16) + 1))
+    for rows, columns in [(min(pinned[0], work.height), min(pinned[1], vectors))] if pinned else every:
         if rows * columns > 1 and not _fits(work, rows, columns):
             continue
         across = [*pieces(work.width // work.lanes, columns), *[(1, 1)] * (work.width % work.lanes > 0)]

@@ -11,6 +11,8 @@ from xdsl.passes import ModulePass
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.overlap import overwritable_inputs
 from edgewright.ir.kernel import Statement, Steps
+from edgewright.ir.naming import first_source
+from edgewright.ir.pins import PinRefused, Pins, pinned_on
 from edgewright.schedule.blockings import blockings
 from edgewright.schedule.flatten import flatten, partition
 from edgewright.schedule.prices import Cost
@@ -29,7 +31,8 @@ class Plan(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for layer, site in sites(op, self.repertoire):
             layer.record(overwritable=overwritable_inputs(layer))
-            layer.body, cost = plan(layer.body, site, rank=site.variant[1])
+            with pinned_on(first_source(layer)):
+                layer.body, cost = plan(layer.body, site, rank=site.variant[1])
             layer.record(estimated_cycles=round(cost.cycles))
 
 
@@ -50,6 +53,8 @@ def plan(body: Sequence[Statement], site: Site, repeats: int = 1, rank: int = 0)
             # A kernel that is bound to an instruction is already flat, and padded to suit it.
             kernel = part if part.instruction else flatten(part)
             options = sorted(blockings(kernel, site, repeats), key=lambda option: site.prices.of(option[1]))
+            if not options:
+                raise PinRefused(f"a block of {Pins.of(kernel.pins).block} needs more registers than the core has")
             blocking, cost = options[min(rank, len(options) - 1)]
             shared = site.threads > 1 and cost.cycles > _WORTH_SHARING * repeats
             planned.append(replace(kernel, blocking=replace(blocking, shared=shared)))

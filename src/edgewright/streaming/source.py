@@ -30,10 +30,11 @@ class StreamedSource(Source):
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from xdsl.context import Context
 
+        from edgewright.ir.forms import require_operators
         from edgewright.rewrites.graph import Rewrite
         from edgewright.streaming.rebuild import stream
 
-        module = self.model.graph(shapes, given)
+        module = require_operators(self.model.graph(shapes, given), "streaming")
         Rewrite().apply(Context(), module)  # so that what is remembered is integers, and pads are in their windows
         stream(module, self.axis)
         return module

@@ -12,6 +12,8 @@ from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import main_function, module_fact
 from edgewright.ir.layers import LayerOp, callers_of, layers
+from edgewright.ir.naming import first_source
+from edgewright.ir.pins import pinned_on
 from edgewright.system.calibration import Calibration
 from edgewright.system.drafts import Draft
 from edgewright.system.hardware import Hardware
@@ -46,7 +48,8 @@ class Distribute(ModulePass):
                 tuned[setting] = Hardware(chip, dict([setting])), replace(self.goals, rounding="hardware")
             draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before)
             draft.locate(callers)
-            draft.plan(left)
+            with pinned_on(first_source(layer)):
+                draft.plan(left)
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
             draft.fetch_early()
             drafts.append(draft)

@@ -15,6 +15,7 @@ from edgewright.ir.elements import u8
 from edgewright.ir.kernel import Kernel, Statement, Steps, kernels
 from edgewright.ir.layers import LayerOp, root_of
 from edgewright.ir.loops import Code, Launch, Task, map_code, nested
+from edgewright.ir.naming import first_source
 from edgewright.ir.scalar import Expr, reduce_axes
 from edgewright.ir.tensors import Tensor, address_of
 from edgewright.ir.traverse import reads, reductions, rewrite
@@ -92,9 +93,9 @@ class Draft:
             try:
                 self._plan(self.layer.body, 1)
             except Refused as refusal:
-                name = next(iter(nn.sources_of(self.layer)), "a layer")
                 raise TargetError(
-                    f"{chip.name} cannot run {name!r}: {refusal}. Use a chip with more memory, as with --set."
+                    f"{chip.name} cannot run {first_source(self.layer)!r}: {refusal}. "
+                    "Use a chip with more memory, as with --set."
                 ) from None
             if self.constant_bytes <= left_for_constants:
                 return
@@ -215,8 +216,8 @@ class Draft:
             own_rounding=self.goals.rounding == "hardware" and rounds,
             offloaded_macs=round(layer.fact("macs", 0) * offloaded / max(sum(terms for _, terms in work), 1)),
             estimated_cycles=round(sum(plan.cycles * repeats for plan, repeats in self.plans)),
-            chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes],
-            refused=list(dict.fromkeys(self.refused)),
+            chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes, *layer.fact("chosen", ())],
+            refused=list(dict.fromkeys([*self.refused, *layer.fact("refused", ())])),
             placed=[(name, memory, offset) for name, (memory, offset, _) in self.placed.items()],
             stored=[(name, memory) for name, (_, memory) in self.constants.items() if memory != chip.code_memory.name],
         )

@@ -10,6 +10,8 @@ from edgewright.ir import nn
 from edgewright.ir.control import StateOp
 from edgewright.ir.graph import operations
 from edgewright.ir.layers import callers_of, layers, only_for_layers
+from edgewright.ir.naming import first_source
+from edgewright.ir.pins import PinRefused, Pins, pinned_on
 from edgewright.schedule.allocate import Buffer, live_bytes, place
 from edgewright.system.hardware import Hardware
 
@@ -40,18 +42,29 @@ def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
         for value, span in spans.items()
         if only_for_layers(value)
     }
+    pinned: dict[SSAValue, str] = {
+        layer.result: home for layer in ordered if (home := Pins.of(layer.fact("pins", ())).memory)
+    }
     placed: dict[SSAValue, tuple[str, Buffer]] = {}
     if near is not data:
         limit = max(near_room - max(near_room * _TILE_SHARE, _LEAST_FOR_TILES), near_room / 16)
         load = [0] * len(ordered)
         for value, buffer in sorted(
-            buffers.items(), key=lambda entry: entry[1].size * (entry[1].last - entry[1].first + 1)
+            buffers.items(), key=lambda e: (e[0] not in pinned, e[1].size * (e[1].last - e[1].first + 1))
         ):
-            if max(load[buffer.first : buffer.last + 1]) + buffer.size <= limit:
+            fits = max(load[buffer.first : buffer.last + 1]) + buffer.size <= limit
+            if pinned[value] == near.name if value in pinned else fits:
                 placed[value] = near.name, buffer
                 load[buffer.first : buffer.last + 1] = (n + buffer.size for n in load[buffer.first : buffer.last + 1])
-        while place([buffer for _, buffer in placed.values()], alignment) > limit:
-            del placed[max(placed, key=lambda value: placed[value][1].offset + placed[value][1].size)]
+        while place([buffer for _, buffer in placed.values()], alignment) > limit and placed.keys() - pinned:
+            free = (value for value in placed if value not in pinned)
+            del placed[max(free, key=lambda value: placed[value][1].offset + placed[value][1].size)]
+    for layer in (layer for layer in ordered if pinned.get(layer.result, data.name) != data.name):
+        with pinned_on(first_source(layer)):
+            if layer.result not in placed:
+                raise PinRefused(f"its result is the caller's, a state or a branch's, and those stay in {data.name}")
+            if (top := placed[layer.result][1].offset + placed[layer.result][1].size) > near_room:
+                raise PinRefused(f"its result would reach byte {top:,} of {near.name}, which has {near_room:,} free")
     if hardware.external is None:
         return Homes(placed, data.size // 4, float("inf"))
     for_tiles = min(data.size // 8, near.size * 2)
@@ -62,7 +75,8 @@ def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     outside: dict[SSAValue, Buffer] = {}
     while inside and (arena := place(list(inside.values()), alignment)) > room:
         _, time = max((size, time) for time, size in enumerate(live_bytes(list(inside.values()))))
-        largest = max((v for v, b in inside.items() if b.first <= time <= b.last), key=lambda value: inside[value].size)
+        live = (value for value, buffer in inside.items() if buffer.first <= time <= buffer.last)
+        largest = max(live, key=lambda value: (value not in pinned, inside[value].size))
         outside[largest] = inside.pop(largest)
     place(list(outside.values()), alignment)
     placed |= {value: (hardware.external, buffer) for value, buffer in outside.items()}

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from edgewright.analysis.ranges import points
 from edgewright.ir.kernel import Kernel, assign, flat_index, unflattened
+from edgewright.ir.pins import LAYOUTS, Pins
 from edgewright.ir.scalar import ONE, ZERO, Expr, axis, minimum, where
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, substitute, total
@@ -151,7 +152,7 @@ class OnUnit:
             given = nest.buffer("given", like, outwards, tiling.counters, 1)
             result, taken = (read(given, [axes[index] for index in order]) for axes in (padded, true))
             if with_cores:
-                self.around.run(nest, replace(self.kernel, value=offer.rest), _SUM + 1, {offer.given: taken})
+                self.around.run(nest, replace(self.kernel, value=offer.rest, pins=()), _SUM + 1, {offer.given: taken})
         else:
             written = tiling.apply(read(self.kernel.output, self.kernel.index))
             result = nest.send(written, [true[index] for index in self.kernel.axes], outwards, _SUM)
@@ -305,6 +306,8 @@ def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) ->
     for form, offer in itertools.product(get_args(Form), offers):
         role = offer.path.main
         assert role.source is not None
+        if Pins.of(offer.kernel.pins).layout not in (None, LAYOUTS[get_args(Form).index(form)]):
+            continue
         as_stored = offer.lift == 0 and role.source.view.element == offer.products.access.attr.element
         if waste.get(role.job.unit, math.inf) <= GOOD_ENOUGH or (form == "as it is" and not as_stored):
             continue

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field, replace
 from edgewright.describe.units import CORES
 from edgewright.goals import Goals
 from edgewright.ir.kernel import Kernel
+from edgewright.ir.pins import PinRefused, Pins
 from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import stored_constants
 from edgewright.matching.refusal import Refused
 from edgewright.rewrites.transform import cheaper
+from edgewright.schedule.pinning import in_order
+from edgewright.system.cores import rereads
 from edgewright.system.nests import Nest
 from edgewright.system.offers import Offers, Sums
 from edgewright.system.offloading import OnUnit, ways_for
@@ -58,8 +61,10 @@ class Planner:
     reasons: Reasons = field(default_factory=Reasons)
 
     def plan(self, kernel: Kernel, sums: Sums | None) -> Plan:
-        on_cores = OnCores(cheaper(kernel, self.around.hardware.repertoire), self.around)
-        ranked = self._ranked([on_cores, *self._on_units(kernel, on_cores.kernel, sums)])
+        on_cores, pins = OnCores(cheaper(kernel, self.around.hardware.repertoire), self.around), Pins.of(kernel.pins)
+        unit = pins.unit or (CORES if pins.method or pins.block else None)
+        ways: list[Way] = [on_cores, *(() if unit == CORES else self._on_units(kernel, on_cores.kernel, sums))]
+        ranked = self._ranked([way for way in ways if unit in (None, way.unit)])
         plans: list[Plan] = []
         for way, choices in sorted(ranked, key=lambda entry: entry[1][0].cycles):
             if self._promising(way, choices[0].cycles, plans):
@@ -67,8 +72,10 @@ class Planner:
             else:
                 self.reasons.lost.setdefault(way.unit, f"about {choices[0].cycles:,.0f} cycles")
         main = self.around.hardware.chip.data_memory.name
-        for near in dict.fromkeys([self.around.near, main]):
+        for near in dict.fromkeys([self.around.near, main]) if unit in (None, CORES) and not pins.tiles else ():
             plans = plans or self._built(replace(on_cores, around=replace(self.around, near=near)), [])
+        if not plans and kernel.pins:
+            raise PinRefused(self._against(pins, unit))
         if not plans:
             raise Refused(self.reasons.lost[CORES])
         by_energy = self.goals.objective == "energy"
@@ -78,6 +85,15 @@ class Planner:
             self.reasons.lost[plan.way.unit] = f"about {cost}"
         self.reasons.lost.pop(best.way.unit, None)
         return best
+
+    def _against(self, pins: Pins, unit: str | None) -> str:
+        if unit in self.reasons.lost or unit is None:
+            told = (f"on {name}, {reason}" for name, reason in self.reasons.lost.items() if unit in (None, name))
+            return "; ".join(told)
+        if any(job.actual for job in self.around.hardware.chip.unit(unit).jobs) and self.goals.rounding == "exact":
+            return f"{unit} approximates, which would change the results: allow that with the rounding 'hardware'"
+        reasons = "; ".join(self.reasons) or "it has no command that sums products"
+        return f"{unit} cannot run it{f' with its input {pins.layout}' * bool(pins.layout)}: {reasons}"
 
     def _promising(self, way: Way, cycles: float, built: Sequence[Plan]) -> bool:
         """Energy is known only of a built plan, so for that objective each unit's best is built."""
@@ -107,6 +123,12 @@ class Planner:
         usual, least = (
             {a: tile_sizes(a.extent, steps.get(a, 1)) for a in axes} for steps in (way.steps, way.least_steps)
         )
+        if (pins := Pins.of(way.kernel.pins)).order:
+            orders = [in_order(way.kernel)]
+        for index in (index for index in axes if index.name in dict(pins.tiles)):
+            usual[index] = least[index] = [min(dict(pins.tiles)[index.name], index.extent)]
+            if rereads(way.kernel) and index.extent % usual[index][0]:
+                raise Refused(f"it reads its own result, so tiles that overlap along {index.name} would change that")
         choices = sketch.ranked(usual, orders, room) or sorted(
             [*sketch.ranked(usual, orders, room, serial=True), *sketch.ranked(least, orders, room)],
             key=lambda choice: choice.cycles,
@@ -136,7 +158,7 @@ class Planner:
     def _noting(self, way: Way) -> Iterator[None]:
         try:
             yield
-        except Refused as refusal:
+        except (Refused, PinRefused) as refusal:
             self.reasons.lost[way.unit] = str(refusal)
 
     def _built(self, way: Way, choices: list[Choice]) -> list[Plan]:

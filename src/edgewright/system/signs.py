@@ -36,6 +36,8 @@ class ChooseSigns(ModulePass):
             if layer.result in summed and only_for_layers(layer.result) and own not in taken and other in taken:
                 _retype(layer, {nn.RESULT}, other)
                 _retype_readers(layer.result, other)
+                if known := layer.fact("range", None):
+                    layer.record(range=[end + other.lo - own.lo for end in known])
 
 
 def _summed_inputs(layer: LayerOp) -> list[SSAValue]:
@@ -56,7 +58,10 @@ def _retype_readers(value: SSAValue, element: Element) -> None:
 
 def _retype(layer: LayerOp, names: set[str], element: Element) -> None:
     def moved(tensor: Tensor) -> tuple[Tensor, int]:
-        return replace(tensor, element=element, limits=None), element.lo - tensor.element.lo
+        by = element.lo - tensor.element.lo
+        return replace(
+            tensor, element=element, limits=tensor.limits and (tensor.limits[0] + by, tensor.limits[1] + by)
+        ), by
 
     def reread(expr: Expr) -> Expr:
         if expr.op != "read" or expr.attr.data is not None or expr.attr.name not in names:

@@ -71,7 +71,8 @@ class Surroundings:
 
         tile = kernel.mapped(lambda e: rewrite(tiling.apply(e), lambda p: p if p.constant else given.get(p), local))
         result = nest.send(read(kernel.output, tile.index), axes, self._result_seat(kernel), at)
-        task = Kernel(axes, result.attr, index_of(result), tile.value)
+        own = tuple(pin for pin in kernel.pins if pin[0] in ("method", "layout", "block"))
+        task = Kernel(axes, result.attr, index_of(result), tile.value, pins=own)
         nest.add(nest.on_cores(task, self._seat(self.store), at, (self.near, self.scratch)), at)
 
     def sketch_run(self, sketch: Sketch, kernel: Kernel, at: int) -> None:

@@ -22,6 +22,7 @@ from edgewright.ir import operators as ops
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, StateOp, ending
 from edgewright.ir.elements import Array, f32
+from edgewright.ir.forms import require_operators
 from edgewright.ir.graph import evaluate_operator, interface, lengths, main_function
 from edgewright.ir.operators import Operand, Operator
 from edgewright.ir.operators.base import require
@@ -242,7 +243,7 @@ class _Reader:
 
 
 def read(source: Source, shapes: Shapes) -> Net:
-    module = source.graph(shapes)
+    module = require_operators(source.graph(shapes), "trading accuracy")
     Rewrite().apply(Context(), module)
     try:
         net = _Reader(module).net.tidied()

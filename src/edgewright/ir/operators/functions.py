@@ -157,6 +157,9 @@ def _on_integers(element: Element) -> dict[str, Function]:
     }
 
 
+FUNCTIONS = frozenset(["where", *ON_FLOATS, *_ON_BOOLEANS, *_on_integers(i64)])
+
+
 def mapped(name: str, element: Element, result: Element, values: Sequence[Expr], parameters: Sequence[float]) -> Expr:
     """`element` is the type of the last operand. Integers wrap."""
     if name == "where":

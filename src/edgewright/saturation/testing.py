@@ -1,0 +1,125 @@
+"""Testing an expert's rule against the evaluator, wherever it matches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from edgewright.errors import Unsupported
+from edgewright.ir import nn
+from edgewright.ir.elements import Array
+from edgewright.ir.graph import Builder, evaluate_layer, evaluate_operator
+from edgewright.ir.layers import LayerOp
+from edgewright.ir.operators import Operand
+from edgewright.ir.operators.base import require
+from edgewright.ir.patterns import Rule, tensors_in
+from edgewright.rewrites.rules import Node, absorb
+from edgewright.saturation.egraph import ClassNode
+from edgewright.saturation.terms import Match, built
+
+_RELATIVE, _LEAST_TYPICAL = 1e-4, 1e-2
+_ENOUGH_VALUES, _MOST_TRIALS = 1 << 13, 64
+_FLOAT_SPREADS, _INTEGER_SPREADS = (1, 10, 0.1, 3), (1 << 64, 4, 1 << 64, 200)
+
+
+def _random(operand: Operand, rng: np.random.Generator, trial: int) -> Array:
+    """Trials differ in spread. Some have no negative floats, for roots and logarithms; some have the integers' ends."""
+    element, shape, kind = operand.element, operand.shape, trial % 4
+    if element.real:
+        values = rng.normal(0, _FLOAT_SPREADS[kind], shape)
+        values = np.abs(values) if kind == 3 else np.where(rng.random(shape) < 0.05 * (kind == 0), 0, values)
+        return values.astype(element.dtype)
+    if element.truth:
+        return np.asarray(rng.random(shape) < 0.5)
+    spread = _INTEGER_SPREADS[kind]
+    lo, hi = max(element.lo, operand.zero_point - spread), min(element.hi, operand.zero_point + spread)
+    values = rng.integers(lo, hi, shape, element.dtype, endpoint=True)
+    ends = np.array([lo, hi], element.dtype)[rng.integers(0, 2, shape)]
+    return np.where(rng.random(shape) < 0.3 * (kind == 2), ends, values)
+
+
+def _evaluated(value: SSAValue, members: Mapping[SSAValue, SSAValue], known: dict[SSAValue, Array]) -> Array:
+    if value not in known:
+        result, op = nn.operand_of(value), members.get(value, value).owner
+        operands = [nn.operand_of(operand) for operand in nn.inputs_of(members.get(value, value))]
+        if isinstance(op, nn.ConstantOp):
+            return nn.operand_of(op.result).values
+        assert isinstance(op, nn.OperatorOp | LayerOp)
+        live = [_evaluated(x, members, known) for x, operand in zip(op.operands, operands) if operand.data is None]
+        if isinstance(op, LayerOp):
+            known[value] = evaluate_layer(op.body, result, operands, live)
+        else:
+            known[value] = evaluate_operator(op.operator, result, operands, live)
+    return known[value]
+
+
+def _wrong(wanted: Array, found: Array) -> Array:
+    """Integers must be equal. Floats may be rounded otherwise, and count only where the pattern's are finite."""
+    if wanted.dtype.kind != "f":
+        return np.asarray(wanted != found)
+    finite, wanted, found = np.isfinite(wanted), wanted.astype(np.float64), found.astype(np.float64)
+    typical = max(float(np.median(np.abs(wanted[finite]))), _LEAST_TYPICAL) if finite.any() else 0
+    with np.errstate(invalid="ignore"):
+        return np.asarray(finite & ~(np.abs(found - wanted) <= _RELATIVE * (np.abs(wanted) + typical)))
+
+
+def _trials(match: Match, rule: Rule, replacement: SSAValue) -> Iterator[tuple[dict[str, Array], Array, Array]]:
+    root, rng = match.nodes[0], np.random.default_rng(0)
+    free = {
+        name: match.bound[name] for name in tensors_in(rule.pattern) if nn.operand_of(match.bound[name]).data is None
+    }
+    members = {node.value: node.member for node in match.nodes[1:]}
+    for trial in range(min(max(_ENOUGH_VALUES // root.operand.size, 4), _MOST_TRIALS)):
+        given = {value: _random(nn.operand_of(value), rng, trial) for value in free.values()}
+        sides = (_evaluated(side, members, dict(given)) for side in (root.member, replacement))
+        yield {name: given[value] for name, value in free.items()}, *sides  # type: ignore[misc]
+
+
+def counterexample(match: Match, rule: Rule, replacement: SSAValue) -> str:
+    """Empty, if none is found."""
+    for given, wanted, found in _trials(match, rule, replacement):
+        if (wrong := np.argwhere(_wrong(wanted, found))).shape[0]:
+            place = tuple(wrong[0])
+            alike = [f"{name} = {values[place]:.6g}" for name, values in given.items() if values.shape == wanted.shape]
+            where = f"where {', '.join(alike)}" if alike else "on random input"
+            types = match.nodes[0].operand
+            return f"for {types}, {where}, the pattern gives {wanted[place]:.6g} and the replacement {found[place]:.6g}"
+    return ""
+
+
+@dataclass
+class Tested:
+    """A rule as a function of a node. It offers nothing where the evaluator shows the two sides to differ."""
+
+    rule: Rule
+    matches: int = 0
+    failures: dict[tuple[str, ...], str] = field(default_factory=dict)  # by the sources of the node that it matched
+    unbuilt: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _verdicts: dict[object, str] = field(default_factory=dict)
+
+    def __call__(self, graph: Builder, node: Node) -> SSAValue | None:
+        assert isinstance(node, ClassNode)
+        if not (match := Match()).takes(self.rule.pattern, node):
+            return None
+        self.matches += 1
+        absorb(graph, *sorted(match.nodes[::-1], key=lambda part: -_macs(part)))
+        try:
+            replacement = built(self.rule.replacement, match.bound, graph, node.operand)
+            require(replacement.type == node.value.type, f"it gives {nn.operand_of(replacement)}, not {node.operand}")
+        except Unsupported as problem:
+            self.unbuilt[node.sources] = str(problem)
+            return None
+        tensors = [match.bound[name] for name in tensors_in(self.rule.pattern)]
+        parts = ((part.operator or part.member.owner, part.operand) for part in match.nodes)
+        key = *parts, *map(nn.operand_of, tensors), *map(tensors.index, tensors)
+        if key not in self._verdicts:
+            self._verdicts[key] = counterexample(match, self.rule, replacement)
+        if self._verdicts[key]:
+            self.failures[node.sources] = self._verdicts[key]
+            return None
+        return replacement
+
+
+def _macs(node: ClassNode) -> int:
+    return node.operator.macs(node.operand, *(x.operand for x in node.inputs)) if node.operator else 0

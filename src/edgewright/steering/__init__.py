@@ -1,0 +1,1 @@
+"""What experts give to steer a compilation: passes, schedules, rules and operators."""
