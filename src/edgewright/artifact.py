@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from edgewright.goals import Objective
+
 _MANIFEST, _BINARY = "manifest.json", "binary"
 
 
@@ -59,6 +61,8 @@ class Artifact:
     notes: Sequence[str] = ()  # for the user, each time that the build is asked for
     least_arena: int = 0  # that its tensors could be brought down to, where a budget made that matter
     levels: int = 1
+    objective: Objective = "cycles"
+    cc: str | None = None
     buffers: Sequence[tuple[str, str, int, int, int, int]] = ()  # memory, name, offset, bytes, first and last layer
     recipe: tuple[int | None, Sequence[tuple[int, int]]] = (None, ())  # the arena's limit and the variants that gave it
 

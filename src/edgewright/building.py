@@ -16,6 +16,7 @@ from edgewright.goals import DEFAULT, Goals
 from edgewright.ir import nn
 from edgewright.ir.graph import module_fact
 from edgewright.ir.layers import LayerOp
+from edgewright.ir.loops import buffers
 from edgewright.ir.naming import layer_names
 from edgewright.ir.operators import Operand
 from edgewright.ir.text import to_lines
@@ -45,7 +46,13 @@ def _details(layer: LayerOp, body: Sequence[Any], function: str) -> dict[str, An
         "result": str(nn.operand_of(layer.result)),
     }
     found = {name: value for name in _DETAILS if (value := layer.fact(name, None)) is not None}
-    return {**shapes, **found, "function": function, "ir": "\n".join(to_lines(body))}
+    return {
+        **shapes,
+        **found,
+        "function": function,
+        "bytes": sum({t.name: t.nbytes for t in buffers(layer.body)}.values()),
+        "ir": "\n".join(to_lines(body)),
+    }
 
 
 def _layer_infos(module: ModuleOp, library: Library, bodies: Sequence[Sequence[Any]]) -> tuple[LayerInfo, ...]:
@@ -112,6 +119,8 @@ def build(
         binary=binary,
         instructions=list(library.instructions),
         memories=memories,
+        objective=goals.objective,
+        cc=goals.cc,
         stack_is_static=chip.core.simulated and "board_stacks" in image.symbols,
         levels=len(library.levels.cycles) if library.levels else 1,
     )

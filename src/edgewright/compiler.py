@@ -4,6 +4,7 @@ import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from edgewright import catalogue, frontends
@@ -68,7 +69,7 @@ def compile(
     artifact = job.build()
     for note in (*notes, *artifact.notes):
         warnings.warn(note, stacklevel=2)
-    return Program(artifact, job.chip)
+    return Program(artifact, job.chip, PurePath(job.source.name).name)
 
 
 @dataclass(frozen=True)

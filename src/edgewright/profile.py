@@ -1,5 +1,6 @@
 """What one inference cost."""
 
+import html
 import io
 import textwrap
 from dataclasses import asdict, dataclass
@@ -26,6 +27,7 @@ class LayerProfile:
     chosen: list[str]
     refused: list[str]  # the other ways to run it, each with its reason
     latency_us: float
+    loops: str = ""  # by the names that a schedule uses
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,14 @@ class Profile:
 
     def why(self) -> str:
         """Each layer's choices, and the reason against each other way."""
-        told = ((row.name, [*row.chosen, *(f"not {reason}" for reason in row.refused)]) for row in self.layers)
-        return "\n".join(line for name, lines in told if lines for line in (printable(name), *map(_indented, lines)))
+        lines = []
+        for number, row in enumerate(self.layers):
+            lines.append(f"#{number} {printable(row.name)}" + f" (loops: {row.loops})" * bool(row.loops))
+            lines += map(_indented, [*row.chosen, *(f"not {reason}" for reason in row.refused)])
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
 
     def _left_on_the_cores(self) -> list[str]:
         layers: dict[str, list[str]] = {}

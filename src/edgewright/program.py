@@ -11,12 +11,13 @@ import numpy as np
 
 from edgewright.artifact import Artifact, TensorInfo
 from edgewright.describe.chip import Chip
-from edgewright.errors import InputError
+from edgewright.errors import InputError, RunFault
 from edgewright.files import save_library
 from edgewright.inputs import arguments_for, random_inputs
 from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
 from edgewright.runners.native import NativeRunner
+from edgewright.runners.outcomes import Measurement
 from edgewright.runners.simulated import SimulatedRunner
 from edgewright.toolchain.board import Request
 
@@ -24,8 +25,8 @@ from edgewright.toolchain.board import Request
 class Program:
     """Made by `edgewright.compile`. Native calls from several threads run at once, unless the model has state."""
 
-    def __init__(self, artifact: Artifact, chip: Chip) -> None:
-        self._artifact, self._chip = artifact, chip
+    def __init__(self, artifact: Artifact, chip: Chip, title: str = "model") -> None:
+        self._artifact, self._chip, self._title = artifact, chip, title
         self._wanted = [(info.shape, np.dtype(info.dtype.name)) for info in artifact.inputs]
         outputs = enumerate(artifact.outputs)
         self._varying = {n: info.varying_axis for n, info in outputs if info.varying_axis is not None}
@@ -92,7 +93,49 @@ class Program:
         """The cost of one inference, layer by layer; without arrays, on seeded random input."""
         inputs = self._fitted(arrays, by_name) if arrays or by_name else random_inputs(self.inputs)
         with self._turn:
-            measured = self._runner.measure(inputs)
+            return self._profile_of(self._runner.measure(inputs))
+
+    def worst_case(self) -> int:
+        """Cycles that no call exceeds on the simulator, whatever its input, its state and its branches."""
+        from edgewright.errors import TargetError
+
+        raise TargetError("none")
+
+    def report(
+        self, path: str | os.PathLike[str], /, *arrays: object, against: "Program | None" = None,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> None:  # fmt: skip
+        """Write the analysis page of one inference, beside that of `against`. `trace` gets its timeline."""
+        from edgewright.report import write_report
+        from edgewright.report.study import Study
+
+        if not isinstance(against, Program | None):
+            raise InputError(f"against is another program, from edgewright.compile; not {type(against).__name__}")
+        programs = [self, *([against] if against else [])]
+        studies = [Study(program, program._fitted(arrays, {}) if arrays else None) for program in programs]
+        write_report(self._title, studies, path, trace)
+
+    def _repr_html_(self) -> str | None:
+        from edgewright.report import in_notebook
+        from edgewright.report.study import Study
+
+        try:
+            return in_notebook(self._title, Study(self, None))
+        except RunFault:  # it takes no random input
+            return None
+
+    def _observed(self, inputs: Sequence[Array] | None) -> tuple[Profile, Measurement]:
+        """On a machine of its own, at the same level, which records all that it can."""
+        inputs = random_inputs(self.inputs) if inputs is None else inputs
+        simulated = self._chip.core.simulated
+        runner = (
+            SimulatedRunner(self._artifact, self._chip, observed=True) if simulated else NativeRunner(self._artifact)
+        )
+        if self.levels > 1:
+            runner.ask(Request.SET_LEVEL, self.level)
+        return self._profile_of(measured := runner.measure(inputs)), measured
+
+    def _profile_of(self, measured: Measurement) -> Profile:
         artifact, chip, costs = self._artifact, self._chip, measured.layers
         figures: list[tuple[int | None, float | None]] = [(cost.cycles, cost.microjoules(chip)) for cost in costs]
         figures = figures or [(None, None)] * len(artifact.layers)
@@ -130,6 +173,7 @@ class Program:
                     list(a.chosen),
                     list(a.refused),
                     microseconds,
+                    a.details.get("loops", ""),
                 )
                 for (a, passes), b, microseconds in zip(ran, figures, times)
             ],

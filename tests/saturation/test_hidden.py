@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 
 import edgewright as ew
 from edgewright.saturation.grids import on_a_grid
+from support.accelerators import weight_stationary
 from support.compiled import assert_same, onnx_runtime
 from support.hidden import HIDDEN
 from support.onnx_models import from_text, random_inputs
+
+CHIP = weight_stationary()
 
 
 def exactly(target):
@@ -19,7 +22,7 @@ def exactly(target):
 @pytest.mark.parametrize("spelling", HIDDEN)
 def test_flexible_matching_finds_what_exact_matching_cannot(spelling):
     model = HIDDEN[spelling]
-    inputs, program = random_inputs(model, 0), ew.compile(model, "vta")
+    inputs, program = random_inputs(model, 0), ew.compile(model, CHIP)
     assert_same(program.run(*inputs)[0], onnx_runtime(model, *inputs)[0])
     profile = program.profile(*inputs)
     assert "rewritten by" in profile.why()

@@ -80,7 +80,8 @@ def test_a_step_that_loses_is_taken_on_the_way_to_a_gain():
         return a / b * b, a
 
     model = from_text(
-        "(float[32] a, float[32] b, float[32] c) => (float[] y) { p = Div(a, c) q = Div(b, c) s = Add(p, q) y = Mul(s, c) }"
+        "(float[32] a, float[32] b, float[32] c) => (float[] y)"
+        "{ p = Div(a, c) q = Div(b, c) s = Add(p, q) y = Mul(s, c) }"
     )
     assert operators(model, distribute) == ["div", "div", "add", "mul"]
     assert operators(model, distribute, cancel) == ["add"]
@@ -158,7 +159,8 @@ def test_a_rule_fuses_operators_into_a_new_one():
 
 
 def test_rules_reach_into_branches():
-    body = "then_branch = t () => (float[32] u) { e = Exp(x) u = Log(e) }, else_branch = f () => (float[32] v) { v = Neg(x) }"
+    body = "then_branch = t () => (float[32] u) { e = Exp(x) u = Log(e) }, "
+    body += "else_branch = f () => (float[32] v) { v = Neg(x) }"
     model = from_text(f"(bool c, float[32] x) => (float[] y) {{ y = If<{body}>(c) }}")
     assert operators(model, log_of_exp) == ["neg"]
     x = RNG.normal(size=32).astype("f")
@@ -183,7 +185,7 @@ def test_rules_that_never_end_are_stopped():
         (lambda x: (nn.expp(x), x), r"test_rules.py:\d+\): there is no operator nn.expp. Did you mean exp"),
         (lambda x: (nn.clamp(x, lo=0), x), "no field lo: it has low, high"),
         (lambda x: (-x, nn.transpose(x)), "nn.transpose needs order"),
-        (lambda x: (-x, x if x else x), "no values to test"),
+        (lambda x: (-x, x if x else -x), "no values to test"),
         (lambda x="big": (-x, x), "an example to test with"),
         (lambda x: (nn.exp(x, x, x), x), "cannot be tested"),
         (lambda x=(3, 5): (-x, nn.transpose(x, order=(1, 0))), r"replacement cannot be built: it gives .*\[5,3\]"),

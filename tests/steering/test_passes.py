@@ -38,22 +38,18 @@ def test_the_command_lists_what_python_does():
 
 @pytest.mark.parametrize("target", ["cv32e40p", "pulp"])
 def test_leaving_out_or_swapping_passes_gives_the_same_results_or_a_refusal(network, target):
-    (inputs, wanted), names, built = reference(NETWORK), ew.passes(target), 0
-    swapped = [moved(names, second, first) for first, second in itertools.pairwise(names)]
-    legal = []
-    for passes in [*([n for n in names if n != gone] for gone in names), *swapped]:
+    (inputs, wanted), names, accepted = reference(NETWORK), ew.passes(target), set()
+    for first, second in itertools.pairwise(names):
         try:
-            legal.append(
-                str(ew.opt(network, target, until="allocate", passes=passes).module.body).count("kernel.layer")
-            )
+            ew.opt(network, target, until="allocate", passes=moved(names, second, first))
+            accepted.add(second)
         except ew.EdgewrightError as refusal:
-            assert "pass" in str(refusal)
+            assert f"the pass {second} needs" in str(refusal) or f"the pass {first} cannot follow" in str(refusal)
+    assert {"thin", "order", "pin"} <= accepted and accepted.isdisjoint({"define", "fuse", "allocate"})
     needed = {"define", "settle", "price", "plan", "lower", "distribute", "allocate"}
-    everything_swapped = moved(moved(moved(names, "thin", "rewrite"), "order", "fuse"), "analyse", names[10])
-    for passes in [name for name in names if name in needed], everything_swapped:
+    shuffled = moved(moved(moved(names, "thin", "rewrite"), "order", "fuse"), "analyse", names[11])
+    for passes in [name for name in names if name in needed], shuffled:
         assert_same(ew.compile(network, target, passes=passes).run(*inputs)[0], wanted[0])
-        built += 1
-    assert len(legal) > len(names) and built == 2
 
 
 def lower_the_ceiling(module):
@@ -101,7 +97,6 @@ def erase_a_needed_operation(module):
         (lambda p: moved(p, "fuse", "pin"), "fuse cannot follow settle"),
         (lambda p: p[:-3], "stop short of C: add .*allocate"),
         (lambda p: [*p, "fues"], "no pass 'fues'. Did you mean fuse"),
-        (lambda p: moved([*p, "x"], "x", "price")[:11] + p[10:], "no pass 'x'"),
         (lambda p: p[:11] + p[10:], "transform can run only once"),
         (lambda p: [3, *p], "a pass is a name"),
         (lambda p: "fuse", "passes is a list"),

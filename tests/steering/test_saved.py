@@ -75,7 +75,8 @@ def test_another_target_reuses_the_analyses_unless_the_file_was_edited(network, 
     edited = tmp_path / "edited.mlir"
     edited.write_text(replacing(r'range = #nn.plain<"\(-128, 127\)">', 'range = #nn.plain<"(0, 1)">')(path.read_text()))
     for home, name in (facts, "ranges_in"), (facts, "dependences"), (lifetimes, "find_lifetimes"):
-        monkeypatch.setattr(home, name, lambda *given, f=getattr(home, name): runs.append(f) or f(*given))
+        own = getattr(home, name)
+        monkeypatch.setattr(home, name, lambda *given, own=own: runs.append(own) or own(*given))
     inputs, wanted = reference(NETWORK)
     assert_same(ew.compile(path, "pulp").run(*inputs)[0], wanted[0])
     assert not runs
@@ -88,7 +89,7 @@ def test_another_target_reuses_the_analyses_unless_the_file_was_edited(network, 
         ("rewrite", replacing(r'high = #nn.plain<"6.0">', 'high = #nn.plain<"2.5">'), [1, 2, 2.5, 2.5]),
         ("rewrite", replacing("\"'mul'\"", "\"'add'\""), [2, 3, 4, 5]),
         ("analyse", replacing(r"6\.0\)", "3.5)"), [1, 2, 3, 3.5]),
-        ("allocate", replacing(r"6\.0\)", "0.5)"), [0.5, 2, 3, 4]),
+        ("allocate", lambda text: text.replace("6.0)", "1.5)"), [1, 1.5, 1.5, 1.5]),
         (
             "analyse",
             replacing(np.float32(2).tobytes().hex() + "0000", np.float32(5).tobytes().hex() + "0000"),

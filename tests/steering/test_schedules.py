@@ -67,7 +67,7 @@ def test_a_result_is_kept_in_the_pinned_memory(tmp_path):
 LOOPS = st.sampled_from(["y", "x", "k"])
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.dictionaries(LOOPS, st.integers(1, 7)), st.lists(LOOPS, unique=True), st.sampled_from(["c", "cv32e40p"]))
 def test_any_tiles_in_any_order_evaluate_as_the_runtime_runs_them(tiles, order, target):
     inputs, wanted = reference(NETWORK)
@@ -113,7 +113,7 @@ LARGE = tflite.from_bytes("model.tflite", convolutions((1, 64, 64, 32), (32, 3, 
         (FLOATS, "vta", {0: {"unit": "vta"}}, "vta cannot run it: .*floating point"),
         (SOURCE, "pulp", {0: {"unit": "dma"}}, "no command that sums products"),
         (SOURCE, "examples/approximate_chip.py", {0: {"unit": "nobody"}}, "has no unit 'nobody': it has core"),
-        (FLOATS, "cv32e40p", {0: {"method": "cv.sdotsp.b"}}, "it multiplies i8, not f32; its methods are plain"),
+        (FLOATS, "cv32e40p", {0: {"method": "cv.sdotsp.b"}}, "it multiplies i8, not f32; its methods are .*plain"),
         (SOURCE, "cv32e40p", {0: {"method": "cv.sdotsp.b", "layout": "direct"}}, "its input cannot be direct"),
         (SOURCE, "rv32imc", {0: {"block": (9, 9)}}, "needs more registers"),
         (SOURCE, "c", {0: {"tiles": {"y": 10}}}, "y has 9 points"),

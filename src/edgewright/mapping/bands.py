@@ -230,6 +230,8 @@ def fuse(band: Band) -> None:
         line_bytes=band.buffer_bytes,
         chosen=[told + ", over its input" * (band.replaced is not None)],
     )
+    for kind in nn.DECISIONS:
+        nn.tell(fused, kind, [line for part in parts for line in nn.told(part, kind)])
     Rewriter.replace_op(parts[-1], fused)
     for part in reversed(parts[:-1]):
         Rewriter.erase_op(part)

@@ -81,9 +81,8 @@ def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
         (body, taken), told = found, ["the inputs' products for all steps at once"]
         mapper.room = Room(*(max(size - taken, 0) for size in mapper.room))
     layer.body = mapper.map_all(body)
-    if told or mapper.chosen:
-        chosen = dict.fromkeys([*layer.fact("chosen", ()), *told, *mapper.chosen])
-        layer.record(chosen=list(chosen), refused=list(dict.fromkeys([*layer.fact("refused", ()), *mapper.refused])))
+    nn.tell(layer, "chosen", [*told, *mapper.chosen])
+    nn.tell(layer, "refused", mapper.refused)
 
 
 @dataclass

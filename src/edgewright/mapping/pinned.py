@@ -19,7 +19,9 @@ def _keeps_loops(candidate: Candidate, kernel: Kernel, pins: Pins) -> bool:
     """Another algorithm has loops of its own; and a copy for each tile puts the tile's loops outermost."""
     outer = step_axes(candidate.body)
     same = list(kernels(candidate.body))[-1].pins == kernel.pins
-    return same and (not pins.order or outer == list(kernel.axes[: len(outer)]))
+    rows, columns = pins.block or (1, 1)
+    roomy = list(kernels(candidate.body))[-1].points >= min(rows * columns, kernel.points)
+    return same and roomy and (not pins.order or outer == list(kernel.axes[: len(outer)]))
 
 
 def allowed_by_pins(
@@ -36,7 +38,11 @@ def allowed_by_pins(
         if not (left := [candidate for candidate in left if candidate.layout == pins.layout]):
             raise PinRefused(f"its input cannot be {pins.layout} for {pins.method or 'any method'}, only {offered}")
     if (pins.order or pins.block) and not (left := [c for c in left if _keeps_loops(c, kernel, pins)]):
-        raise PinRefused("that method and layout have loops of their own: leave out order and block, or those")
+        raise PinRefused(
+            f"a block of {pins.block} needs more registers than the core has, or other loops than its method has"
+            if pins.block
+            else "that method and layout have loops of their own: leave out the order, or those"
+        )
     if (pins.method or pins.layout) and (least := min(candidate.scratch for candidate in left)) > room:
         raise PinRefused(f"it needs {least:,} bytes of scratch, and {room:,} are free")
     return left

@@ -206,5 +206,5 @@ def _rebuild(node: _Node, inputs: Array, results: Array, known: _Known | None) -
     if macs := node.operator.macs(node.out, *node.inputs):
         new.attributes["macs"] = Plain(macs)  # profiles count the model's own
         live = f"live channels: {inputs.sum()} of {inputs.size} in, {results.sum()} of {results.size} out"
-        new.attributes["chosen"] = Plain((live,))
+        nn.tell(new, "chosen", [live])
     Rewriter.replace_op(node.op, new)

@@ -103,7 +103,7 @@ class Tested:
         if not (match := Match()).takes(self.rule.pattern, node):
             return None
         self.matches += 1
-        absorb(graph, *sorted(match.nodes[::-1], key=lambda part: -_macs(part)))
+        absorb(graph, *sorted(match.nodes, key=_macs)[::-1])
         try:
             replacement = built(self.rule.replacement, match.bound, graph, node.operand)
             require(replacement.type == node.value.type, f"it gives {nn.operand_of(replacement)}, not {node.operand}")

@@ -10,14 +10,18 @@ from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.overlap import overwritable_inputs
-from edgewright.ir.kernel import Statement, Steps
-from edgewright.ir.naming import first_source
+from edgewright.ir import nn
+from edgewright.ir.kernel import Blocking, Statement, Steps, repeated_kernels
+from edgewright.ir.layers import LayerOp
+from edgewright.ir.naming import first_source, main_kernel
 from edgewright.ir.pins import PinRefused, Pins, pinned_on
+from edgewright.ir.traverse import reductions
 from edgewright.schedule.blockings import blockings
 from edgewright.schedule.flatten import flatten, partition
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site, sites
 
+_RUNNERS_UP = 2
 _WORTH_SHARING = 6000  # cycles; waking the other threads and waiting for them takes some thousands
 
 
@@ -33,7 +37,32 @@ class Plan(ModulePass):
             layer.record(overwritable=overwritable_inputs(layer))
             with pinned_on(first_source(layer)):
                 layer.body, cost = plan(layer.body, site, rank=site.variant[1])
+                _explain(layer, site)
             layer.record(estimated_cycles=round(cost.cycles))
+
+
+def _told(blocking: Blocking) -> str:
+    lanes = f" of {blocking.lanes} lanes" * (blocking.lanes > 1)
+    unrolled = f", {math.prod(blocking.unroll)} steps unrolled" * (math.prod(blocking.unroll) > 1)
+    loops = f"loops {', '.join(blocking.order)}; " * bool(blocking.order)
+    return f"{loops}a block of {blocking.rows} by {blocking.columns}{lanes}{unrolled}"
+
+
+def _explain(layer: LayerOp, site: Site) -> None:
+    """For the kernel with the most work, if it folds anything."""
+    main = main_kernel(layer.body)
+    if main.blocking is None or not reductions(main.value):
+        return
+    repeats = next(count for kernel, count in repeated_kernels(layer.body) if kernel is main)
+    options = blockings(main, replace(site, variant=(0, site.variant[1] + _RUNNERS_UP)), repeats)
+    others = {
+        _told(blocking): cost for blocking, cost in sorted(options, key=lambda option: -site.prices.of(option[1]))
+    }
+    own = others.pop(_told(main.blocking), Cost())
+    nn.tell(layer, "chosen", [f"{_told(main.blocking)}: about {own.cycles:,.0f} cycles"])
+    for title, cost in sorted(others.items(), key=lambda other: site.prices.of(other[1]))[:_RUNNERS_UP]:
+        larger = f", but {cost.code - own.code:+,.0f} operations of code" * (cost.cycles < own.cycles)
+        nn.tell(layer, "refused", [f"{title}: about {cost.cycles:,.0f} cycles{larger}"])
 
 
 def plan(body: Sequence[Statement], site: Site, repeats: int = 1, rank: int = 0) -> tuple[tuple[Statement, ...], Cost]:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from pathlib import Path
 
+from edgewright.describe.units import CORES
 from edgewright.errors import InputError
 from edgewright.ir.pins import LAYOUTS, Entries, Pins, Schedule
 
-_EXAMPLE = "{'conv1': {'unit': 'cores', 'tiles': {'y': 8}}}"
+_EXAMPLE = "{'conv1': {'unit': 'core', 'tiles': {'y': 8}}}"
 _MOST_IN_A_BLOCK = 16
 
 
@@ -46,7 +47,7 @@ def _block(value: object) -> object:
 
 # For each pin: what makes its value plain, or gives None; and what it should have been.
 _READERS: dict[str, tuple[Callable[[object], object], str]] = {
-    "unit": (_name, "a unit's name, or 'cores'"),
+    "unit": (lambda value: CORES if _name(value) == "cores" else _name(value), f"a unit's name, or {CORES!r}"),
     "method": (_name, "an instruction's name, 'plain' or 'winograd'"),
     "layout": (lambda value: value if _name(value) in LAYOUTS else None, " or ".join(map(repr, LAYOUTS))),
     "memory": (_name, "a memory's name"),

@@ -19,7 +19,7 @@ from edgewright.steering.schedules import entries_for
 class _Spelled(IRDLOperation):
     """An operation whose short form xDSL cannot read. They all are operands and named lists, and then types."""
 
-    lists: ClassVar[tuple[str, ...]] = ()
+    LISTS: ClassVar[tuple[str, ...]] = ()
     handles = var_operand_def()
     made = var_result_def()
 
@@ -33,7 +33,7 @@ class _Spelled(IRDLOperation):
                 fields["name"] = Plain(text)
             elif parser.parse_optional_keyword("attributes"):
                 fields["op_attrs"] = parser.parse_attribute()
-            elif word := next(filter(parser.parse_optional_keyword, cls.lists), None):
+            elif word := next(filter(parser.parse_optional_keyword, cls.LISTS), None):
                 parser.parse_optional_punctuation("=")
                 fields[word] = Plain(
                     tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer))
@@ -53,12 +53,14 @@ class _Match(_Spelled):
 
 @irdl_op_definition
 class _Tile(_Spelled):
-    name, lists = "transform.structured.tile_using_for", ("tile_sizes", "interchange")
+    name = "transform.structured.tile_using_for"
+    LISTS: ClassVar = ("tile_sizes", "interchange")
 
 
 @irdl_op_definition
 class _Interchange(_Spelled):
-    name, lists = "transform.structured.interchange", ("iterator_interchange",)
+    name = "transform.structured.interchange"
+    LISTS: ClassVar = ("iterator_interchange",)
 
 
 @irdl_op_definition

@@ -163,11 +163,15 @@ class Linked:
     stack_bytes: int  # the most that the run function takes
 
 
+def compiling_flags(chip: Chip, compiler: Compiler) -> list[str]:
+    flags = [*machine_flags(chip.core, compiler), *tuning_flags(chip.core, compiler), "-ffreestanding"]
+    return [*flags, "-ffunction-sections", "-fdata-sections", "-fno-unwind-tables", "-include", "board/hooks.h"]
+
+
 def build_elf(chip: Chip, name: str, files: Mapping[str, str], compiler: Compiler = OWN) -> Linked:
     """If the cores' stacks outgrow their share of the scratchpad, they go to main memory."""
     own = compiler.kind == "zig"
-    flags = [*machine_flags(chip.core, compiler), *tuning_flags(chip.core, compiler), "-ffreestanding"]
-    flags += ["-ffunction-sections", "-fdata-sections", "-fno-unwind-tables", "-include", "board/hooks.h"]
+    flags = compiling_flags(chip, compiler)
     flags += ["-fstack-size-section"] if own else ["-fstack-usage", "-fno-pic", "-fno-lto"]
     with workshop(files, compiler) as shop:
         objects = shop.compile([file for file in files if file.endswith(".c")], flags)

@@ -15,11 +15,15 @@ from edgewright.toolchain.workshop import workshop
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 
 
+def compiling_flags(compiler: Compiler) -> list[str]:
+    return ["-fPIC", *["-mcpu=baseline"] * (compiler.kind == "zig")]
+
+
 def build_library(files: Mapping[str, str], compiler: Compiler = OWN) -> bytes:
     """Compile the .c files. Functions that need more than the baseline processor say so themselves."""
     own = compiler.kind == "zig"
     with workshop(files, compiler) as shop:
-        objects = shop.compile([name for name in files if name.endswith(".c")], ["-fPIC", *["-mcpu=baseline"] * own])
+        objects = shop.compile([name for name in files if name.endswith(".c")], compiling_flags(compiler))
         # On Linux the process already has the C library, and zig would spend seconds on stubs for it.
         shop.cc(
             "-shared",

@@ -41,10 +41,17 @@ class Workshop:
 
     def compile(self, sources: Sequence[str], flags: Sequence[str]) -> list[str]:
         objects = [f"{number}.o" for number in range(len(sources))]
-        flags = ["-Os" if self.compiler.for_size else "-O2", *_COMMON, *flags]
+        flags = self._all(flags)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda source, built: self.cc(*flags, "-c", source, "-o", built), sources, objects))
         return objects
+
+    def assembly(self, source: str, flags: Sequence[str]) -> str:
+        self.cc(*self._all(flags), "-S", source, "-o", "listing.s")
+        return (self.folder / "listing.s").read_text("utf-8", "replace")
+
+    def _all(self, flags: Sequence[str]) -> list[str]:
+        return ["-Os" if self.compiler.for_size else "-O2", *_COMMON, *flags]
 
 
 @contextmanager
