@@ -14,6 +14,7 @@ import pytest
 import edgewright as ew
 import edgewright.describe
 import edgewright.kernels
+import edgewright.rules
 from support.compiled import DIGITS, cli
 from support.trained import digits
 
@@ -21,15 +22,17 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 EXAMPLES = [
-    pytest.param(language, text, id=f"{page.stem}-{language}")
+    pytest.param(page, language, text, id=f"{page.stem}-{language}")
     for page in PAGES
     if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 ]
 
 
-@pytest.mark.parametrize(("language", "text"), EXAMPLES)
-def test_an_example_runs(tmp_path, language, text):
+@pytest.mark.parametrize(("page", "language", "text"), EXAMPLES)
+def test_an_example_runs(tmp_path, page, language, text):
+    for name, content in re.findall(r"```\w+ ([\w.]+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        (tmp_path / name).write_text(content, "utf-8")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     if "build/float.onnx" in text:
         shutil.copytree(digits().folder / "build", tmp_path / "build")
@@ -57,6 +60,11 @@ def test_a_step_of_the_tutorial_puts_the_network_on_the_new_engine(tmp_path, ste
         assert not line.startswith("run") or re.search(r" engine +[\d,]+ ", printed)
 
 
+def test_each_walk_through_is_short_and_asserts_its_gain():
+    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/walkthroughs.md").read_text("utf-8"), re.DOTALL)
+    assert len(programs) == 3 and all(text.count("\n") < 30 and "assert before.cycles" in text for text in programs)
+
+
 def test_links_lead_to_files():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
@@ -76,7 +84,8 @@ def test_the_list_of_operators_is_current():
 
 
 @pytest.mark.parametrize(
-    ("module", "page"), [(edgewright.describe, "descriptions"), (edgewright.kernels, "custom-operators")]
+    ("module", "page"),
+    [(edgewright.describe, "descriptions"), (edgewright.kernels, "custom-operators"), (edgewright.rules, "rules")],
 )
 def test_every_public_word_is_in_the_manual(module, page):
     assert set(module.__all__) <= set(re.findall(r"\w+", (ROOT / f"docs/{page}.md").read_text("utf-8")))

@@ -1,4 +1,4 @@
-"""Testing experts' kernels: a program is run with them, and again with what their descriptions say in their place."""
+"""Testing by a run what experts have written: their kernels, and drivers that they have changed."""
 
 from collections.abc import Collection
 
@@ -7,7 +7,7 @@ import numpy as np
 from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
-from edgewright.errors import TargetError
+from edgewright.errors import ModelError, RunFault, SimulationError, TargetError
 from edgewright.inputs import random_inputs
 from edgewright.ir.elements import Array
 from edgewright.runners.simulated import SimulatedRunner
@@ -58,8 +58,18 @@ class _Watched(SimulatedRunner):
         return job
 
 
+def require_waits(artifact: Artifact, chip: Chip) -> None:
+    """No data steers a driver, so one run meets every missing wait or token in the layers that it reaches."""
+    try:
+        SimulatedRunner(artifact, chip).run(random_inputs(artifact.inputs))
+    except RunFault:
+        pass
+    except SimulationError as problem:
+        raise ModelError(f"the changed IR has a race or strays: {problem}. Undo the change") from None
+
+
 def require_faithful(artifact: Artifact, chip: Chip, functions: Collection[str]) -> None:
-    """On seeded random input, with the very arguments that the model gives them."""
+    """The program is run with the kernels, and again with what their descriptions say in their place."""
     written, meant = (_Watched(artifact, chip, functions, by_meaning) for by_meaning in (False, True))
     for runner in meant, written:
         runner.run(random_inputs(artifact.inputs))

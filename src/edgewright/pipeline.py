@@ -14,6 +14,7 @@ from edgewright.building import build
 from edgewright.codegen.library import print_library
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
+from edgewright.experts import require_waits
 from edgewright.goals import DEFAULT, Goals
 from edgewright.ir.forms import Form, form_of, passes_done
 from edgewright.ir.graph import module_fact, record
@@ -166,6 +167,8 @@ def compile_module(
             progress("build")
             artifact = build(own, library, chip, goals, passage.bodies)
         notes = [*module_fact(own, "notes", ()), *chip._notes, *unusable_instructions(chip), *passage.hardware.notes]
+        if chip.units and module_fact(own, "changed_by", ""):
+            require_waits(artifact, chip)
         least = module_fact(own, "least_arena", 0)
         artifact = replace(artifact, notes=notes, least_arena=least, recipe=(arena_limit, variants))
         if goals.selftest:

@@ -15,7 +15,7 @@ from support.networks import convolutions
 from support.onnx_models import from_text
 
 TILED = tflite.from_bytes("model.tflite", convolutions((1, 14, 12, 32), (32, 3, 1), (16, 1, 2)))
-SOFTMAX = from_text("(float[40,64] x) => (float[] y) { y = Softmax<axis=0>(x) }")
+IN_PIECES = tflite.from_bytes("model.tflite", convolutions((1, 40, 40, 32), (16, 1, 1)))
 
 
 def checked_after(change, model, target, **options):
@@ -27,12 +27,14 @@ def checked_after(change, model, target, **options):
 @pytest.mark.parametrize(("target", "l1"), [("pulp", 16384), ("pulp-ne16", 24576), ("vta", None)])
 def test_each_wait_that_is_deleted_from_saved_ir_is_missed(tmp_path, target, l1):
     chip = ew.target(target, **({"l1": l1} if l1 else {}))
-    ew.opt(TILED, chip, until="races", rounding="hardware").save(path := tmp_path / "ir.mlir")
+    ew.opt(TILED if l1 else IN_PIECES, chip, until="races", rounding="hardware").save(path := tmp_path / "ir.mlir")
     text = path.read_text()
     waits = list(re.finditer(r"Await\(unit='\w+'\)", text))
     for wait in waits:
         path.write_text(text[: wait.start()] + "If(condition=0, body=(), otherwise=())" + text[wait.end() :])
-        with pytest.raises(ew.EdgewrightError, match=r"has a race: .*no wait for .*Undo the edit"):
+        with pytest.raises(
+            ew.EdgewrightError, match=r"has a race: .*no wait for .*Undo the edit" + "|has a race or" * (not l1)
+        ):
             ew.compile(path, chip, rounding="hardware")
     assert len(waits) >= 2
 

@@ -20,6 +20,7 @@ from edgewright.ir.operators.base import require
 from edgewright.ir.patterns import Call, NewOperator, Number, Term, Variable
 from edgewright.saturation.egraph import ClassNode
 
+Sources = Mapping[object, tuple[str, ...]]  # the nodes that a new operator of each kind stands for; None is any other
 KINDS = {kind.name: kind for kind in OPERATORS}
 _COMMUTING = {Map(function) for function in ("add", "mul", "min", "max", "and", "or", "xor", "equal", "not_equal")}
 
@@ -28,6 +29,15 @@ _COMMUTING = {Map(function) for function in ("add", "mul", "min", "max", "and", 
 class Match:
     bound: dict[str, Any] = field(default_factory=dict)  # by name: tensors, fields' values and types
     nodes: list[ClassNode] = field(default_factory=list)  # that the pattern's operators stand for, the root first
+
+    @property
+    def sources(self) -> Sources:
+        """The node with the most work comes first. A convolution or a pool that is only moved keeps its own name."""
+        found: dict[object, dict[str, None]] = {}
+        for node in sorted(self.nodes, key=_macs)[::-1]:
+            for kind in None, node.operator.name if node.operator and not isinstance(node.operator, Map) else None:
+                found.setdefault(kind, {}).update(dict.fromkeys(node.sources))
+        return {kind: tuple(names) for kind, names in found.items()}
 
     def _binds(self, wanted: object, value: object) -> bool:
         return _same(self.bound.setdefault(wanted.name, value) if isinstance(wanted, Variable) else wanted, value)
@@ -61,6 +71,10 @@ class Match:
         return all(self._binds(value, getattr(operator, name)) for name, value in call.fields)
 
 
+def _macs(node: ClassNode) -> int:
+    return node.operator.macs(node.operand, *(x.operand for x in node.inputs)) if node.operator else 0
+
+
 def _same(wanted: object, found: object) -> bool:
     """Numbers may have passed through float32."""
     if isinstance(wanted, tuple) and isinstance(found, tuple):
@@ -74,7 +88,9 @@ def _is_everywhere(values: np.ndarray[Any, Any], number: float) -> bool:
     return _same(number, values.min().item()) and _same(number, values.max().item())
 
 
-def built(term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | None = None) -> SSAValue:
+def built(
+    term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | None = None, sources: Sources = {}
+) -> SSAValue:
     """A number has the type of `like`, and so has the result. Raises `Unsupported` if the parts do not go together."""
     if isinstance(term, Variable):
         value: SSAValue = bound[term.name]
@@ -85,7 +101,7 @@ def built(term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | 
             number = np.full(like.shape, term.value).astype(like.element.dtype)
         require(not like.quant and _is_everywhere(number, term.value), f"{term.value} is no value of {like}")
         return graph.constant(number)
-    made = [None if isinstance(part, Number) else built(part, bound, graph) for part in term.inputs]
+    made = [None if isinstance(part, Number) else built(part, bound, graph, None, sources) for part in term.inputs]
     typical = next((nn.operand_of(value) for value in reversed(made) if value is not None), like)
     require(typical is not None, "an operator needs a tensor among its operands")
     assert typical is not None
@@ -97,6 +113,7 @@ def built(term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | 
         like = operand_from(declared)
     elif isinstance(declared, Element):
         like = Operand(like.shape if like else nn.operand_of(inputs[0]).shape, declared)
+    graph.sources = sources.get(term.operator) or sources.get(None, ())
     if isinstance(term.operator, NewOperator):
         result = dataclasses.replace(like or nn.operand_of(inputs[0]), data=None)
         (layer,) = custom_layers(term.operator.kernel, term.operator.name, inputs, [result], fields, lambda _: None)

@@ -14,7 +14,7 @@ from edgewright.ir.layers import LayerOp
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import require
 from edgewright.ir.patterns import Rule, tensors_in
-from edgewright.rewrites.rules import Node, absorb
+from edgewright.rewrites.rules import Node
 from edgewright.saturation.egraph import ClassNode
 from edgewright.saturation.terms import Match, built
 
@@ -103,9 +103,8 @@ class Tested:
         if not (match := Match()).takes(self.rule.pattern, node):
             return None
         self.matches += 1
-        absorb(graph, *sorted(match.nodes, key=_macs)[::-1])
         try:
-            replacement = built(self.rule.replacement, match.bound, graph, node.operand)
+            replacement = built(self.rule.replacement, match.bound, graph, node.operand, match.sources)
             require(replacement.type == node.value.type, f"it gives {nn.operand_of(replacement)}, not {node.operand}")
         except Unsupported as problem:
             self.unbuilt[node.sources] = str(problem)
@@ -119,7 +118,3 @@ class Tested:
             self.failures[node.sources] = self._verdicts[key]
             return None
         return replacement
-
-
-def _macs(node: ClassNode) -> int:
-    return node.operator.macs(node.operand, *(x.operand for x in node.inputs)) if node.operator else 0

@@ -123,6 +123,8 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
         tested = max((n for n, index in enumerate(plain) if index in guard_of(masked).free), default=-1)
         rows = plain[tested + 1 :]
     candidates: Sequence[Expr | None] = rows[-2 if weights else -1 :]
+    if pins.block and pins.block[0] > 1 and reduction is not None and plain and not rows:
+        return  # its masks leave it no rows to block
     places = [t for access in live_reads(*found) for t in address(access).terms if holds_data(t)]
     flash = sum(_weight_bytes(constant, kernel, site) for constant in (*weights, *places))
     for (lanes, packed), row in itertools.product(_lanes(kernel, column, site), candidates or [None]):

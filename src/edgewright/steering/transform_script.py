@@ -7,7 +7,7 @@ from xdsl.dialects import transform
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, var_operand_def, var_result_def
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 
 from edgewright.errors import InputError, Unsupported
 from edgewright.ir.attributes import Plain, plain_value
@@ -25,9 +25,9 @@ class _Spelled(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, fields = list[SSAValue](), dict[str, Any]()
+        operands, fields = list[UnresolvedOperand](), dict[str, Any]()
         while not parser.parse_optional_punctuation(":"):
-            if (operand := parser.parse_optional_operand()) is not None:
+            if (operand := parser.parse_optional_unresolved_operand()) is not None:
                 operands.append(operand)
             elif (text := parser.parse_optional_str_literal()) is not None:
                 fields["name"] = Plain(text)
@@ -41,9 +41,12 @@ class _Spelled(IRDLOperation):
             elif not parser.parse_optional_keyword("in") and not parser.parse_optional_punctuation("="):
                 parser.raise_error(f"this form of {cls.name} is not supported")
         if cls is _Annotate:
-            parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
-            return cls.create(operands=operands, properties=fields)
-        return cls.create(operands=operands, properties=fields, result_types=parser.parse_function_type().outputs.data)
+            taken, given = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type), []
+        else:
+            signature = parser.parse_function_type()
+            taken, given = list(signature.inputs), list(signature.outputs)
+        resolved = parser.resolve_operands(operands, taken, parser.pos)
+        return cls.create(operands=resolved, properties=fields, result_types=given)
 
 
 @irdl_op_definition
