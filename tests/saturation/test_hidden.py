@@ -9,7 +9,7 @@ import edgewright as ew
 from edgewright.saturation.grids import on_a_grid
 from support.accelerators import weight_stationary
 from support.compiled import assert_same, onnx_runtime
-from support.hidden import HIDDEN
+from support.hidden import HIDDEN, gridded
 from support.onnx_models import from_text, random_inputs
 
 CHIP = weight_stationary()
@@ -30,6 +30,16 @@ def test_flexible_matching_finds_what_exact_matching_cannot(spelling):
     assert "si8" not in "".join(
         line for line in str(ew.opt(model, "c", until="rewrite")).split("\n") if "matmul" in line
     )
+
+
+def test_a_result_that_is_quantised_again_stays_within_a_step():
+    body = "x = DequantizeLinear(q, s) h = MatMul(x, w) r = Relu(h) y = QuantizeLinear(r, s, z)"
+    model = from_text(
+        f"(int8[32,64] q) => (int8[] y) {{ {body} }}", s=np.float32(0.05), z=np.int8(3), w=gridded(64, 32)
+    )
+    inputs, program = random_inputs(model, 0), ew.compile(model, "cv32e40p")
+    assert np.abs(program.run(*inputs)[0].astype(int) - onnx_runtime(model, *inputs)[0]).max() <= 1
+    assert "f32" not in str(ew.opt(model, "cv32e40p", until="saturate"))
 
 
 def test_it_gains_what_it_says():

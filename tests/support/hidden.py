@@ -42,5 +42,10 @@ HIDDEN = {
     "a shifted input": _model(_X, f"{_FIRST} h = Sub(x, half) y = MatMul(h, w)", w=gridded(64, 32)),
     "a rectified input": _model(_X, f"{_FIRST} h = Relu(x) y = MatMul(h, w)", w=gridded(64, 32)),
     "a sum of two": _model(_TWO, f"{_BOTH} h = Add(x, v) y = MatMul(h, w)", w=gridded(64, 32)),
+    "images joined": _model(
+        "int8[1,8,8,8] q, int8[1,8,8,8] r",
+        f"{_BOTH} h = Concat<axis=1>(x, v) y = Conv<pads=[1,1,1,1]>(h, w)",
+        w=gridded(16, 16, 3, 3, axis=0),
+    ),
     "two joined": _model(_TWO, f"{_BOTH} h = Concat<axis=1>(x, v) y = MatMul(h, w)", w=gridded(128, 32)),
 }

@@ -28,7 +28,7 @@ from edgewright.rewrites import constants, layout, quantised
 from edgewright.rewrites.rules import Node, Rule, absorb
 from edgewright.saturation.grids import on_a_grid
 
-_MAX_DISTANCE = 4
+_MAX_DISTANCE = 6
 _LINEAR = (Map("add"), Map("sub"), Map("mul"), Map("div"))
 
 
@@ -183,6 +183,15 @@ def through_concat(graph: Builder, node: Node) -> SSAValue | None:
     return functools.reduce(functools.partial(graph.apply, Map("add")), parts)
 
 
+def transpose_before_concat(graph: Builder, node: Node) -> SSAValue | None:
+    turn, joined = node.operator, node.inputs[0]
+    if not isinstance(turn, Transpose) or not isinstance(join := joined.operator, Concat) or not _from_integers(joined):
+        return None
+    parts = [graph.apply(turn, part) for part in joined.values]
+    absorb(graph, joined)
+    return graph.apply(Concat(turn.order.index(join.axis)), *parts)
+
+
 def join_before_dequantize(graph: Builder, node: Node) -> SSAValue | None:
     if not isinstance(node.operator, Concat) or not all(_from_integers(x, 1) for x in node.inputs):
         return None
@@ -204,6 +213,7 @@ RULES: tuple[Rule, ...] = (
     through_scaling,
     through_sum,
     through_concat,
+    transpose_before_concat,
     join_before_dequantize,
     clamp_before_dequantize,
     constants.fold_offset,
