@@ -1,0 +1,1 @@
+"""Writing a model in formats that other compilers read."""
