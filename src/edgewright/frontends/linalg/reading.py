@@ -36,7 +36,7 @@ class LinalgSource(Source):
 
     @functools.cached_property
     def _module(self) -> Module:
-        from edgewright.frontends.linalg.syntax import parse
+        from edgewright.frontends.linalg.forms import parse
 
         return parse(self.name, self.content.removeprefix(_BYTE_ORDER_MARK).decode(errors="replace"))
 
