@@ -25,6 +25,7 @@ from edgewright.exporting.mlir_text import (
 from edgewright.frontends.linalg import marks
 from edgewright.frontends.source import Shapes, Source
 from edgewright.ir import nn
+from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, StateOp, ending
 from edgewright.ir.graph import interface, lengths, main_function, module_fact, operations
 from edgewright.ir.layers import LayerOp, ViewOp
@@ -57,10 +58,27 @@ def _port(value: SSAValue) -> dict[str, str]:
     return found
 
 
+def _ports_of(state: StateOp) -> tuple[str, ...]:
+    """The output and the input that the user tied to make it, if it is not the model's own."""
+    ports = state.attributes.get("ports")
+    return ports.data if isinstance(ports, Plain) else ()
+
+
+def _tied(state: StateOp, side: int) -> dict[str, str]:
+    return {marks.NAME: quoted(ports[side])} if (ports := _ports_of(state)) else {}
+
+
+def _states(module: ModuleOp) -> list[StateOp]:
+    """The model's own, and then the tied ones in the order in which they were given."""
+    places = {pair: place for place, pair in enumerate(module_fact(module, "fed_back", ()))}
+    states = (op for op in operations(module) if isinstance(op, StateOp))
+    return sorted(states, key=lambda state: places.get(_ports_of(state), -1))
+
+
 def _state_port(state: StateOp, result: int) -> dict[str, str]:
     operand, blob = nn.operand_of(state.result), state.initial.data
     initial = dense(blob.values[: 1 if blob.uniform else None], operand.shape, operand.element)
-    return _port(state.result) | {marks.NEXT_STATE: str(result), marks.INITIAL: initial}
+    return _tied(state, 1) | _port(state.result) | {marks.NEXT_STATE: str(result), marks.INITIAL: initial}
 
 
 class _Function:
@@ -72,7 +90,7 @@ class _Function:
 
     def lines(self, module: ModuleOp) -> list[str]:
         inputs, outputs = interface(module)
-        states = [op for op in operations(module) if isinstance(op, StateOp)]
+        states = _states(module)
         arguments = self._define([*(value for _, value in inputs), *(state.result for state in states)])
         results = self._block(main_function(module).body.block)
         results += [self._kept.get(state.result, self._values[state.result]) for state in states]
@@ -82,7 +100,7 @@ class _Function:
         for position, axis in lengths(module).items():
             given[position][marks.VARYING_AXIS] = str(axis)
         taken += [_state_port(state, len(outputs) + number) for number, state in enumerate(states)]
-        given += [_port(state.result) for state in states]
+        given += [_tied(state, 0) | _port(state.result) for state in states]
         takes = ",".join(f"\n    {declared([value])} {dictionary(port)}" for value, port in zip(arguments, taken))
         gives = ",".join(f"\n    {value.type} {dictionary(port)}" for value, port in zip(results, given))
         declarations = ["func.func private @abort()"] * self._faults

@@ -1,6 +1,6 @@
 """Turning the entry function into a graph: its inputs, its states and its outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +36,14 @@ class _Port:
     facts: Mapping[str, Any]
 
     @property
+    def is_state(self) -> bool:
+        return marks.NEXT_STATE in self.facts
+
+    @property
     def element(self) -> Element:
         """A signless integer is taken as signed, unless an attribute says otherwise."""
         own = self.type.element
-        whole = own in ("i1", "f32") if is_float(own) or own == "i1" else width(own) in (8, 16, 32, 64)
+        whole = own in ("i1", "f32") or (not is_float(own) and width(own) in (8, 16, 32, 64))
         require(whole, f"{self.name!r} is {own}, and a port must be f32, i1, or an integer of 8, 16, 32 or 64 bits")
         usual = boolean if own == "i1" else f32 if own == "f32" else Element(width(own), not own.startswith("u"))
         found = _ELEMENTS.get(self.facts.get(marks.ELEMENT, usual.name))
@@ -85,7 +89,7 @@ def _ports(entry: Op) -> tuple[list[_Port], list[_Port]]:
 
 def declared_inputs(module: Module) -> Declared:
     with module.blaming(entry := _entry(module)):
-        return {port.name: port.type.sizes or () for port in _ports(entry)[0] if marks.NEXT_STATE not in port.facts}
+        return {port.name: port.type.sizes or () for port in _ports(entry)[0] if not port.is_state}
 
 
 def _state(model: Model, port: _Port) -> SSAValue:
@@ -102,35 +106,54 @@ def _result(model: Model, port: _Port, value: Value) -> SSAValue:
     return model.storage.in_graph(tensor, port.operand(tuple(size or 0 for size in value.type.sizes or ())))
 
 
+def _arguments(model: Model, ports: Sequence[_Port], shapes: Shapes) -> list[SSAValue]:
+    builder = model.storage.builder
+    return [
+        _state(model, port) if port.is_state else builder.input(port.name, port.operand(shapes[port.name]))
+        for port in ports
+    ]
+
+
+def _results(
+    model: Model, body: Block, ports: tuple[list[_Port], list[_Port]], given: Sequence[SSAValue]
+) -> list[SSAValue]:
+    taken, returned = ports
+    arguments, values = [], list[Value]()
+    for port, argument, value in zip(taken, body.arguments, given, strict=True):
+        if nn.operand_of(value).size:  # an empty input is declared, but cannot be used
+            view = model.storage.adopted(value, port.type.element)
+            arguments.append(argument)
+            values.append(view[()] if port.type.sizes is None else view)
+    found = Scope(model).run(Block(arguments, body.ops), values)
+    check(len(found) == len(returned), f"it must return {len(returned)} values")
+    require_types([port.type for port in returned], found, "a result")
+    return [_result(model, port, value) for port, value in zip(returned, found)]
+
+
+def _varying(outputs: Sequence[tuple[_Port, SSAValue]]) -> Iterator[tuple[str, int]]:
+    for n, (port, value) in enumerate(outputs):
+        if (axis := port.facts.get(marks.VARYING_AXIS)) is not None:
+            counted = [nn.operand_of(length) for _, length in outputs[n + 1 : n + 2]] == [Operand((), i32)]
+            check(counted and axis in range(nn.operand_of(value).rank), f"{port.name!r} lacks its axis or its length")
+            yield port.name, int(axis)
+
+
 def import_model(module: Module, shapes: Shapes, given: Given) -> ModuleOp:
     entry, builder = _entry(module), ModelBuilder(given)
     model, bound = Model(module, Storage(builder), _CONVERTERS), bind_shapes(declared_inputs(module), shapes, given)
     with module.blaming(entry), np.errstate(all="ignore"):  # constants may overflow, as they would at run time
-        (taken, returned), (body,) = _ports(entry), entry.regions
-        states: list[tuple[SSAValue, int]] = []
-        named: list[tuple[tuple[str, Type], Value]] = []
-        for port, argument in zip(taken, body.arguments, strict=True):
-            if marks.NEXT_STATE in port.facts:
-                states.append((value := _state(model, port), port.facts[marks.NEXT_STATE]))
-                check(states[-1][1] in range(len(returned)), f"there is no result {states[-1][1]} for a state to take")
-            else:
-                value = builder.input(port.name, port.operand(bound[port.name]))
-            if nn.operand_of(value).size:
-                view = model.storage.adopted(value, port.type.element)
-                named.append((argument, view[()] if port.type.sizes is None else view))
-        found = Scope(model).run(Block([argument for argument, _ in named], body.ops), [value for _, value in named])
-        check(len(found) == len(returned), f"it must return {len(returned)} values")
-        require_types([port.type for port in returned], found, "a result")
-        results = [_result(model, port, value) for port, value in zip(returned, found)]
-        for state, position in states:
-            builder.keep(state, results[position])
-        kept = {position for _, position in states}
-        shown = [n for n, port in enumerate(returned) if n not in kept or marks.NAME in port.facts]
-        require(bool(shown), "it returns no output")
-        graph = builder.finish([(returned[n].name, results[n]) for n in shown])
-        varying = [(n, returned[n].facts[marks.VARYING_AXIS]) for n in shown if marks.VARYING_AXIS in returned[n].facts]
-        for n, axis in varying:
-            counted = n + 1 in shown and nn.operand_of(results[n + 1]) == Operand((), i32)
-            check(counted and axis in range(nn.operand_of(results[n]).rank), f"result {n} has no axis, or no length")
-        record(graph, varying=[(returned[n].name, axis) for n, axis in varying])
+        taken, returned = ports = _ports(entry)
+        arguments = _arguments(model, taken, bound)
+        outputs = dict(enumerate(zip(returned, _results(model, entry.regions[0], ports, arguments))))
+        tied = []
+        for port, state in zip(taken, arguments):
+            if port.is_state:
+                check(port.facts[marks.NEXT_STATE] in outputs, "a state lacks a result of its own")
+                result, value = outputs.pop(port.facts[marks.NEXT_STATE])
+                builder.keep(state, value)
+                if marks.NAME in port.facts:
+                    tied.append((result.name, port.name))
+        require(bool(outputs), "it returns no output")
+        graph = builder.finish([(port.name, value) for port, value in outputs.values()])
+        record(graph, varying=list(_varying(list(outputs.values()))), fed_back=tied)
     return graph

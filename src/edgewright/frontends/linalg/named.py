@@ -27,7 +27,6 @@ class Named:
 # A letter is a loop. In a window's input, d, h and w each stand for a position plus the tap with the capital letter.
 _PRODUCTS = {
     "matmul": "mk,kn->mn",
-    "matmul_unsigned": "mk,kn->mn",
     "matmul_transpose_a": "km,kn->mn",
     "matmul_transpose_b": "mk,nk->mn",
     "quantized_matmul": "mk,kn,,->mn",
@@ -67,10 +66,11 @@ _PRODUCTS = {
     "depthwise_conv_3d_ndhwc_dhwc": "ndhwc,DHWc->ndhwc",
     "depthwise_conv_3d_ndhwc_dhwcm": "ndhwc,DHWcm->ndhwcm",
 }
+_EXTREMES = ("sum", "max", "min", "max_unsigned", "min_unsigned")
 _POOLS = {
     f"pooling_{layout}_{kind}": f"{layout},{re.sub('[nc]', '', layout).upper()}->{layout}"
-    for layout in ("nwc", "ncw", "nhwc", "nchw", "ndhwc")
-    for kind in ("sum", "max", "min", "max_unsigned", "min_unsigned")
+    for layout, count in {"nwc": 5, "nhwc": 5, "ndhwc": 3, "ncw": 2, "nchw": 2}.items()
+    for kind in _EXTREMES[:count]
 }
 _ON_FLOATS = {
     **{name: f"arith.{name}f" for name in ("add", "sub", "mul", "div")},

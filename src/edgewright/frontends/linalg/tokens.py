@@ -16,7 +16,7 @@ STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
 _NUMBER = r"0x[0-9A-Fa-f]++|\d++(?:\.\d*+(?:[eE][-+]?\d++)?)?"
 # Weights and shapes are one token each, so that their size costs no Python.
 _TOKEN = re.compile(
-    rf"(?:\s|//[^\n]*+)*+({STRING}|(?:tensor|dense|dense_resource|array)<[^<>]*+>|->|\{{-#|{_NUMBER}"
+    rf"(?:\s|//[^\n]*+)*+({STRING}|(?:tensor|vector|dense|dense_resource|array)<[^<>]*+>|->|\{{-#|{_NUMBER}"
     rf"|%[\w$.-]++(?:#\d++)?|@{STRING}|[#!@^]?[\w$.]++|\S|\Z)",
     re.ASCII,
 )
@@ -181,6 +181,7 @@ class Tokens:
         if self.token.startswith(("dense<", "dense_resource<")):
             kind, _, text = self.next()[:-1].partition("<")
             self.expect(":")
+            self.token = self.token.replace("vector<", "tensor<")  # as torch-mlir declares strides
             declared = self.type()
             return Dense(text.strip(), declared, kind == "dense_resource"), declared
         sign = "-" * self.took("-")
