@@ -19,6 +19,7 @@ _ON_INTEGERS = {
 }  # fmt: skip
 _ON_FLOATS = {"add": "addf", "sub": "subf", "mul": "mulf", "div": "divf"}
 _BITWISE = ("and", "or", "xor")
+_TABLE_ENTRIES = 256
 
 
 def holder(*exprs: Expr) -> str:
@@ -114,6 +115,9 @@ class Scalars:
                 return self.loaded[expr]
             case Expr("read"):
                 return self._read(expr)
+            case Expr("within", (inner,)) if expr.hi - expr.lo < _TABLE_ENTRIES and not self._spelling:
+                # MLIR has no promises. A clamp that never bites tells a reader that a table can replace what follows.
+                return self._own(clamp(inner, expr.lo, expr.hi))
             case Expr("within" | "late", (inner,)):
                 return self._own(inner)
             case Expr("wrap", (inner,), Element(bits, signed)):

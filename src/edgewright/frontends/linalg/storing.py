@@ -157,23 +157,8 @@ class Storage:
         return views
 
     def _overwrite(self, carried: Sequence[Tensor], following: Sequence[Unstored | None]) -> set[str]:
-        """End a step. What reads a carried tensor is computed before any changes. Gives those written whole."""
-        assert self._body is not None
-        names, last, whole = {tensor.name for tensor in carried}, [], set()
-
-        def apart(part: Part, work: Work | None) -> Part:
-            def reads_carried(*roots: Expr) -> bool:
-                return any(access.attr.name in names for access in live_reads(*roots))
-
-            def kept(value: Scalar) -> Scalar:
-                if not reads_carried(value.expr):
-                    return value
-                own = [index for index in part.axes if index in value.expr.free]
-                return self.stored(View.over(own, value, work))[own]
-
-            index = (clamp(kept(Scalar(x, "i32")).expr, x.lo, x.hi) for x in part.index)
-            return Part(part.axes, tuple(index), kept(part.value))
-
+        """End a step, by changing the carried tensors in turn. Gives the names of those that are written whole."""
+        last, changed, whole = [], set[str](), set[str]()
         for tensor, value in zip(carried, following, strict=True):
             if value is None:
                 continue
@@ -182,10 +167,28 @@ class Storage:
                 whole.add(tensor.name)
             else:
                 parts = list(value.parts) if isinstance(value, Patched) else []
-            last += [(_kernel(tensor, apart(part, value.work)), value.work) for part in parts]
+            for part in parts:
+                last.append((_kernel(tensor, self._in_time(part, tensor, changed, value.work)), value.work))
+                changed.add(tensor.name)
         for kernel, work in last:
             self._emit([kernel], kernel.output, work)
         return whole
+
+    def _in_time(self, part: Part, target: Tensor, changed: set[str], work: Work | None) -> Part:
+        """What would read values that are overwritten by then, or by this very part, is computed beforehand."""
+
+        def is_lost(access: Expr) -> bool:
+            elsewhere = access.attr.name == target.name and (access.attr, index_of(access)) != (target, part.index)
+            return elsewhere or access.attr.name in changed
+
+        def kept(value: Scalar) -> Scalar:
+            if not any(map(is_lost, live_reads(value.expr))):
+                return value
+            own = [index for index in part.axes if index in value.expr.free]
+            return self.stored(View.over(own, value, work))[own]
+
+        index = (clamp(kept(Scalar(x, "i32")).expr, x.lo, x.hi) for x in part.index)
+        return Part(part.axes, tuple(index), kept(part.value))
 
     def _joined(self, body: Sequence[Statement], results: Sequence[View], work: Work) -> list[View]:
         """A layer has one result, so several tensors of one type leave it end to end."""
