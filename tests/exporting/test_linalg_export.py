@@ -70,7 +70,7 @@ def seeds(quick, slow):
 
 
 @pytest.mark.parametrize("quantised", [True, False])
-@pytest.mark.parametrize(("seed", "form"), seeds(3, 37))
+@pytest.mark.parametrize(("seed", "form"), seeds(2, 38))
 def test_random_tflite_graphs(seed, form, quantised):
     pytest.importorskip("ai_edge_litert")
     content = tflite_models.random_graph(seed, quantised)
@@ -85,7 +85,7 @@ def test_random_float_onnx_graphs(seed, form):
     assert_round_trip(from_proto(model), inputs, onnx_runtime(model, *inputs), form)
 
 
-@pytest.mark.parametrize(("seed", "form"), seeds(3, 27))
+@pytest.mark.parametrize(("seed", "form"), seeds(2, 28))
 def test_random_branches_and_loops_keep_their_state(seed, form):
     model = random_flow(seed)
     content = export(bound(from_proto(model), state={"next_a": "a", "next_b": "b"}), {})
@@ -245,7 +245,7 @@ def test_an_int8_model_keeps_its_speed(model, target):
     x = onnx_models.random_array(np.random.default_rng(0), original.inputs[0].shape, original.inputs[0].dtype)
     np.testing.assert_array_equal(again.run(x), original.run(x))
     before, after = original.profile(x), again.profile(x)
-    assert after.cycles <= 1.03 * before.cycles
+    assert after.cycles <= 1.01 * before.cycles
     summing = [[(layer.sources, layer.macs, layer.unit) for layer in p.layers if layer.macs] for p in (before, after)]
     assert summing[0] == summing[1] != []
 

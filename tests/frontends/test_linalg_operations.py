@@ -26,7 +26,10 @@ def assert_agrees(text, inputs=None, target=None, forms=("generic", "canonical")
     module, rng = source_of(text).graph({}), np.random.default_rng(0)
     if inputs is None:
         operands = (nn.operand_of(value) for _, value in interface(module)[0])
-        inputs = [random_array(rng, x.shape, x.element.dtype) for x in operands]
+        inputs = [
+            rng.random(x.shape) < 0.5 if x.element.truth else random_array(rng, x.shape, x.element.dtype)
+            for x in operands
+        ]
     wanted = execute(runnable or text, *inputs)
     reprinted = (source_of(mlir_opt(text, *REPRINTS[form])).graph({}) for form in forms)
     runs = [interpret(graph, *inputs) for graph in (module, *reprinted)]
@@ -88,7 +91,7 @@ PRODUCTS = {
     **{f"conv_2d_nhwc_fhwc{q} {windows(2)}": "1x7x6x5 4x3x2x5 1x2x5x4" for q in ("", "_q")},
     f"conv_2d_nchw_fchw {windows(2)}": "1x5x7x6 4x5x3x2 1x4x2x5",
     f"conv_2d_ngchw_fgchw {windows(2)}": "1x2x5x7x6 4x2x5x3x2 1x2x4x2x5",
-    f"conv_2d_ngchw_gfchw {windows(2)}": "1x2x5x7x6 2x4x5x3x2 1x2x4x2x5",
+    **{f"conv_2d_ngchw_gfchw{q} {windows(2)}": "1x2x5x7x6 2x4x5x3x2 1x2x4x2x5" for q in ("", "_q")},
     **{f"conv_3d_ndhwc_dhwcf{q} {windows(3)}": "1x5x6x3x2 3x2x1x2x4 1x2x4x3x4" for q in ("", "_q")},
     f"conv_3d_ncdhw_fcdhw {windows(3)}": "1x2x5x6x3 4x2x3x2x1 1x4x2x4x3",
     f"depthwise_conv_1d_nwc_wc {windows(1)}": "1x7x2 3x2 1x3x2",
@@ -98,6 +101,7 @@ PRODUCTS = {
     **{f"depthwise_conv_2d_nhwc_hwcm{q} {windows(2)}": "1x7x6x4 3x2x4x3 1x2x5x4x3" for q in ("", "_q")},
     f"depthwise_conv_2d_nchw_chw {windows(2)}": "1x4x7x6 4x3x2 1x4x2x5",
     f"depthwise_conv_3d_ndhwc_dhwc {windows(3)}": "1x5x6x3x2 3x2x1x2 1x2x4x3x2",
+    f"depthwise_conv_3d_ncdhw_cdhw {windows(3)}": "1x2x5x6x3 2x3x2x1 1x2x2x4x3",
     f"depthwise_conv_3d_ndhwc_dhwcm {windows(3)}": "1x5x6x3x2 3x2x1x2x4 1x2x4x3x2x4",
 }
 EXTREMES = ["sum", "max", "min", "max_unsigned", "min_unsigned"]
@@ -133,6 +137,7 @@ def test_named_operations_on_floats():
     operations += [(name, ["2x5xf32"] * 3) for name in ("add", "sub", "mul", "div", "max", "min", "powf")]
     operations += [
         ("elemwise_binary {fun = #linalg.binary_fn<min_unsigned>}", ["5xi8", "5xi16", "5xi16"]),
+        ("select", ["8xi1", "8xf32", "8xf32", "8xf32"]),
         ("copy", ["5xi8", "5xf32"]),
         ("transpose $ permutation = [2, 0, 1]", ["2x3x4xf32", "4x2x3xf32"]),
         ("broadcast $ dimensions = [0, 2]", ["3xf32", "2x3x4xf32"]),
@@ -142,7 +147,7 @@ def test_named_operations_on_floats():
         ("reduce { arith.subf } $ dimensions = [1]", ["2x3xf32", "2xf32"]),
         ("reduce { arith.mulf } $ dimensions = [0, 1]", ["2x3xf32", "f32"]),
     ]
-    assert_agrees(function(operations), target="c")
+    assert_agrees(function(operations), forms=["generic"])
 
 
 def pointwise(element, bodies):

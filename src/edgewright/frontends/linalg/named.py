@@ -52,6 +52,7 @@ _PRODUCTS = {
     "conv_2d_nchw_fchw": "nchw,fcHW->nfhw",
     "conv_2d_ngchw_fgchw": "ngchw,fgcHW->ngfhw",
     "conv_2d_ngchw_gfchw": "ngchw,gfcHW->ngfhw",
+    "conv_2d_ngchw_gfchw_q": "ngchw,gfcHW,,->ngfhw",
     "conv_3d_ndhwc_dhwcf": "ndhwc,DHWcf->ndhwf",
     "conv_3d_ndhwc_dhwcf_q": "ndhwc,DHWcf,,->ndhwf",
     "conv_3d_ncdhw_fcdhw": "ncdhw,fcDHW->nfdhw",
@@ -64,6 +65,7 @@ _PRODUCTS = {
     "depthwise_conv_2d_nhwc_hwcm_q": "nhwc,HWcm,,->nhwcm",
     "depthwise_conv_2d_nchw_chw": "nchw,cHW->nchw",
     "depthwise_conv_3d_ndhwc_dhwc": "ndhwc,DHWc->ndhwc",
+    "depthwise_conv_3d_ncdhw_cdhw": "ncdhw,cDHW->ncdhw",
     "depthwise_conv_3d_ndhwc_dhwcm": "ndhwc,DHWcm->ndhwcm",
 }
 _EXTREMES = ("sum", "max", "min", "max_unsigned", "min_unsigned")

@@ -24,7 +24,7 @@ from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import live_reads, reductions, rewrite, walk
 
 MAX_DEPTH = 200  # of an expression, which every later stage walks recursively
-_MAX_FOLDED = 1 << 24  # values computed at compile time, for one operation
+_MAX_FOLDED = 1 << 25  # values computed at compile time, for one operation
 
 Unstored = View | Patched
 
@@ -101,7 +101,7 @@ class Storage:
         if element.bits <= 16 and not all(x.fits(element) for x in values):
             unsigned = container(base.element, is_signed=False)
             element = unsigned if all(x.fits(unsigned) for x in values) else element
-        if value is base and folded(base) is not None:
+        if value is base and base.size <= _MAX_FOLDED and folded(base) is not None:
             known = evaluate(parts[0].value.stored_in(element), parts[0].axes)
             own = values[0].attr.element if values[0].op == "read" and values[0].attr.element.bits < 8 else element
             return View.of(Tensor.holding("weights", known, own), base.element)
