@@ -141,6 +141,21 @@ def test_an_index_from_data_stays_inside_its_tensor():
     assert [program.run(np.int32([5, 6, 7]), np.int64(at))[0] for at in (-(1 << 40), 1, 1 << 40)] == [5, 6, 7]
 
 
+@pytest.mark.xfail(strict=True, reason="`fuse` renames the reads in a producer's index twice")
+def test_a_row_written_at_a_place_from_data_can_be_added_to():
+    source = source_of(
+        """func.func @main(%x: tensor<3x2xi32>, %at: index, %y: tensor<3x2xi32>)
+            -> tensor<3x2xi32> {
+          %row = arith.constant dense<[7, 8]> : tensor<2xi32>
+          %patched = tensor.insert_slice %row into %x[%at, 0] [1, 2] [1, 1] : tensor<2xi32> into tensor<3x2xi32>
+          %sum = arith.addi %y, %patched : tensor<3x2xi32>
+          return %sum : tensor<3x2xi32>
+        }"""
+    )
+    x, y = np.zeros((3, 2), np.int32), np.int32([[0, 10], [20, 30], [40, 50]])
+    np.testing.assert_array_equal(*ew.compile(source, "c").run(x, np.int64(1), y), [[0, 10], [27, 38], [40, 50]])
+
+
 @pytest.mark.parametrize("count", [120, pytest.param(3000, marks=pytest.mark.slow)])
 def test_damage_gives_a_message_or_a_valid_graph(count):
     flow = export(bound(from_proto(random_flow(1)), state={"next_a": "a"}), {}).decode()
