@@ -1,6 +1,6 @@
 """The parts of the C interpreter that follow from the instruction table: its decoder and its handlers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from edgewright.codegen.prelude import Prelude, c_type
@@ -81,10 +81,15 @@ def _kind(row: Row) -> tuple[str, int]:
     return row.operation.name, 2 if row.encoding.bits & 3 == 3 else 1
 
 
+def kinds_of(rows: Iterable[Row]) -> dict[tuple[str, int], Operation]:
+    """In the order of their numbers, which start at FIRST_KIND."""
+    return {_kind(row): row.operation for row in rows}
+
+
 def interpreter_sources(chip: Chip, observed: bool = False) -> dict[str, str]:
     core = chip.core
     rows, prelude = instruction_table(core), Prelude(core)
-    operations = {_kind(row): row.operation for row in rows}
+    operations = kinds_of(rows)
     numbers = {kind: number for number, kind in enumerate(operations)}
     generated = {
         "decoder.h": "\n".join(_decoder(row, numbers[_kind(row)], core, prelude) for row in rows),

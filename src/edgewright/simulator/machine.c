@@ -102,6 +102,11 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
   return other != 0;
 }
 
+/* What a jump loses where it lands, an access that crosses a word, and one that waits for its memory. */
+#define LANDING_CYCLES(to, op) (((to) & 2 && (op)->size == 2) * CYCLES_MISALIGNED_TARGET)
+#define CROSSING_CYCLES(at, size) (((at) % 4 + (size) > 4) * CYCLES_MISALIGNED_ACCESS)
+#define MEMORY_CYCLES(region, size, writes) ((region)->wait_cycles * (size) / 4 + ((writes) ? 0 : (region)->latency))
+
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define STOP(reason) do { stop = reason; goto stopped; } while (0)
 /* The instruction is taken back, so that it neither counts nor has happened. */
@@ -135,7 +140,7 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     if (to - m->code_base >= m->code_size) FAULT(BAD_JUMP, to); \
     if (HAS_HARDWARE_LOOPS && (ends[0] || ends[1]) && enters_loop_midway(m, to)) FAULT(BAD_LOOP, to); \
     op = m->code + (to - m->code_base) / 2; \
-    if (CYCLES_MISALIGNED_TARGET) cycles += (to & 2 && op->size == 2) * CYCLES_MISALIGNED_TARGET; \
+    if (CYCLES_MISALIGNED_TARGET) cycles += LANDING_CYCLES(to, op); \
     if (cycles >= until && op->handler != BREAKPOINT) STOP(OUT_OF_CYCLES); \
     RUN(handler); \
   } while (0)
@@ -158,13 +163,13 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     if (UNLIKELY(writes && !region->writable)) FAULT(BAD_STORE, at); \
     if (UNLIKELY(at % sizeof value)) { \
       if (!HAS_MISALIGNED_ACCESS) FAULT(MISALIGNED, at); \
-      cycles += (at % 4 + sizeof value > 4) * CYCLES_MISALIGNED_ACCESS; \
+      cycles += CROSSING_CYCLES(at, sizeof value); \
     } \
     if (IS_SYSTEM && m->system->running && is_owned(m->system, region->owners + (at - region->base), sizeof value, writes)) \
       FAULT(OWNED, at); \
     if (IS_SYSTEM && region->banks) cycles = take_bank(m->system, region, at, cycles); \
     cycles += touch(m, region, at, sizeof value); \
-    cycles += region->wait_cycles * sizeof value / 4 + (writes ? 0 : region->latency); \
+    cycles += MEMORY_CYCLES(region, sizeof value, writes); \
     energy += region->femtojoules * sizeof value; \
     if (writes) __builtin_memcpy(region->bytes + (at - region->base), &value, sizeof value); \
     else __builtin_memcpy(&value, region->bytes + (at - region->base), sizeof value); \

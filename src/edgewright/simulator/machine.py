@@ -42,19 +42,24 @@ class Counters:
         return (self.femtojoules / 1000 + stalled + self.cycles / chip.mhz * chip.leakage_uw) * 1e-6
 
 
-def _interpreter(chip: Chip, observed: bool) -> tuple[Any, Any]:
-    def build() -> dict[str, bytes]:
-        from edgewright.simulator.generate import interpreter_sources
-
-        return {"interpreter": build_library(interpreter_sources(chip, observed))}
-
+def interpreter_key(chip: Chip, observed: bool = False) -> str:
+    """Covers all of a chip that its interpreter's code depends on."""
     system = (
         [(unit.name, unit.transport) for unit in chip.units],
         chip.jobs,
         chip.barrier,
         [m.name for m in chip.memories],
     )
-    key = repr((chip.core, chip.core.commands, system if chip.is_system else None, observed))
+    return repr((chip.core, chip.core.commands, system if chip.is_system else None, observed))
+
+
+def _interpreter(chip: Chip, observed: bool) -> tuple[Any, Any]:
+    def build() -> dict[str, bytes]:
+        from edgewright.simulator.generate import interpreter_sources
+
+        return {"interpreter": build_library(interpreter_sources(chip, observed))}
+
+    key = interpreter_key(chip, observed)
     if key not in _INTERPRETERS:
         declarations = Path(__file__).with_name("machine.h").read_text("utf-8")
         _INTERPRETERS[key] = load_library(cached(key, build)["interpreter"], declarations)
