@@ -1,0 +1,5 @@
+"""An upper bound on the simulated cycles of one call of a model, whatever its inputs and its state."""
+
+from edgewright.worst_case.bounding import Bound, NoBound, bound
+
+__all__ = ["Bound", "NoBound", "bound"]
