@@ -55,7 +55,7 @@ static Outcome access_somewhere(Explorer *e, Path *p, Value address, uint32_t si
 
 static Outcome access_device(Explorer *e, Path *p, uint32_t at, Value *value, int writes);
 
-INLINE Outcome access(Explorer *e, Path *p, Value address, uint32_t size, int is_signed, int writes, Value *value) {
+APART Outcome access(Explorer *e, Path *p, Value address, uint32_t size, int is_signed, int writes, Value *value) {
   if (!is_exact(address)) {
     const int64_t mask = (1ll << 8 * size) - 1;
     *value = value_of(is_signed ? (Range){~(mask / 2), mask / 2} : (Range){0, mask});

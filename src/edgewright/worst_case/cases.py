@@ -16,9 +16,8 @@ _RELATIONS = {
     unsigned(rs1) < unsigned(rs2): "BELOW", unsigned(rs1) >= unsigned(rs2): "NOT_BELOW",
 }  # fmt: skip
 # The primitives that ranges.h has, with the attribute that it assumes.
-_PRIMITIVES = {("shift", "floor"), ("divide", "zero")} | {
-    (name, None) for name in ("add", "sub", "mul", "min", "max", "shl", "and", "or", "xor", "lt", "le", "eq", "where", "clz")
-}  # fmt: skip
+_PLAIN = "add", "sub", "mul", "min", "max", "shl", "and", "or", "xor", "lt", "le", "eq", "where", "clz"
+_PRIMITIVES = {("shift", "floor"), ("divide", "zero"), *((name, None) for name in _PLAIN)}
 _SETTINGS, _REDEFINED = ("LOOP_", "VECTOR_SET"), ("VECTOR", "CSR", "HALT")
 
 

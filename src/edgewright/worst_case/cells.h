@@ -70,8 +70,9 @@ INLINE void write_at(Explorer *e, uint64_t position, uint32_t size, Value value)
   for (uint32_t n = 0; n <= (position % 4 + size > 4); n++) {
     const Cell old = in_bytes(e->cells[position / 4 + n]);
     const uint32_t written = mask << shift >> 32 * n;
-    const uint32_t lo = (uint64_t)part.lo << shift >> 32 * n, inverted_hi = (uint64_t)part.inverted_hi << shift >> 32 * n;
-    set_cell(e, position / 4 + n, (Cell){(old.lo & ~written) | (lo & written), (old.inverted_hi & ~written) | (inverted_hi & written)});
+    const uint32_t lo = ((uint64_t)part.lo << shift >> 32 * n) & written;
+    const uint32_t inverted_hi = ((uint64_t)part.inverted_hi << shift >> 32 * n) & written;
+    set_cell(e, position / 4 + n, (Cell){(old.lo & ~written) | lo, (old.inverted_hi & ~written) | inverted_hi});
   }
 }
 
@@ -87,7 +88,7 @@ static void forget_positions(Explorer *e, uint64_t from, uint64_t end) {
 }
 
 INLINE Range addresses_of(Extent extent) { return (Range){extent.start, (int64_t)extent.start + extent.size - 1}; }
-INLINE Range part_in(const Region *region, Range bytes) { return within(bytes, region->base, region->base + (region->size - 1ll)); }
+INLINE Range part_in(const Region *r, Range bytes) { return within(bytes, r->base, r->base + (r->size - 1ll)); }
 
 static void forget(Explorer *e, Range bytes) {
   for (const Region *region = e->system.memories; region < e->system.memories + MEMORIES; region++) {
@@ -106,15 +107,21 @@ static void write_somewhere(Explorer *e, Range bytes) {
 }
 
 /* For the jobs of units, which name a memory and an offset in it. */
-static inline int32_t job_reads(Run *run, int memory, int64_t offset, uint32_t size) {
+static inline uint64_t job_reads(Run *run, int memory, int64_t offset, uint32_t size) {
   Explorer *const e = (Explorer *)run->system;
-  const Value got = read_at(e, 4ull * e->first_cell[memory] + offset, size, 0);
-  e->read_unknown |= !is_exact(got);
-  return got.lo;
+  uint64_t value = 0;
+  for (uint32_t done = 0; done < size; done += 4) {
+    const Value got = read_at(e, 4ull * e->first_cell[memory] + offset + done, least(size, 4), 0);
+    e->read_unknown |= !is_exact(got), value |= (uint64_t)(uint32_t)got.lo << 8 * done;
+  }
+  return value;
 }
 
-static inline void job_writes(Run *run, int memory, int64_t offset, uint32_t size, int32_t value, int is_computed) {
+static inline void job_writes(Run *run, int memory, int64_t offset, uint32_t size, uint64_t value, int is_computed) {
   Explorer *const e = (Explorer *)run->system;
-  write_at(e, 4ull * e->first_cell[memory] + offset, size, is_computed && !e->read_unknown ? exactly(value) : ANYTHING);
+  for (uint32_t done = 0; done < size; done += 4) {
+    const Value put = is_computed && !e->read_unknown ? exactly(value >> 8 * done) : ANYTHING;
+    write_at(e, 4ull * e->first_cell[memory] + offset + done, least(size, 4), put);
+  }
   e->read_unknown = 0;
 }

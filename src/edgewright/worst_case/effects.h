@@ -1,12 +1,11 @@
 /* The simulator's jobs, on what is known of memory. Who owns a byte is the simulator's to check. */
 
-static inline int32_t job_reads(Run *run, int memory, int64_t offset, uint32_t size);
-static inline void job_writes(Run *run, int memory, int64_t offset, uint32_t size, int32_t value, int is_computed);
+static inline uint64_t job_reads(Run *run, int memory, int64_t offset, uint32_t size);
+static inline void job_writes(Run *run, int memory, int64_t offset, uint32_t size, uint64_t value, int is_computed);
 
 #undef GET
 #undef PUT
 #define INSIDE(type, memory, place) \
-  _Static_assert(sizeof(type) <= 4, "a cell holds 32 bits"); \
   const int64_t at = (place); \
   if ((uint64_t)at > run->system->memories[memory].size - sizeof(type)) FAIL(COMMAND_STRAYS, memory);
 #define GET(into, type, memory, place) { \

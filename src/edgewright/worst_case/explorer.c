@@ -41,8 +41,10 @@ static Outcome explore(Explorer *e, uint64_t until) {
       e->findings->layer = place->layer, open_layer(e, p, place->layer - 1);
       if (IS_SYSTEM) TRY(begin_layer(e, p));
     }
+    Value *const result = &p->x[p->op->rd];
     e->steps++;
     TRY(step(e, p));
+    if (place->is_never_negative) *result = (Value){most(result->lo, 0), most(result->hi, 0)};
   }
   return e->trouble;
 }
@@ -91,7 +93,10 @@ Explorer *explorer_new(const Subject *subject, Findings *findings) {
   e->running = copy_of(e, &first);
   Ledger *const ledger = e->running->ledger = calloc(1, ledger_bytes(e));
   if (ledger) ledger->users = ledger->lines[subject->layer_count].is_open = 1;
-  if (!e->cells || !e->differing || !e->informed || !e->set_used_at || !e->visits || !ledger) return explorer_free(e), (Explorer *)0;
+  if (!e->cells || !e->differing || !e->informed || !e->set_used_at || !e->visits || !ledger) {
+    explorer_free(e);
+    return 0;
+  }
   for (const Extent *known = subject->known; known->size; known++) learn_bytes(e, *known);
   for (Machine *m = e->system.cores; m < e->system.cores + e->system.core_count; m++) {
     m->system = &e->system, m->vector.setting = 0;

@@ -11,6 +11,7 @@ typedef struct {
   uint32_t rank_again; /* for a path that comes back to the head of a loop: after all of that loop's body */
   uint32_t most_returns; /* to the head of a library's loop, where that is known; or zero */
   uint32_t layer; /* the number, plus one, of the layer whose label is here */
+  uint32_t is_never_negative; /* its result, for a reason that intervals cannot see */
 } Place;
 
 typedef struct {

@@ -16,7 +16,10 @@ _FIRST_KIND, _SINK = 2, 64  # as in machine.c
 class Instruction:
     address: int
     name: str
+    rd: int
+    sources: tuple[int, int]
     immediate: int
+    writes_only_rd: bool
     following: tuple[int, ...]  # the addresses that can come next in the same function, as far as the code shows
 
 
@@ -40,7 +43,11 @@ def _instructions(core: Core, state: Any) -> Iterator[Instruction]:
         if operation and operation.target is not None and op.rd == _SINK:
             following = following if operation.condition is not None else []
             following += [op.pc + op.imm] * (operation.name != "jalr")
-        yield Instruction(op.pc, operation.name if operation else "", op.imm, tuple(following))
+        plain = operation is not None and all(
+            x is None for x in (operation.new_base, operation.added, operation.effect)
+        )
+        name = operation.name if operation else ""
+        yield Instruction(op.pc, name, op.rd, (op.rs1, op.rs2), op.imm, plain, tuple(following))
         at += op.size
 
 
@@ -70,7 +77,9 @@ def _components(blocks: Blocks, among: Sequence[int]) -> list[list[int]]:
             if place < 0:
                 unseen.remove(block)
                 place = lowest[block] = len(trail)
-                targets = iter(blocks[block][-1].following)
+                # What is searched last comes first. Early returns should, so that they do not pile up.
+                ahead = (to for to in blocks[block][-1].following if to in unseen)
+                targets = iter(sorted(ahead, key=lambda to: not blocks[to][-1].following))
                 trail.append(block)
             if (target := next((to for to in targets if to in unseen), None)) is not None:
                 search += [(block, place, targets), (target, -1, iter(()))]

@@ -17,7 +17,7 @@ _EXPLORERS: dict[str, tuple[Any, Any]] = {}
 
 
 def _sources(chip: Chip) -> dict[str, str]:
-    """The explorer includes the interpreter for its timing. Handlers and vector kernels are left out, being slow to build."""
+    """It includes the interpreter for its timing, without the handlers and vector kernels, which are slow to build."""
     files, prelude = interpreter_sources(chip), Prelude(chip.core)
     files |= {"interpreter.h": files.pop("machine.c"), "handlers.h": "", "labels.h": ""}
     if files.pop("vector_kernels.c", None):

@@ -43,7 +43,8 @@ static void join_settings(Explorer *e, Path *into) {
 
 /* `p` has the running path's memory. */
 static void join(Explorer *e, Path *restrict into, Path *restrict p) {
-  for (int n = 0; n < (HAS_FLOATS || HAS_HARDWARE_LOOPS ? REGISTERS : 32); n++) into->x[n] = either(into->x[n], p->x[n]);
+  enum { IN_USE = HAS_FLOATS || HAS_HARDWARE_LOOPS ? REGISTERS : 32 }; /* fused loads come with hardware loops */
+  for (int n = 0; n < IN_USE; n++) into->x[n] = either(into->x[n], p->x[n]);
   const Differences *const own = &e->differences[number_of(e, into)];
   for (Change *change = own->changes; change < own->changes + own->count; change++)
     change->cell = joined(change->cell, e->cells[change->index]);

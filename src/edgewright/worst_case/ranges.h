@@ -10,7 +10,8 @@ typedef struct {
 } Value;
 
 #define ANYTHING ((Value){INT32_MIN, INT32_MAX})
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline
+#define APART static __attribute__((noinline)) /* for what many cases use: copies would take seconds to build */
 
 INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -40,12 +41,12 @@ INLINE Range corners(int64_t a, int64_t b, int64_t c, int64_t d) {
 
 INLINE Range range_add(Range a, Range b) { return (Range){a.lo + b.lo, a.hi + b.hi}; }
 INLINE Range range_sub(Range a, Range b) { return (Range){a.lo - b.hi, a.hi - b.lo}; }
-INLINE Range range_mul(Range a, Range b) { return corners(a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi); }
+APART Range range_mul(Range a, Range b) { return corners(a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi); }
 INLINE Range range_min(Range a, Range b) { return (Range){least(a.lo, b.lo), least(a.hi, b.hi)}; }
 INLINE Range range_max(Range a, Range b) { return (Range){most(a.lo, b.lo), most(a.hi, b.hi)}; }
 INLINE Range range_shl(Range a, Range n) { return range_mul(a, (Range){1ll << n.lo, 1ll << n.hi}); }
-INLINE Range range_shift(Range a, Range n) { return corners(a.lo >> n.lo, a.lo >> n.hi, a.hi >> n.lo, a.hi >> n.hi); }
-INLINE Range range_divide(Range a, Range b) { return corners(a.lo / b.lo, a.lo / b.hi, a.hi / b.lo, a.hi / b.hi); }
+APART Range range_shift(Range a, Range n) { return corners(a.lo >> n.lo, a.lo >> n.hi, a.hi >> n.lo, a.hi >> n.hi); }
+APART Range range_divide(Range a, Range b) { return corners(a.lo / b.lo, a.lo / b.hi, a.hi / b.lo, a.hi / b.hi); }
 INLINE Range range_lt(Range a, Range b) { return (Range){a.hi < b.lo, a.lo < b.hi}; }
 INLINE Range range_le(Range a, Range b) { return (Range){a.hi <= b.lo, a.lo <= b.hi}; }
 INLINE Range range_eq(Range a, Range b) { return (Range){a.hi == b.lo && a.lo == b.hi, a.lo <= b.hi && b.lo <= a.hi}; }
@@ -72,7 +73,7 @@ INLINE Range masked(Range a, int64_t mask) {
   return mask >= 0 ? (Range){0, mask} : any_bits(a, (Range){mask, mask});
 }
 
-INLINE Range range_and(Range a, Range b) {
+APART Range range_and(Range a, Range b) {
   if (is_single(a) || is_single(b)) return is_single(b) ? masked(a, b.lo) : masked(b, a.lo);
   if (a.lo >= 0 || b.lo >= 0) return (Range){0, a.lo < 0 ? b.hi : b.lo < 0 ? a.hi : least(a.hi, b.hi)};
   return (Range){any_bits(a, b).lo, most(a.hi, b.hi)};
@@ -81,7 +82,7 @@ INLINE Range range_and(Range a, Range b) {
 INLINE Range inverted(Range a) { return (Range){~a.hi, ~a.lo}; }
 INLINE Range range_or(Range a, Range b) { return inverted(range_and(inverted(a), inverted(b))); }
 
-INLINE Range range_xor(Range a, Range b) {
+APART Range range_xor(Range a, Range b) {
   if (is_single(a) && is_single(b)) return (Range){a.lo ^ b.lo, a.lo ^ b.lo};
   if (is_single(b) && (b.lo == 0 || b.lo == -1)) return b.lo ? inverted(a) : a;
   const Range any = any_bits(a, b);

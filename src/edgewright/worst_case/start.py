@@ -6,6 +6,7 @@ from edgewright.describe.chip import Chip
 from edgewright.simulator.machine import Machine
 from edgewright.toolchain.board import Request
 from edgewright.toolchain.elf import Image
+from edgewright.worst_case.refusals import NoBound
 
 Extent = tuple[int, int]  # an address and a size
 _START_UP_CYCLES = 1 << 32
@@ -26,7 +27,8 @@ def _boot(machine: Machine, function: int) -> int:
     while machine.pc != function:
         machine.run(_START_UP_CYCLES, "start-up")
     others = machine.system.cores[1 : len(machine.chip.cores)]
-    assert all(core.at_barrier for core in others)
+    if not all(core.at_barrier for core in others):
+        raise NoBound("the cycles of the first layer have no bound: other cores may still be starting up by then")
     return max([0, *(core.cycles - machine.state.cycles for core in others)])
 
 

@@ -20,7 +20,7 @@ INLINE Outcome go_on(Explorer *e, Path *p) {
   return GOING_ON;
 }
 
-INLINE Outcome jump(Explorer *e, Path *p, Value target) {
+APART Outcome jump(Explorer *e, Path *p, Value target) {
   const Op *const from = p->op;
   Op *const to = op_at(e->core, target.lo), **const calls = e->calls[e->core->number];
   if (!is_exact(target)) return UNKNOWN_JUMP;
@@ -39,7 +39,7 @@ INLINE Outcome take_branch(Explorer *e, Path *p, Value target) {
 }
 
 /* Each side learns what it can of the two registers. */
-INLINE Outcome branch(Explorer *e, Path *p, Relation relation, Value target) {
+APART Outcome branch(Explorer *e, Path *p, Relation relation, Value target) {
   const Op *const op = p->op;
   Value taken[2] = {p->x[op->rs1], p->x[op->rs2]}, passed[2] = {taken[0], taken[1]};
   if (!assume(relation, &taken[0], &taken[1])) return go_on(e, p);

@@ -16,9 +16,11 @@ static Outcome access_vector(Explorer *e, Path *p, const VectorPlan *plan, Value
   if (stores && !is_placed) write_somewhere(e, bytes);
   for (uint32_t n = 0; n < elements; n++) {
     const uint32_t at = base.lo + n / plan->fields * stride.lo + n % plan->fields * size;
-    if (is_serial) p->cycles += ceiling(size, worst.width) - 1 + (is_placed ? CROSSING_CYCLES(at, size) : most_crossing_cycles(size));
+    const uint32_t crossing = is_placed ? CROSSING_CYCLES(at, size) : most_crossing_cycles(size);
+    if (is_serial) p->cycles += ceiling(size, worst.width) - 1 + crossing;
     if (worst.banks) wait_for_bank(e, p), p->cycles++; /* its own elements may want one bank in one cycle */
-    if (HAS_CACHE) p->cycles += is_placed && !plan->masked ? cache_cycles(e, &worst, at, size) : most_fill_cycles(&worst, size);
+    if (HAS_CACHE)
+      p->cycles += is_placed && !plan->masked ? cache_cycles(e, &worst, at, size) : most_fill_cycles(&worst, size);
     const Region *const region = stores && is_placed ? region_of(e->core, at, size) : 0;
     if (region) write_at(e, position_in(e, region, at), size, ANYTHING);
   }
@@ -27,7 +29,7 @@ static Outcome access_vector(Explorer *e, Path *p, const VectorPlan *plan, Value
 
 typedef Stop Runner(Machine *m, const Op *op, const VectorPlan *plan);
 
-INLINE Outcome step_vector(Explorer *e, Path *p, Runner *runner, uint32_t just_loaded) {
+APART Outcome step_vector(Explorer *e, Path *p, Runner *runner, uint32_t just_loaded) {
   const Op *const op = p->op;
   VectorUnit *const unit = &e->core->vector;
   VectorPlan *const plan = unit->plans + (op->pc - e->core->code_base) / 4;
@@ -47,4 +49,5 @@ INLINE Outcome step_vector(Explorer *e, Path *p, Runner *runner, uint32_t just_l
 #define VECTOR(runner) TRY(step_vector(e, p, runner, just_loaded))
 #undef VECTOR_CSR
 #define VECTOR_CSR(number, change) \
-  p->x[op->rd] = (number) == CSR_VLENB || ((number) >= CSR_VL && m->vector.setting) ? exactly(read_vector_csr(&m->vector, number)) : ANYTHING
+  p->x[op->rd] = (number) == CSR_VLENB || ((number) >= CSR_VL && m->vector.setting) \
+                     ? exactly(read_vector_csr(&m->vector, number)) : ANYTHING
