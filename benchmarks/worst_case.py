@@ -1,11 +1,14 @@
 """The table of worst-case bounds. Run alone, it takes the folder of models and prints the table."""
 
 import sys
+import warnings
 from pathlib import Path
 
+import numpy as np
 from tables import Table, recorded_inputs, tiny_models
 
 import edgewright as ew
+from edgewright.inputs import random_inputs
 from edgewright.program import Program
 from edgewright.worst_case import bound
 
@@ -13,8 +16,8 @@ TARGETS = "rv32imc", "cv32e40p", "pulp", "pulp-ne16"
 VOICE_SHAPES = {"input": (1, 576), "state": (2, 1, 128)}
 
 
-def cell(program: Program, path: Path | None = None) -> str:
-    simulated = program.profile(*(path and recorded_inputs(path)) or ()).cycles
+def cell(program: Program, inputs: list[np.ndarray] | None) -> str:
+    simulated = program.profile(*inputs or ()).cycles
     cycles = bound(program._artifact, program._chip).cycles
     return f"{cycles:,} / {simulated:,} = **{cycles / simulated:.2f}**"
 
@@ -22,11 +25,12 @@ def cell(program: Program, path: Path | None = None) -> str:
 def table(folder: Path) -> str:
     found = Table("Bound / simulated cycles", [f"`{target}`" for target in TARGETS], mean=False)
     for path in *tiny_models(folder), folder / "ad_f32.tflite":
-        found.row(f"`{path.stem}`", [cell(ew.compile(path, target), path) for target in TARGETS])
-    # It takes each rate on a branch of its own, so `sr` stays an input. The simulated run is at 16 kHz.
-    voice = folder / "silero_vad.onnx"
-    options = {"shapes": VOICE_SHAPES, "constants": {"sr": 16000}, "state": {"stateN": "state"}}
-    found.row("`silero_vad`", [cell(ew.compile(voice, target, **options)) for target in TARGETS])
+        found.row(f"`{path.stem}`", [cell(ew.compile(path, target), recorded_inputs(path)) for target in TARGETS])
+    # Its rate stays an input, on which it branches. At these shapes the side for 8 kHz is a fault, and warns.
+    with warnings.catch_warnings(action="ignore"):
+        path, state = folder / "silero_vad.onnx", {"stateN": "state"}
+        voices = [ew.compile(path, target, shapes=VOICE_SHAPES, state=state) for target in TARGETS]
+    found.row("`silero_vad`", [cell(voice, [random_inputs(voice.inputs)[0], np.array(16000)]) for voice in voices])
     return str(found)
 
 

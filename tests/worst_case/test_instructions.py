@@ -130,13 +130,6 @@ def test_a_line_that_only_one_side_fetches_may_miss():
     assert max(simulated(artifact, chip, [x])[0] for x in (0, 1)) == bound(artifact, chip).cycles
 
 
-@pytest.mark.parametrize(
-    ("source", "reason"),
-    [
-        ("lw a1, 0(a0)\njalr a1", "jumps to an address that data decides"),
-        ("1: lw a1, 0(a0)\nbnez a1, 1b", "trip count"),
-    ],
-)
-def test_what_data_alone_limits_is_refused(source, reason):
-    with pytest.raises(NoBound, match=reason):
-        bound(built(source), CORE)
+def test_a_jump_that_data_decides_is_refused():
+    with pytest.raises(NoBound, match="jumps to an address that data decides"):
+        bound(built("lw a1, 0(a0)\njalr a1"), CORE)

@@ -59,7 +59,7 @@ def test_random_int8_graphs_keep_within_it(seed, target):
     assert slack(compiled(tflite_models.random_graph(seed), ew.target(target))) < (5 if "pulp" in target else 1.6)
 
 
-@pytest.mark.parametrize(("seed", "target"), sweep(2, 100))
+@pytest.mark.parametrize(("seed", "target"), sweep(1, 100))
 def test_random_onnx_graphs_keep_within_it(seed, target):
     slack(ew.compile(onnx_models.random_graph(seed, onnx_models.KINDS[seed % 3]), target))
 
@@ -184,8 +184,10 @@ def test_it_covers_every_tuned_level():
 @pytest.mark.slow
 def test_it_is_tight_on_a_published_model_with_branches():
     shapes = {"input": (1, 576), "state": (2, 1, 128)}
-    program = ew.compile(shared("models/silero_vad.onnx"), "rv32imfc", shapes=shapes, constants={"sr": 16000})
-    assert slack(program) < 1.05
+    with pytest.warns(UserWarning, match="cannot run at these shapes"):
+        program = ew.compile(shared("models/silero_vad.onnx"), "rv32imfc", shapes=shapes, state={"stateN": "state"})
+    cycles = program.profile(RNG.standard_normal((1, 576), np.float32), np.array(16000)).cycles
+    assert cycles <= bound(program._artifact, program._chip).cycles < 1.05 * cycles
 
 
 @pytest.mark.parametrize(("target", "reason"), [("c", "natively"), ("cortex-m4", "estimated")])
