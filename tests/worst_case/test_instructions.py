@@ -133,3 +133,12 @@ def test_a_line_that_only_one_side_fetches_may_miss():
 def test_a_jump_that_data_decides_is_refused():
     with pytest.raises(NoBound, match="jumps to an address that data decides"):
         bound(built("lw a1, 0(a0)\njalr a1"), CORE)
+
+
+def test_only_the_librarys_division_has_a_stated_limit():
+    loop = "li a1, 0\nlhu a2, 0(a0)\n1: add a1, a1, a2\nsrli a3, a1, 16\nbeqz a3, 1b"
+    artifact = built(f"compiler_rt.int.__udivmoddi4:\n{loop}")
+    twice, _ = simulated(artifact, CORE, [0x8000])
+    assert twice <= bound(artifact, CORE).cycles < 2 * twice
+    with pytest.raises(NoBound, match="trip count"):
+        bound(built(loop), CORE)
