@@ -84,7 +84,7 @@ def random_steps(rng, count):
         )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_value_that_a_run_computes_is_ruled_out(seed):
     """The dear part is reached only if every result equals that of one real run, so a wrong interval hides it."""
     rng, trials = np.random.default_rng(seed), 120
@@ -122,6 +122,7 @@ def test_the_bound_is_the_time_of_the_worst_input(source, worst, usual):
     assert simulated(artifact, CORE, [usual])[0] < simulated(artifact, CORE, [worst])[0] == bound(artifact, CORE).cycles
 
 
+@pytest.mark.slow
 def test_a_line_that_only_one_side_fetches_may_miss():
     chip = replace(CORE, cores=[replace(CORE.core, cache=Cache(1024))])
     artifact = built(

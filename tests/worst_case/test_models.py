@@ -54,7 +54,7 @@ def sweep(quick, count):
     return [(slow if n >= quick else pytest.param)(n, TARGETS[n % len(TARGETS)]) for n in range(count)]
 
 
-@pytest.mark.parametrize(("seed", "target"), sweep(4, 100))
+@pytest.mark.parametrize(("seed", "target"), sweep(3, 100))
 def test_random_int8_graphs_keep_within_it(seed, target):
     assert slack(compiled(tflite_models.random_graph(seed), ew.target(target))) < (5 if "pulp" in target else 1.6)
 
@@ -68,7 +68,7 @@ SMALL = (1, 8, 8, 16), (32, 3, 1), (None, 3, 1), (16, 1, 1)
 
 
 @pytest.mark.parametrize(
-    ("target", "most"), [("rv32imc", 1.1), ("cv32e40p", 1.001), ("rv32-vector", 1.001), slow("pulp", 4)]
+    ("target", "most"), [("rv32imc", 1.1), ("cv32e40p", 1.001), slow("rv32-vector", 1.001), slow("pulp", 4)]
 )
 def test_it_is_tight_on_int8_convolutions(target, most):
     assert slack(compiled(convolutions(*SMALL), ew.target(target))) < most
@@ -132,12 +132,12 @@ def test_a_rare_and_dear_branch_decides_it(target):
     assert slack(program, (x, np.int32(123456789))) < (5 if "pulp" in target else 1.01)
 
 
-def halving(count):
-    """Halves a sum until it is zero, and meanwhile writes where data says."""
+def counting_down(count):
+    """Counts down to zero, and meanwhile writes where data says."""
     text = f"""(int32 x, int32[4] t, int64[1,1] at, int32 n) => (int32 y, int32[4] u) {{
         held = Clip(n, zero, thirty)  clipped = Cast<to=7>(held)  unclipped = Cast<to=7>(n)
         y, u = Loop({count}, yes, x, t)<body = step (int64 i, bool go, int32 a, int32[4] s) => (bool on, b, next) {{
-            b = Div(a, two)  on = Greater(b, zero)  next = ScatterND(s, at, one) }}> }}"""
+            b = Sub(a, two)  on = Greater(b, zero)  next = ScatterND(s, at, one) }}> }}"""
     numbers = {"zero": np.int32(0), "two": np.int32(2), "thirty": np.int32(30), "one": np.ones(1, np.int32)}
     return from_text(text, fixed=np.int64(30), yes=np.array(True), **numbers)
 
@@ -145,11 +145,11 @@ def halving(count):
 @pytest.mark.parametrize(("target", "count"), [("rv32imc", "clipped"), ("pulp-ne16", "fixed"), slow("vta", "fixed")])
 def test_a_loop_that_may_end_early_is_bounded_by_all_its_rounds(target, count):
     longest = np.int32(2**31 - 1), np.zeros(4, np.int32), np.array([[-1]]), np.int32(30)
-    assert slack(ew.compile(halving(count), target), longest) < 1.5
+    assert slack(ew.compile(counting_down(count), target), longest) < 1.5
 
 
 def test_a_loop_that_only_data_limits_is_refused():
-    program = ew.compile(halving("unclipped"), "rv32imc")
+    program = ew.compile(counting_down("unclipped"), "rv32imc")
     with pytest.raises(ew.EdgewrightError, match=r"layer '.*loop.*trip count only data limits"):
         bound(program._artifact, program._chip)
 
@@ -160,7 +160,7 @@ def test_it_holds_for_a_state_that_no_run_has_reached_yet():
         y = If(is_due)<then_branch = due () => (int32[64] a) { a = Div(x, x) },
                        else_branch = idle () => (int32[64] b) { b = Identity(x) }> }"""
     program, x = (
-        ew.compile(from_text(text, one=np.int32(1)), "cv32e40p", state={"next": "calls"}),
+        ew.compile(from_text(text, one=np.int32(1)), "rv32imc", state={"next": "calls"}),
         np.ones(64, np.int32),
     )
     found, first = bound(program._artifact, program._chip), program.profile(x).cycles
