@@ -54,7 +54,7 @@ def _cells(model: object, target: str) -> Iterator[str]:
     yield f"{before.cycles / after.cycles:.1f}"
 
 
-def table(folder: Path) -> str:
+def offloads(folder: Path) -> list[str]:
     models = {
         "ResNet (`ic`)": folder / "ic_int8.tflite",
         "MobileNet (`vww`)": folder / "vww_int8.tflite",
@@ -68,4 +68,4 @@ def table(folder: Path) -> str:
         [name, *(cell for target in ACCELERATORS for cell in _cells(model, target))] for name, model in models.items()
     ]
     lines = [["Family", *titles], ["---", *["---:"] * len(titles)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return ["\n".join(f"| {' | '.join(line)} |" for line in lines)]

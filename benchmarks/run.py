@@ -8,14 +8,16 @@ from chart import draw
 from compiling import compiling
 from following import lanes
 from host import LARGER, host
+from offloads import offloads
 from quantising import int8
 from scaling import scaling
 from simulated import cores, memory, options, systems
 from tables import tiny_models
+from worst_case import bounds
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
-    "benchmarks": (cores, memory, options, systems, host, compiling, scaling),
+    "benchmarks": (cores, memory, options, systems, offloads, bounds, host, compiling, scaling),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }
 SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}

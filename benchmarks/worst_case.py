@@ -1,6 +1,5 @@
-"""The table of worst-case bounds. Run alone, it takes the folder of models and prints the table."""
+"""The table of worst-case bounds."""
 
-import sys
 import warnings
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from tables import Table, recorded_inputs, tiny_models
 import edgewright as ew
 from edgewright.inputs import random_inputs
 from edgewright.program import Program
-from edgewright.worst_case import bound
 
 TARGETS = "rv32imc", "cv32e40p", "pulp", "pulp-ne16"
 VOICE_SHAPES = {"input": (1, 576), "state": (2, 1, 128)}
@@ -18,11 +16,11 @@ VOICE_SHAPES = {"input": (1, 576), "state": (2, 1, 128)}
 
 def cell(program: Program, inputs: list[np.ndarray] | None) -> str:
     simulated = program.profile(*inputs or ()).cycles
-    cycles = bound(program._artifact, program._chip).cycles
+    cycles = program.worst_case()
     return f"{cycles:,} / {simulated:,} = **{cycles / simulated:.2f}**"
 
 
-def table(folder: Path) -> str:
+def bounds(folder: Path) -> list[Table]:
     found = Table("Bound / simulated cycles", [f"`{target}`" for target in TARGETS], mean=False)
     for path in *tiny_models(folder), folder / "ad_f32.tflite":
         found.row(f"`{path.stem}`", [cell(ew.compile(path, target), recorded_inputs(path)) for target in TARGETS])
@@ -31,8 +29,4 @@ def table(folder: Path) -> str:
         path, state = folder / "silero_vad.onnx", {"stateN": "state"}
         voices = [ew.compile(path, target, shapes=VOICE_SHAPES, state=state) for target in TARGETS]
     found.row("`silero_vad`", [cell(voice, [random_inputs(voice.inputs)[0], np.array(16000)]) for voice in voices])
-    return str(found)
-
-
-if __name__ == "__main__":
-    print(table(Path(sys.argv[1])))
+    return [found]

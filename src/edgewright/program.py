@@ -97,9 +97,9 @@ class Program:
 
     def worst_case(self) -> int:
         """Cycles that no call exceeds on the simulator, whatever its input, its state and its branches."""
-        from edgewright.errors import TargetError
+        from edgewright.worst_case import bound
 
-        raise TargetError("none")
+        return bound(self._artifact, self._chip).cycles
 
     def report(
         self, path: str | os.PathLike[str], /, *arrays: object, against: "Program | None" = None,

@@ -15,12 +15,13 @@ from edgewright.frontends.saved import SavedSource, layout
 from edgewright.frontends.source import Holder, Source
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import module_fact, operations, record
+from edgewright.ir.graph import main_function, module_fact, operations, record
 from edgewright.ir.layers import LayerOp, macs_of
 from edgewright.pipeline import stages, stop_early
-from edgewright.profile import Profile
+from edgewright.profile import LayerProfile, Profile
 from edgewright.program import Program
 from edgewright.steering.sequence import PORTABLE
+from edgewright.worst_case import Bound, NoBound, bound
 
 
 class IR(Holder):
@@ -82,7 +83,11 @@ def stopped(job: Job, until: str | None, measure: bool, progress: Callable[[str]
 
 def _write_back(module: ModuleOp, program: Program) -> None:
     """A layer's cost goes to the operation, among those that it stands for, that has the most work."""
-    profile: Profile = program.profile()
+    profile = program.profile()
+    try:
+        limit: Bound | None = bound(program._artifact, program._chip)
+    except NoBound:
+        limit = None
     holders: dict[str, list[nn.OperatorOp | LayerOp]] = {}
     for op in operations(module):
         op.attributes.pop("measured", None)
@@ -94,9 +99,13 @@ def _write_back(module: ModuleOp, program: Program) -> None:
     for number, row in enumerate(profile.layers):
         found = [layered[number]] if alike else [op for source in row.sources for op in holders.get(source, ())]
         own = costs.setdefault(max(found, key=macs_of), {}) if found else {}
-        for name in "cycles", "energy_uj", "latency_us":
-            if (value := getattr(row, name)) is not None:
-                own[name] = own.get(name, 0) + value
-    for op, own in costs.items():
+        for name, value in _figures(row, limit.layers[number] if limit else None).items():
+            own[name] = own.get(name, 0) + value
+    for op, own in (*costs.items(), (main_function(module), _figures(profile, limit.cycles if limit else None))):
         op.attributes["measured"] = Plain.of([(name, round(value, 6)) for name, value in own.items()])
     record(module, measured_on=profile.target)
+
+
+def _figures(cost: Profile | LayerProfile, at_most: int | None) -> dict[str, float]:
+    found = {name: getattr(cost, name) for name in ("cycles", "energy_uj", "latency_us")} | {"cycles_at_most": at_most}
+    return {name: value for name, value in found.items() if value is not None}

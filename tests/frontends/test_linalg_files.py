@@ -141,7 +141,6 @@ def test_an_index_from_data_stays_inside_its_tensor():
     assert [program.run(np.int32([5, 6, 7]), np.int64(at))[0] for at in (-(1 << 40), 1, 1 << 40)] == [5, 6, 7]
 
 
-@pytest.mark.xfail(strict=True, reason="`fuse` renames the reads in a producer's index twice")
 def test_a_row_written_at_a_place_from_data_can_be_added_to():
     source = source_of(
         """func.func @main(%x: tensor<3x2xi32>, %at: index, %y: tensor<3x2xi32>)

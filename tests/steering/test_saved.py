@@ -158,6 +158,9 @@ def test_measurements_are_written_on_the_operations(until):
         ew.compile(DIGITS, "cv32e40p").profile(),
     )
     found = {op: dict(op.attributes["measured"].data) for op in module.walk() if "measured" in op.attributes}
+    whole = found.pop(module.body.block.first_op)
+    assert whole["cycles"] == profile.cycles <= whole["cycles_at_most"] < 1.1 * profile.cycles
+    assert all(costs["cycles"] <= costs["cycles_at_most"] for costs in found.values())
     assert sum(costs["cycles"] for costs in found.values()) == profile.cycles
     assert sum(costs["energy_uj"] for costs in found.values()) == pytest.approx(profile.energy_uj, rel=1e-4)
     dearest = max(found, key=lambda op: found[op]["cycles"])
@@ -174,6 +177,9 @@ def test_every_verb_takes_the_file(tmp_path):
     assert json.loads(cli("check", late, "-t", "c", "--against", DIGITS, "--json").stdout)["agrees"]
     assert "would replace the input" in cli("opt", early, "-o", early, expect=2).stderr
     assert "kernel.layer" in cli("opt", early).stdout
+    cli("export", early, "--format", "linalg", "-o", tmp_path / "linalg.mlir")
+    assert json.loads(cli("check", tmp_path / "linalg.mlir", "-t", "c", "--against", DIGITS, "--json").stdout)["agrees"]
+    assert "--until fuse" in cli("export", late, "--format", "linalg", "-o", tmp_path / "no.mlir", expect=2).stderr
 
 
 def test_a_float_model_saved_as_operators_can_be_quantised(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 from edgewright.checking import onnx_reference, stablehlo_reference, tflite_reference
 from edgewright.errors import InputError
 from edgewright.frontends.bound import BoundSource, bound
+from edgewright.frontends.linalg import LinalgSource
 from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.pytorch import TorchSource
 from edgewright.frontends.saved import SavedSource
@@ -26,7 +27,7 @@ Trace = tuple[str, list[Array], dict[str, Array]]
 
 def has_runtime(source: Source) -> bool:
     """IR has none but our own evaluator."""
-    return not isinstance(source.model if isinstance(source, BoundSource) else source, SavedSource)
+    return not isinstance(source.model if isinstance(source, BoundSource) else source, SavedSource | LinalgSource)
 
 
 def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli import check, compile, opt, passes, prune, quantize, report, run, targets, tune
+from edgewright.cli import check, compile, export, opt, passes, prune, quantize, report, run, targets, tune
 from edgewright.errors import EdgewrightError
 
 app = typer.Typer(
@@ -15,7 +15,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_VERBS = compile.compile, run.run, check.check, report.report, opt.opt, quantize.quantize, prune.prune, tune.tune
+_VERBS = (
+    compile.compile,
+    run.run,
+    check.check,
+    report.report,
+    opt.opt,
+    export.export,
+    quantize.quantize,
+    prune.prune,
+    tune.tune,
+)
 for verb in *_VERBS, targets.targets, passes.passes:
     app.command()(verb)
 

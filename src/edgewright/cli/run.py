@@ -30,6 +30,7 @@ def run(
         Path | None, typer.Option("-o", "--output", metavar="OUT.npz", help="Save the outputs, by name.")
     ] = None,
     why: Annotated[bool, typer.Option("--why", help="Say how each layer runs, and why not otherwise.")] = False,
+    worst_case: Annotated[bool, typer.Option("--worst-case", help="Also bound the cycles over all inputs.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run a model, and print what each layer costs."""
@@ -55,16 +56,19 @@ def run(
                 raise RunFault(f"on {where}, {fault}") from None
         program.reset()
         profile = program.profile(*samples[0])
+        bounds = {"cycles_at_most": program.worst_case()} if worst_case else {}
     if len(samples) > 1:
         hint = "" if saved else ", and -o OUT.npz saves all the outputs"
         tell(f"ran {len(samples):,} samples; the profile is of the first{hint}")
     if saved:
         results.save(saved)
     if as_json:
-        print(json.dumps(profile.to_dict(), indent=2))
+        print(json.dumps(profile.to_dict() | bounds, indent=2))
         return
     console = Console(highlight=False)
     console.print(profile) if console.is_terminal else print(profile)
+    for cycles in bounds.values():
+        print(f"At most {cycles:,} cycles, {cycles / job.chip.mhz:,.1f} us, on any input, state and branch")
     if why:
         print(f"\n{profile.why()}\n")
     for info, values in zip(program.outputs, results.first):

@@ -27,8 +27,9 @@ from edgewright.frontends.source import Shapes, Source
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import BranchOp, FaultOp, KeepOp, LoopOp, StateOp, ending
-from edgewright.ir.graph import interface, lengths, main_function, module_fact, operations
-from edgewright.ir.layers import LayerOp, ViewOp
+from edgewright.ir.forms import form_of
+from edgewright.ir.graph import has_control_flow, interface, lengths, main_function, module_fact, operations
+from edgewright.ir.layers import LayerOp, ViewOp, layers
 from edgewright.rewrites.define import Define
 from edgewright.rewrites.fuse import Fuse
 from edgewright.rewrites.graph import Rewrite
@@ -42,7 +43,12 @@ def export(source: Source, shapes: Shapes) -> bytes:
             f"{source.name} has levels or uses knobs of a chip's units, which linalg cannot say: "
             "export one point that uses none"
         )
-    for stage in Rewrite(), Define(), Fuse():
+    in_place = any(layer.destination is not None for layer in layers(module)) or has_control_flow(module)
+    if module_fact(module, "made_for", None) or (form_of(module) == "settled" and in_place):
+        raise ModelError(
+            f"{source.name} has its buffers laid out already: export IR from `opt --until fuse`, or the model"
+        )
+    for stage in (Rewrite(), Define(), Fuse()) if form_of(module) == "operators" else ():
         stage.apply(Context(), module)
     return "\n".join(_Function(source.name).lines(module)).encode()
 

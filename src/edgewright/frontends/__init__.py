@@ -69,8 +69,13 @@ def _load_file(path: Path) -> Source:
 
         return pytorch.from_bytes(path, content)
     start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
-    if _MLIR.match(start) and VERSION_KEY.encode() in content:
-        return SavedSource.of(str(path), content)
+    if _MLIR.match(start):
+        if VERSION_KEY.encode() in content:
+            return SavedSource.of(str(path), content)
+        from edgewright.frontends import linalg
+
+        if linalg.is_linalg(content):
+            return linalg.from_bytes(path, content)
     from edgewright.frontends import stablehlo
 
     if _MLIR.match(start) or stablehlo.is_wrapped(content):

@@ -1,5 +1,6 @@
 """When each core and each lane of a unit worked: as a picture, and as a trace for Perfetto."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +31,7 @@ def _shades(track: Track, edges: Array) -> dict[int, list[tuple[int, int]]]:
     levels = np.ceil(track.worked(edges) / np.diff(edges) * _LEVELS - 0.1).astype(int)
     cuts = np.r_[0, np.flatnonzero(np.diff(levels)) + 1, levels.size]
     runs: dict[int, list[tuple[int, int]]] = {}
-    for start, end in zip(cuts, cuts[1:]):
+    for start, end in itertools.pairwise(cuts):
         runs.setdefault(int(levels[start]), []).append((int(start), int(end - start)))
     return {level: found for level, found in runs.items() if level > 0}
 

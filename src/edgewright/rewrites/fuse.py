@@ -14,7 +14,7 @@ from edgewright.ir.kernel import Kernel, grid
 from edgewright.ir.layers import LayerOp, layers
 from edgewright.ir.naming import names_matching
 from edgewright.ir.pins import PinRefused, Pins, Schedule, pinned_on
-from edgewright.ir.scalar import ONE, Expr, lift
+from edgewright.ir.scalar import ONE, Expr, lift, var
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import live_reads, reductions, rewrite, substitute, walk
 
@@ -117,14 +117,14 @@ def _renamed(expr: Expr, old: Sequence[SSAValue], new: Sequence[SSAValue], fused
 def _fuse(producer: LayerOp, consumer: LayerOp) -> LayerOp:
     (epilogue,) = consumer.body
     inputs = [value for value in dict.fromkeys([*producer.inputs, *consumer.inputs]) if value is not producer.result]
-    body = []
+    # Renamed before the producer's parts go in, since those have their new names already, also in a scatter's index.
+    produced = var("produced", nn.operand_of(producer.result).tensor.flat[0].kind)
+    renamed, body = _renamed(epilogue.value, consumer.inputs, inputs, produced), []
     for old in producer.body:
         kernel = old.mapped(lambda expr: _renamed(expr, producer.inputs, inputs))
         if kernel.output.name == nn.RESULT:
-            placed = substitute(epilogue.value, dict(zip(grid(epilogue.output.shape), kernel.index)))
-            kernel = replace(
-                kernel, output=epilogue.output, value=_renamed(placed, consumer.inputs, inputs, kernel.value)
-            )
+            here = {**dict(zip(grid(epilogue.output.shape), kernel.index)), produced: kernel.value}
+            kernel = replace(kernel, output=epilogue.output, value=substitute(renamed, here))
         body.append(kernel)
     fused = LayerOp.of(inputs, consumer.result.type, body)
     fused.attributes.update(consumer.attributes)

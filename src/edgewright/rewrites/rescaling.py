@@ -10,6 +10,7 @@ for the top half of a 32 by 32-bit product, it equals, for the real ranges of x:
 A channel whose result is the same over its whole range gets M = 0, so a dead one cannot spoil the rest.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -120,6 +121,7 @@ def _in_32_bits(form: _Rescale, value: Expr, axes: Sequence[Expr], one_sided: bo
 def narrow(root: Expr, axes: Sequence[Expr], repertoire: Repertoire) -> Expr:
     """Rewrite each rescale in `root`, which is evaluated over `axes`, unless the core has an instruction for it."""
 
+    @functools.cache  # nested rescales would each be worked out again for every one around them
     def narrowed(expr: Expr) -> Expr | None:
         form = _Rescale.at(expr)
         if form is None or repertoire.find(form.product):

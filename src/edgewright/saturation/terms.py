@@ -21,6 +21,7 @@ from edgewright.ir.patterns import Call, NewOperator, Number, Term, Variable
 from edgewright.saturation.egraph import ClassNode
 
 Sources = Mapping[object, tuple[str, ...]]  # the nodes that a new operator of each kind stands for; None is any other
+_NONE: Sources = {}
 KINDS = {kind.name: kind for kind in OPERATORS}
 _COMMUTING = {Map(function) for function in ("add", "mul", "min", "max", "and", "or", "xor", "equal", "not_equal")}
 
@@ -89,7 +90,7 @@ def _is_everywhere(values: np.ndarray[Any, Any], number: float) -> bool:
 
 
 def built(
-    term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | None = None, sources: Sources = {}
+    term: Term, bound: Mapping[str, Any], graph: Builder, like: Operand | None = None, sources: Sources = _NONE
 ) -> SSAValue:
     """A number has the type of `like`, and so has the result. Raises `Unsupported` if the parts do not go together."""
     if isinstance(term, Variable):

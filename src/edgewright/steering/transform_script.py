@@ -40,6 +40,7 @@ class _Spelled(IRDLOperation):
                 )
             elif not parser.parse_optional_keyword("in") and not parser.parse_optional_punctuation("="):
                 parser.raise_error(f"this form of {cls.name} is not supported")
+        taken: list[Any]
         if cls is _Annotate:
             taken, given = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type), []
         else:
