@@ -5,6 +5,11 @@ import numpy as np
 from edgewright.ir.elements import Array
 
 
+def in_order(keys: Array, limit: int) -> Array:
+    """A stable order of keys below `limit`. Short ones are sorted by their digits, several times as fast."""
+    return keys.astype(np.uint16 if limit <= 1 << 16 else np.int64).argsort(kind="stable")
+
+
 def previous(lines: Array) -> Array:
     """For each touch, the position of the last one before it on the same line, or -1."""
     order = lines.argsort(kind="stable")

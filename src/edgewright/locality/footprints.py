@@ -28,6 +28,9 @@ class Streams:
         keys, deepest = list(self.numbers), max(len(strides) for _, strides in self.numbers)
         self.buffers = [buffer for buffer, _ in keys]
         self.outer = np.array([self.numbers[buffer, strides[:-1]] for buffer, strides in keys])
+        # A result that is written over an input moves through the same lines, which count once.
+        firsts: dict[tuple[object, ...], int] = {}
+        self.alias = np.array([firsts.setdefault((b.layer, b.address, strides), n) for n, (b, strides) in enumerate(keys)])
         self.strides = np.array([strides + (0,) * (deepest - len(strides)) for _, strides in keys], float)
         self.stride = np.array([strides[-1] if strides else 0 for _, strides in keys], float)
         self.low, self.high, self.floats = np.array(
@@ -94,6 +97,7 @@ def merged(footprint: Footprint, streams: Streams) -> Footprint:
 
 def lines(footprint: Footprint, streams: Streams) -> Array:
     """How many each stream has."""
+    footprint = footprint._replace(stream=streams.alias[footprint.stream])
     order, starts = _by_line(footprint, streams.line)
     return np.bincount(footprint.stream[order[starts]], minlength=len(streams))
 
@@ -117,12 +121,14 @@ def swept(turn: Footprint, trips: Array | int, duration: int, streams: Streams) 
     )
 
 
-def growth(turn: Footprint, trips: int, streams: Streams) -> tuple[Array, Array]:
-    """For each stream: the lines of one turn, and those that each further turn adds on average."""
-    own, stride = lines(turn, streams), np.abs(streams.stride)
+def visited(turn: Footprint, own: Array, trips: int, streams: Streams) -> Array:
+    """For each stream, the lines that a loop's turns touch, counted again where it comes back to them much later."""
+    stride, stream = np.abs(streams.stride), streams.alias[turn.stream]
     # After a period a stream is back at the same place in a line. A fast stream of many lines has met every place.
     period = streams.line // np.gcd(np.maximum(stride, 1).astype(np.int64), streams.line)
     period = np.where(stride % 1, streams.line / np.maximum(stride, 1e-9), period)
     period = np.where(stride < streams.line, period, np.minimum(period, 16 * streams.line // np.maximum(own, 1)))
-    turns = np.clip(period, 1, trips - 1).astype(np.int64)
-    return own, (lines(swept(turn, turns[turn.stream] + 1, 0, streams), streams) - own) / turns
+    period = np.clip(period, 1, trips - 1).astype(np.int64)
+    whole, rest = np.divmod(trips - 1, period)
+    in_period, in_rest = (lines(swept(turn, n[stream] + 1, 0, streams), streams) for n in (period, rest))
+    return np.asarray(in_rest + whole * (in_period - own))

@@ -6,22 +6,21 @@ import numpy as np
 
 from edgewright.describe.core import Cache
 from edgewright.ir.elements import Array
-from edgewright.locality.footprints import Footprint, Streams, growth, joined, lines, merged, swept
+from edgewright.locality.footprints import Footprint, Streams, joined, lines, merged, swept, visited
 from edgewright.locality.nests import Access, Buffer, Loop, Nest
-from edgewright.locality.reuse import Body, Level, Touches, missed
+from edgewright.locality.reuse import Body, Level, Touches, uses
+from edgewright.locality.sampling import lost_reuse
 
 _FLUSH = 1.5  # times the cache's lines: after that many, nothing older is left in any set that they use
-_FIRST_LOOK, _CLOSER_LOOK = 1 << 10, 1 << 15  # touches that are examined for one level
-_TOLERANCE = 0.004  # of all misses: the standard error at which a level gets a closer look
 
 
-def misses(nest: Nest, cache: Cache) -> dict[Buffer, float]:
-    """From an empty cache."""
+def misses(nest: Nest, cache: Cache, closely: bool = True) -> dict[Buffer, float]:
+    """From an empty cache. Unless `closely`, each level is looked at in only a few places."""
     if not nest:
         return {}
     model = _Model(nest, cache)
     totals: dict[Buffer, float] = {}
-    for buffer, count in zip(model.streams.buffers, model.misses(nest).tolist()):
+    for buffer, count in zip(model.streams.buffers, model.misses(nest, closely).tolist()):
         totals[buffer] = totals.get(buffer, 0) + count
     return totals
 
@@ -32,19 +31,11 @@ class _Model:
         self.levels: list[Level] = []
         self.certain = np.zeros(len(self.streams))
 
-    def misses(self, nest: Nest) -> Array:
-        streams, cache = self.streams, self.cache
-        touches = Touches.of(self._body(nest, (), 1), None, streams)
-        found = missed(touches, np.zeros((1, 0)), np.zeros(1), streams, cache)
-        counts = self.certain + np.bincount(found.stream, minlength=len(streams))
-        looks = [level.sampled(max(_FIRST_LOOK // len(level.touches.part), 2), streams, cache) for level in self.levels]
-        allowed = _TOLERANCE * (counts.sum() + sum(by_stream.sum() for by_stream, _ in looks))
-        for level, (by_stream, estimates) in zip(self.levels, looks):
-            # Even where no sample missed, the next one might.
-            wanted = max(estimates.var(ddof=1) / allowed**2, level.turns / allowed / 2)
-            samples = int(min(wanted, _CLOSER_LOOK // len(level.touches.part)))
-            counts += level.sampled(samples, streams, cache)[0] if samples > 1.5 * len(estimates) else by_stream
-        return counts
+    def misses(self, nest: Nest, closely: bool) -> Array:
+        touches = Touches.of(self._body(nest, (), 1), None, self.streams)
+        found = uses(touches, np.zeros((1, 0)), np.zeros(1), self.streams, self.cache)
+        first = self.certain + np.bincount(found.stream[found.missed], minlength=len(self.streams))
+        return first + lost_reuse(self.levels, float(first.sum()), self.streams, self.cache, closely)
 
     def _body(self, nest: Nest, trips: tuple[int, ...], runs: float) -> Body:
         pieces, parts, points, time = list[Footprint](), list[Array](), list[tuple[int, float, int]](), 0
@@ -75,29 +66,32 @@ class _Model:
         streams, trips, runs = self.streams, loop.trips, runs * loop.share
         body = self._body(loop.body, (*around, trips), runs * trips)
         turn = merged(body.footprint, streams)
-        ends = self._ends(turn, trips, body.duration, runs)
-        seam = trips // 2 if ends is None and self._comes_back(turn, trips) else 0
-        if self._may_overflow(turn):
-            self.levels.append(Level(Touches.of(body, turn, streams), (*around, trips), runs, seam))
-        if ends is not None:
-            return [ends.from_outside(streams)]
-        spans = [(0, seam), (seam, trips - seam)] if seam else [(0, trips)]
-        return [swept(turn.turned(at, streams), n, body.duration, streams).from_outside(streams) for at, n in spans]
+        own, seam = lines(turn, streams), 0
+        if cut := self._ends(turn, own, trips, body.duration):
+            ends, everything = cut
+            self.certain += runs * np.maximum(everything - lines(ends, streams), 0)
+            pieces, added = [ends], everything - own
+        else:
+            seam = trips // 2 * self._comes_back(turn, trips)
+            spans = [(0, seam), (seam, trips - seam)] if seam else [(0, trips)]
+            pieces, added = [swept(turn.turned(at, streams), n, body.duration, streams) for at, n in spans], None
+        if self._may_overflow(turn) and (trips > 1 or len(loop.body) > 1):
+            added = sum(lines(piece, streams) - own for piece in pieces) if added is None else added
+            self.levels.append(Level(Touches.of(body, turn, streams), (*around, trips), runs, seam, added))
+        return [piece.from_outside(streams) for piece in pieces]
 
-    def _ends(self, turn: Footprint, trips: int, duration: int, runs: float) -> Footprint | None:
-        """Of a loop that flushes the cache, only the two ends matter outside it. The lines in between all miss."""
+    def _ends(self, turn: Footprint, own: Array, trips: int, duration: int) -> tuple[Footprint, Array] | None:
+        """Of a loop that flushes the cache: its two ends, which alone matter outside it, and each stream's lines."""
         streams, flush = self.streams, _FLUSH * self.cache.size / self.cache.line
         speeds = np.minimum(np.abs(streams.stride[turn.stream]) / streams.line, 1)
         if trips < 3 or turn.size + speeds.sum() * trips <= 2 * flush:
             return None
-        own, added = growth(turn, trips, streams)
-        kept = max(math.ceil((flush - own.sum()) / max(added.sum(), 1e-9)), 0) + 1
+        everything = visited(turn, own, trips, streams)
+        kept = max(math.ceil((flush - own.sum()) * (trips - 1) / max((everything - own).sum(), 1e-9)), 0) + 1
         if 2 * kept >= trips:
             return None
         head = swept(turn, kept, duration, streams)
-        ends = joined([head, head.turned(trips - kept, streams).later(kept * duration)])
-        self.certain += runs * np.maximum(own + added * (trips - 1) - lines(ends, streams), 0)
-        return ends
+        return joined([head, head.turned(trips - kept, streams).later(kept * duration)]), everything
 
     def _comes_back(self, turn: Footprint, trips: int) -> bool:
         """A loop along short rows ends in lines that it left at its start, where the next rows begin."""

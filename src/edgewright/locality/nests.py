@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from edgewright.ir.scalar import Expr
@@ -66,14 +66,14 @@ def path_of(index: Linear, trips: Mapping[Expr, int]) -> Path:
             steps[term] = steps.get(term, 0) + scale
             continue
         wanders = not term.plain or any(part.op in ("mod", "and", "lane") for part in walk(term))
-        path = _wandering(term, trips) if wanders else _chord(term)
+        path = _wandering(term, trips) if wanders else chord(term)
         start, spread = start + scale * path.start, spread + scale * path.spread
         for axis, step in path.steps.items():
             steps[axis] = steps.get(axis, 0) + scale * step
     return Path(start, steps, spread)
 
 
-def _chord(term: Expr) -> Path:
+def chord(term: Expr) -> Path:
     """A quotient or a clamp moves at its mean speed."""
     origin = dict.fromkeys(term.free, 0)
     start = substitute(term, origin).lo
@@ -91,8 +91,3 @@ def _wandering(term: Expr, trips: Mapping[Expr, int]) -> Path:
     for axis in reversed(moving):
         steps[axis] = step = step / trips[axis]
     return Path(term.lo, steps, step)
-
-
-def spanned(counts: Sequence[int], strides: Sequence[float]) -> float:
-    """From the lowest address that some loops give to the highest."""
-    return sum((count - 1) * abs(stride) for count, stride in zip(counts, strides, strict=True))

@@ -2,31 +2,35 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from edgewright.describe.core import Cache
+from edgewright.describe.core import Cache, Vectors
 from edgewright.ir.layers import LayerOp, layers
 from edgewright.ir.loops import buffers
 from edgewright.locality.addresses import Addresses
 from edgewright.locality.misses import misses
 from edgewright.locality.nests import Buffer, Nest
 from edgewright.locality.reading import nest_of
+from edgewright.locality.stack import Stack
 
-_WAYS_APART = 1 << 28  # constants lie beyond any RAM, and in the same sets as they would from address 0
-_ALIGNMENT = 4
+_FAR = 1 << 34  # beyond any arena. RAM is taken to end, and flash to start, at the first set
+_CALLERS_FRAMES, _MOST_FRAME = 64, 1 << 20  # bytes of stack: of `main` and the run function, and of a layer
 
 
-def predict(module: ModuleOp, cache: Cache, constants_at: int | None = None) -> list[dict[str, int]]:
+def predict(module: ModuleOp, cache: Cache, vectors: Vectors | None = None, constants_at: int | None = None) -> list[dict[str, int]]:
     """For one pass of each layer, its misses by tensor. The cache starts empty, and keeps its lines between layers.
 
+    The core's `vectors` tell how constants are aligned, and when registers spill to the tensor "stack".
     Until the linker has given the first constant's address, `constants_at`, the figures are means over all of them.
     """
-    way = cache.size // cache.ways
-    addresses = Addresses(module, way * _WAYS_APART + (constants_at or 0) % way, _ALIGNMENT)
-    floats = _ALIGNMENT if constants_at is None else 0
+    way, alignment = cache.size // cache.ways, vectors.bits // 8 if vectors else 4
+    far = -(-_FAR // way) * way
+    addresses = Addresses(module, 2 * far + (constants_at or 0) % way, alignment)
+    floats = alignment if constants_at is None else 0
 
     def nest(number: int, layer: LayerOp) -> Nest:
         placed = addresses.of(layer, buffers(layer.body)).items()
         own = {t: Buffer(t.name, at, t.nbytes, floats * (t.data is not None), number) for t, at in placed}
-        return nest_of(layer.body, own.__getitem__)
+        frame = Buffer("stack", far - _CALLERS_FRAMES - _MOST_FRAME, _MOST_FRAME, 0, number)
+        return nest_of(layer.body, own.__getitem__, Stack(frame, alignment * vectors.registers if vectors else None))
 
     nests = [nest(number, layer) for number, layer in enumerate(layers(module))]
     totals: list[dict[str, float]] = [{} for _ in nests]

@@ -1,68 +1,59 @@
 """A lowered layer's loops as a nest of accesses."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
 
 from edgewright.ir.loops import Code, For, If, Shared, Store, expressions, nested
 from edgewright.ir.scalar import Expr, lanes_used
 from edgewright.ir.tensors import Tensor, index_of, place_of
-from edgewright.ir.traverse import Linear
-from edgewright.locality.nests import Access, Buffer, Loop, Nest, Path, path_of
+from edgewright.locality.nests import Access, Buffer, Loop, Nest, accesses
+from edgewright.locality.stack import Stack
+from edgewright.locality.windows import Around, cycle_of
 
 _Touch = tuple[Tensor, Expr, int]  # an offset, and the bits that each lane takes from there
 
 
-@dataclass(frozen=True)
-class _Around:
-    """The loops around a statement. A window's turns are counted from its start, which outer loops move."""
-
-    trips: Mapping[Expr, int] = field(default_factory=dict)
-    starts: Mapping[Expr, Path] = field(default_factory=dict)
-
-    def path(self, index: Expr) -> Path:
-        path = path_of(Linear.of(index), self.trips)
-        if not self.starts:
-            return path
-        start, steps = path.start, dict(path.steps)
-        for window, opening in self.starts.items():
-            scale = path.steps.get(window, 0)
-            start += scale * opening.start
-            for axis, step in opening.steps.items():
-                steps[axis] = steps.get(axis, 0) + scale * step
-        return Path(start, steps, path.spread)
-
-
-def nest_of(body: Sequence[Code], buffer_of: Callable[[Tensor], Buffer]) -> Nest:
+def nest_of(body: Sequence[Code], buffer_of: Callable[[Tensor], Buffer], stack: Stack) -> Nest:
     """Threads' turns are taken one after another. A mask is taken to hold: what it guards lies outside the buffer."""
 
-    def block(code: Sequence[Code], around: _Around) -> Iterator[Access | Loop]:
+    def block(code: Sequence[Code], around: Around) -> Iterator[Access | Loop]:
         straight: list[Code] = []
         for statement in code:
             if not isinstance(statement, For | Shared | If):
                 straight.append(statement)
                 continue
-            yield from _accesses(straight, around, buffer_of)
+            yield from stack.among(straight, list(_accesses(straight, around, buffer_of)))
             straight = []
             if isinstance(statement, For):
-                yield from loop(statement, around)
+                yield from loop(statement, around) if statement.start is None else window(statement, around)
             else:
                 inside = nested(statement.axes, statement.body) if isinstance(statement, Shared) else statement.body
                 yield from block(inside, around)
-        yield from _accesses(straight, around, buffer_of)
+        yield from stack.among(straight, list(_accesses(straight, around, buffer_of)))
 
-    def loop(statement: For, around: _Around) -> Iterator[Loop]:
-        axis, trips, share = statement.axis, statement.axis.extent, 1.0
-        if statement.start is not None:
-            opening, trips = around.path(statement.start), statement.count
-            walked = trips
-            for outer, step in opening.steps.items():
-                walked *= around.trips[outer] if step else 1
-            around, share = replace(around, starts={**around.starts, axis: opening}), min(axis.extent / walked, 1)
-        if inside := tuple(block(statement.body, replace(around, trips={**around.trips, axis: trips}))):
-            yield Loop(trips, inside, share)
+    def loop(statement: For, around: Around) -> Iterator[Loop]:
+        trips, phases = around.in_phases(statement.axis, cycle_of(statement))
+        if inside := tuple(node for phase in phases for node in block(statement.body, phase)):
+            yield _paced(trips, inside)
 
-    return tuple(block(body, _Around()))
+    def window(statement: For, around: Around) -> Iterator[Access | Loop]:
+        inner, share = around.in_window(statement)
+        if share and (inside := tuple(block(statement.body, inner))):
+            yield _paced(statement.count, inside, share)
+
+    return (stack.saved, *block(body, Around()), stack.saved)
+
+
+def _paced(trips: int, body: Nest, share: float = 1) -> Loop:
+    """A loop over windows is taken to turn as often as they are open, on average over the bytes that they read."""
+    loops = [node for node in body if isinstance(node, Loop)]
+    if all(loop.share == 1 for loop in loops):
+        return Loop(trips, body, share)
+    sizes = [sum(buffer.size for buffer in {access.buffer for access in accesses(loop.body)}) for loop in loops]
+    busy = [(loop.share, size * loop.share) for loop, size in zip(loops, sizes) if loop.share != 1]
+    mean = sum(part * weight for part, weight in busy) / sum(weight for _, weight in busy)
+    inside = tuple(node._replace(share=node.share / mean) if isinstance(node, Loop) else node for node in body)
+    return Loop(trips, inside, share * mean)
 
 
 def _touches(code: Sequence[Code]) -> list[_Touch]:
@@ -91,7 +82,7 @@ def _touches(code: Sequence[Code]) -> list[_Touch]:
     return found
 
 
-def _accesses(code: Sequence[Code], around: _Around, buffer_of: Callable[[Tensor], Buffer]) -> Iterator[Access]:
+def _accesses(code: Sequence[Code], around: Around, buffer_of: Callable[[Tensor], Buffer]) -> Iterator[Access]:
     placed = [(tensor, around.path(index), index.lanes, bits) for tensor, index, bits in _touches(code)]
     # Look-ups into one table share out its range.
     copies, taken = Counter[Tensor](), Counter[Tensor]()

@@ -1,5 +1,6 @@
 """The reuse that one level of a nest carries, and how much of it the cache's sets let down."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from edgewright.describe.core import Cache
 from edgewright.ir.elements import Array
-from edgewright.locality.distances import evicted, previous
+from edgewright.locality.distances import evicted, in_order, previous
 from edgewright.locality.footprints import Footprint, Streams
 
 
@@ -41,34 +42,36 @@ class Touches(NamedTuple):
         return Touches(stream[order], address[order], part[order])
 
 
-class Missed(NamedTuple):
-    """Touches that start a part's use of a line, and do not find it."""
+class Uses(NamedTuple):
+    """Touches with which a part starts to use a line."""
 
     sample: Array
     stream: Array
+    missed: Array
     fresh: Array  # whether nothing here had touched the line
-    carried: Array  # whether the turn before had
+    carried: Array  # whether the turn before had, and nothing since
 
 
-def missed(touches: Touches, turns: Array, origins: Array, streams: Streams, cache: Cache) -> Missed:
+def uses(touches: Touches, turns: Array, origins: Array, streams: Streams, cache: Cache) -> Uses:
     """For each sample, a row of `turns` has the turn of each loop, and `origins` how far floating buffers moved."""
     stream, samples = touches.stream, len(turns)
-    moves = turns @ streams.strides[stream, : turns.shape[1]].T
-    address = (touches.address + moves).ravel()
-    inside = (address.reshape(moves.shape) >= streams.low[stream]) & (address.reshape(moves.shape) < streams.high[stream])
-    sample, touch = inside.nonzero()
-    floats = streams.floats[stream[touch]]
-    line = ((address[inside.ravel()] + origins[sample] * floats) / cache.line).astype(np.int64)
-    group = sample * cache.sets + line % cache.sets
-    # Short keys are sorted by their digits, which is several times as fast.
-    order = group.astype(np.uint16 if samples * cache.sets <= 1 << 16 else np.int64).argsort(kind="stable")
-    sample, touch = sample[order], touch[order]
-    before = previous(line[order] // cache.sets + (group[order] << 32))
-    lost = evicted(before, cache.ways).nonzero()[0]
-    fresh, earlier = before[lost] < 0, touches.part[touch[before[lost]]]
-    starts = fresh | (earlier != touches.part[touch[lost]])
-    lost = lost[starts]
-    return Missed(sample[lost], stream[touch[lost]], fresh[starts], earlier[starts] < 0)
+    address = touches.address + turns @ streams.strides[:, : turns.shape[1]][stream].T
+    inside = ((address >= streams.low[stream]) & (address < streams.high[stream])).ravel().nonzero()[0]
+    address += origins[:, None] * streams.floats[stream]
+    row, group = np.divmod((address / cache.line).astype(np.int64), cache.sets)
+    group = (group + np.arange(samples)[:, None] * cache.sets).ravel()
+    kept = inside[in_order(group[inside], samples * cache.sets)]
+    before = previous(row.ravel()[kept] + (group[kept] << 32))
+    sample, touch = np.divmod(kept, len(stream))
+    part, fresh = touches.part[touch], before < 0
+    starts = ((fresh | (part[before] != part)) & (part >= 0)).nonzero()[0]
+    carried = ~fresh[starts] & (part[before[starts]] < 0)
+    return Uses(sample[starts], stream[touch[starts]], evicted(before, cache.ways)[starts], fresh[starts], carried)
+
+
+class Estimate(NamedTuple):
+    misses: Array  # of each stream
+    variance: float  # of one sample's estimate of their sum
 
 
 @dataclass(frozen=True)
@@ -79,25 +82,39 @@ class Level:
     trips: tuple[int, ...]  # of the loops around it, and then its own
     runs: float  # of the whole loop
     seam: int  # a turn that the level above compares with the one before it, or 0
+    added: Array  # for each stream, the lines in one run that turns find new, which are counted elsewhere
 
     @property
-    def _pairs(self) -> int:
+    def pairs(self) -> int:
         return self.trips[-1] - 1 - bool(self.seam)
 
     @property
-    def turns(self) -> float:
-        return self.runs * self.trips[-1]
+    def places(self) -> int:
+        return math.prod(self.trips[:-1]) * max(self.pairs, 1)
 
-    def sampled(self, samples: int, streams: Streams, cache: Cache) -> tuple[Array, Array]:
-        """The misses of each stream on lines that were touched before, and each sample's estimate of their sum."""
-        random = np.random.default_rng(samples)
-        counts = np.array([*self.trips[:-1], max(self._pairs, 1), cache.size // cache.ways])
-        # Each loop's turns are covered evenly, and paired with the other loops' at random.
-        ranks = random.random((samples, len(counts))).argsort(0)
-        places = ((ranks + random.random(ranks.shape)) / samples * counts).astype(np.int64)
-        turns, origins = places[:, :-1], places[:, -1]
-        turns[:, -1] += 1 + (0 < self.seam < self.trips[-1] - 1) * (turns[:, -1] + 1 >= self.seam)
-        found = missed(self.touches, np.minimum(turns, np.array(self.trips) - 1), origins, streams, cache)
-        weights = np.where(found.carried, self._pairs, self.trips[-1]) * ~found.fresh * self.runs
-        by_stream = np.bincount(found.stream, weights, len(streams)) / samples
-        return by_stream, np.bincount(found.sample, weights, samples)
+    def _turns(self, samples: int, random: np.random.Generator) -> Array:
+        """One place from each of that many equal stretches of the run."""
+        when, columns = (np.arange(samples) + random.random(samples)) / samples, []
+        if samples >= self.places:
+            when = (np.arange(samples) % self.places + 0.5) / self.places
+        for count in (*self.trips[:-1], max(self.pairs, 1)):
+            turn, when = np.divmod(when * count, 1)
+            columns.append(turn)
+        own = columns[-1] + (self.trips[-1] > 1)
+        return np.stack([*columns[:-1], own + (own >= self.seam) * bool(self.seam)], 1)
+
+    def estimate(self, samples: int, streams: Streams, cache: Cache) -> Estimate:
+        """Of the misses on lines that the same turn, or the one before it, has touched."""
+        random = np.random.default_rng(samples)  # seeded, so that a build can be repeated
+        origins = (random.permutation(samples) + random.random(samples)) / samples * (cache.size // cache.ways)
+        found = uses(self.touches, self._turns(samples, random), origins // streams.floats.max(initial=1), streams, cache)
+
+        def each(chosen: Array) -> Array:
+            return np.bincount(found.stream[chosen], minlength=len(streams)) / samples
+
+        # Few samples would misjudge how often a slow stream enters new lines, which is known.
+        carried, within = each(found.carried), found.missed & ~found.fresh & ~found.carried
+        reused = np.maximum((carried + each(found.fresh)) * self.pairs - self.added, 0)
+        lost = each(found.carried & found.missed) / np.maximum(carried, 1e-9) * reused + each(within) * self.trips[-1]
+        by_sample = np.bincount(found.sample[found.missed & ~found.fresh], minlength=samples)
+        return Estimate(lost * self.runs, float(by_sample.var()) * (self.runs * self.trips[-1]) ** 2)

@@ -15,7 +15,7 @@ from edgewright.ir.pins import Pins
 from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
 from edgewright.ir.tensors import guard_of
 from edgewright.ir.traverse import Linear, holds_data, live_reads, reads, reductions, stored_constants, walk
-from edgewright.schedule.caches import CACHE_BYTES, far_bytes, with_misses
+from edgewright.schedule.caches import strains_cache, with_cache
 from edgewright.schedule.estimate import Stream, Work, ranked_blocks
 from edgewright.schedule.flatten import address, peeled_read
 from edgewright.schedule.packing import sub_byte_type
@@ -95,9 +95,7 @@ def _by_cases(kernel: Kernel, case: Expr, site: Site, repeats: int) -> tuple[Blo
 def blockings(kernel: Kernel, site: Site, repeats: int) -> list[tuple[Blocking, Cost]]:
     case = case_axis(kernel)
     options = list(_by_blocks(kernel, site, repeats)) if case is None else [_by_cases(kernel, case, site, repeats)]
-    if site.core.isa != "native":
-        return options
-    return [(b, cost._replace(cycles=with_misses(cost.cycles, far_bytes(kernel, b, repeats)))) for b, cost in options]
+    return with_cache(options, kernel, site, repeats)
 
 
 def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Blocking, Cost]]:
@@ -113,7 +111,7 @@ def _by_blocks(kernel: Kernel, site: Site, repeats: int) -> Iterator[tuple[Block
     # Weights go outside, so that a block of them is read for every pixel before the next is touched.
     by_channel = site.core.simulated and any(column in constant.free for constant in stored_constants(kernel.value))
     orders = [[*weighted, column, *plain] if weights or by_channel else [*plain, column]]
-    if weights and site.core.isa == "native" and kernel.points * 4 > CACHE_BYTES / 2:
+    if (weights or by_channel) and strains_cache(kernel, site.core):
         orders.append([*weighted, *plain, column])
     pins = Pins.of(kernel.pins)
     orders = [list(kernel.axes)] if pins.order else orders

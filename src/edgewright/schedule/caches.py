@@ -1,41 +1,60 @@
-"""The cycles that a native core loses on data that does not stay in its own cache. The figures are assumed."""
+"""The cycles that a blocking loses to the core's cache, by the misses that `locality` finds in its nest."""
 
-from edgewright.analysis.ranges import points
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from edgewright.describe.core import Cache, Core
 from edgewright.ir.kernel import Blocking, Kernel
-from edgewright.ir.scalar import Expr, reduce_axes, reduce_terms
-from edgewright.ir.traverse import live_reads, reductions, stored_constants
+from edgewright.ir.traverse import live_reads
+from edgewright.locality.blocked import PARAMETERS, WEIGHTS, BlockedKernel
+from edgewright.locality.misses import misses
+from edgewright.locality.nests import Buffer, Nest
+from edgewright.schedule.prices import Cost
+from edgewright.schedule.site import Site
 
-CACHE_BYTES = 768 * 1024
+CACHE_BYTES = 768 * 1024  # assumed, for a native core whose description has no cache
 _STREAMED, _OVERLAPPED = 24, 60  # bytes a cycle from the next level: at most, and as felt beside arithmetic
+
+Option = tuple[Blocking, Cost]
 
 
 def with_misses(cycles: float, far_bytes: float) -> float:
+    """On a native core, which goes on working while it fetches."""
     return max(cycles, far_bytes / _STREAMED) + far_bytes / _OVERLAPPED
 
 
-def far_bytes(kernel: Kernel, blocking: Blocking, repeats: int) -> float:
-    """Fetched from beyond the cache, in all. The first reading of a constant is left out: its price covers that."""
-    found = reductions(kernel.value)
-    own = {*kernel.axes, *(index for reduction in found for index in reduce_axes(reduction))}
-    extents = {index.name: index.extent for index in kernel.axes}
+def _cache_of(core: Core) -> Cache | None:
+    return core.cache or (Cache(CACHE_BYTES, line=64, ways=12) if core.isa == "native" else None)
 
-    def size(part: Expr, axes: set[Expr]) -> int:
-        return points(list(part.free & axes)) * (4 if part.real else 1)
 
-    accesses = live_reads(kernel.value)
-    touched = {access.attr: min(size(access, own), access.attr.nbytes) for access in accesses}
-    far = sum(count for tensor, count in touched.items() if tensor.nbytes > CACHE_BYTES / 2)
-    written = kernel.points * kernel.output.element.bits // 8 * (kernel.output.nbytes > CACHE_BYTES / 2)
-    far += written
-    weights = [constant for reduction in found for constant in stored_constants(*reduce_terms(reduction))]
-    now, ever = (sum(size(w, own if local else set(w.free)) for w in weights) for local in (True, False))
-    again = (repeats * now - ever) * (ever > CACHE_BYTES)
-    if not weights or blocking.row is None or blocking.column is None:
-        return again + far * repeats
-    if blocking.order.index(blocking.column) < blocking.order.index(blocking.row):
-        reread, passes = sum(touched.values()), -(-extents[blocking.column] // (blocking.columns * blocking.lanes))
-        far += written * (passes > 1)  # in pieces, which the prefetcher follows less well
-    else:
-        reread, passes = now, -(-extents[blocking.row] // blocking.rows)
-    outer = [index for index in kernel.axes if all(index in part.free for part in (*weights, *accesses))]
-    return again + repeats * (far + (passes - 1) * reread * (reread / points(outer) > CACHE_BYTES))
+def strains_cache(kernel: Kernel, core: Core) -> bool:
+    """Whether other orders of its loops are worth a look."""
+    if (cache := _cache_of(core)) is None:
+        return False
+    if not core.simulated:
+        return kernel.points * 4 > cache.size / 2
+    return sum(t.nbytes for t in {kernel.output, *(access.attr for access in live_reads(kernel.value))}) > cache.size / 2
+
+
+@lru_cache(1 << 12)
+def _misses(nest: Nest, cache: Cache) -> Mapping[Buffer, float]:
+    return misses(nest, cache, closely=False)
+
+
+def with_cache(options: Sequence[Option], kernel: Kernel, site: Site, repeats: int) -> list[Option]:
+    cache = _cache_of(site.core)
+    if cache is None:
+        return list(options)
+    blocked, prices = BlockedKernel(kernel, repeats, options[0][1].flash), site.prices
+    if not site.core.simulated and sum(buffer.size for buffer in blocked.buffers.values()) <= cache.size / 2:
+        return list(options)
+
+    def charged(blocking: Blocking, cost: Cost) -> Cost:
+        found = _misses(blocked.nest(blocking), cache).items()
+        if site.core.simulated:
+            fills = (n * (prices.flash_miss if b.name in (WEIGHTS, PARAMETERS) else prices.ram_miss) for b, n in found)
+            return cost._replace(cycles=cost.cycles + sum(fills))
+        far = sum(max(n * cache.line - b.size * (b.floats > 0 or b.size <= cache.size / 2), 0) for b, n in found)
+        return cost._replace(cycles=with_misses(cost.cycles, far))
+
+    return [(blocking, charged(blocking, cost)) for blocking, cost in options]

@@ -44,6 +44,8 @@ class Prices(NamedTuple):
     code: float = 3
     flash: float = 1
     scratch: float = 0  # of each byte that raises the model's peak
+    ram_miss: float = 0  # the cycles in which a simulated cache fetches a line
+    flash_miss: float = 0
 
     def of(self, cost: Cost) -> float:
         return cost.cycles + self.code * cost.code + self.flash * cost.flash
@@ -70,7 +72,11 @@ class SetPrices(ModulePass):
     goals: Goals
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        record(op, prices=_prices(op, self.chip, self.repertoire, self.goals), threads=self.goals.threads)
+        prices, cache = _prices(op, self.chip, self.repertoire, self.goals), self.chip.core.cache
+        if cache and self.chip.core.simulated:
+            ram, flash = map(cache.fill_cycles, (self.chip.data_memory, self.chip.code_memory))
+            prices = prices._replace(ram_miss=ram, flash_miss=flash)
+        record(op, prices=prices, threads=self.goals.threads)
         if self.chip.core.simulated and module_fact(op, "arena_limit", None) is None:
             record(op, arena_limit=max(self.chip.data_memory.size - fixed_bytes(op) - _STACK_BYTES, 0))
 

@@ -3,7 +3,7 @@
 import platform
 from pathlib import Path
 
-from edgewright.describe import Chip, Core, Intrinsic, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
+from edgewright.describe import Cache, Chip, Core, Intrinsic, KiB, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
 
 LEVELS = {
     "avx512": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")),
@@ -12,6 +12,8 @@ LEVELS = {
     "avx2": Vectors(256, 16, ("avx2", "fma")),
     "portable": Vectors(128, 32 if platform.machine().lower() in ("arm64", "aarch64") else 16),
 }
+# Assumed, for the last level that a core has to itself. Nothing is read from the machine, so that builds repeat.
+CACHE = Cache(768 * KiB, line=64, ways=12)
 
 
 def extensions() -> set[str]:
@@ -58,4 +60,4 @@ def chip(vectors: str = "best") -> Chip:
         raise ValueError(f"this machine offers vectors={' or '.join(offered)}, not {vectors}")
     level = offered[0] if vectors == "best" else vectors
     units = [x86(bits, level) for bits in (512, 256) if bits <= LEVELS[level].bits]
-    return Chip(cores=[Core("native", vectors=LEVELS[level], units=units)])
+    return Chip(cores=[Core("native", vectors=LEVELS[level], units=units, cache=CACHE)])
