@@ -10,7 +10,7 @@ from edgewright.ir.tensors import Tensor, place_of
 from edgewright.ir.traverse import Linear, live_reads, reductions, stored_constants
 from edgewright.locality.nests import Access, Buffer, Loop, Nest, path_of
 
-WEIGHTS, PARAMETERS = " weights", " parameters"  # no tensor's names
+WEIGHTS, PARAMETERS, NEIGHBOUR = " weights", " parameters", " neighbour"  # no tensor's names
 _PARAMETER_BYTES = 4
 _ALIGNMENT = 256  # of any line
 
@@ -38,10 +38,19 @@ class BlockedKernel:
                 axes = frozenset[Expr]().union(*(constant.free for constant in group))
                 sizes[name] = size or _PARAMETER_BYTES * sum(points(list(constant.free)) for constant in group)
                 self._constants.append((name, axes, sizes[name], name == WEIGHTS))
-        self.buffers, end = dict[str, Buffer](), 0
+        self._staged = any(free and free.isdisjoint(place.expr.free) for _, place, _ in self._live)
+        self.buffers, self.size = dict[str, Buffer](), 0
         for name, size in sizes.items():
-            self.buffers[name] = Buffer(name, end, size, _ALIGNMENT * (name in (WEIGHTS, PARAMETERS)))
-            end += -(-size // _ALIGNMENT) * _ALIGNMENT
+            self.buffers[name] = Buffer(name, self.size, size, _ALIGNMENT * (name in (WEIGHTS, PARAMETERS)))
+            self.size += -(-size // _ALIGNMENT) * _ALIGNMENT
+
+    def first_touches(self, line: int) -> dict[Buffer, float]:
+        """The fewest misses that any blocking can have."""
+        touched = {name: float(size) for name, _, size, _ in self._constants}
+        for tensor, place, _ in self._live:
+            size = tensor.element.bytes_for(points(list(place.expr.free)))
+            touched[tensor.name] = min(touched.get(tensor.name, 0) + size, tensor.nbytes)
+        return {self.buffers[name]: size / line for name, size in touched.items()}
 
     def nest(self, blocking: Blocking) -> Nest:
         named = {index.name: index for index in self._kernel.axes}
@@ -65,7 +74,15 @@ class BlockedKernel:
             return body
 
         body = (*within(self._folded, tuple(accesses(True))), *accesses(False))
-        return (Loop(self._again, within(outer, body), self._share),)
+        own = outer[len(self._steps) :]
+        step = (*within(own, body), *within(own, tuple(self._mirrored(body))))
+        return (Loop(self._again, within(self._steps, step), self._share),)
+
+    def _mirrored(self, body: Nest) -> Iterator[Access]:
+        """A kernel that fills or empties a tile shares each step with another, which is taken to touch as much."""
+        for node in body if self._staged else ():
+            if isinstance(node, Access) and not node.buffer.floats and any(node.strides[1 : 1 + len(self._steps)]):
+                yield node._replace(buffer=node.buffer._replace(name=NEIGHBOUR, address=node.buffer.address + self.size))
 
     @staticmethod
     def _packed(buffer: Buffer, axes: frozenset[Expr], size: int, loops: dict[Expr, int], block: dict[Expr, int]) -> Access:

@@ -21,11 +21,13 @@ class Streams:
     """
 
     def __init__(self, nest: Nest, line: int) -> None:
-        self.line, self.numbers = line, dict[tuple[Buffer, tuple[float, ...]], int]()
-        for buffer, strides in dict.fromkeys((access.buffer, access.strides) for access in accesses(nest)):
-            for depth in range(len(strides) + 1):
-                self.numbers.setdefault((buffer, strides[:depth]), len(self.numbers))
-        keys, deepest = list(self.numbers), max(len(strides) for _, strides in self.numbers)
+        shares: dict[tuple[Buffer, tuple[float, ...]], float] = {}
+        for buffer, strides, share in dict.fromkeys((a.buffer, a.strides, share) for a, share in accesses(nest)):
+            for key in ((buffer, strides[:depth]) for depth in range(len(strides) + 1)):
+                shares[key] = max(shares.get(key, 0), share)
+        keys, deepest = list(shares), max(len(strides) for _, strides in shares)
+        self.line, self.numbers = line, {key: number for number, key in enumerate(keys)}
+        self.share = np.array(list(shares.values()))
         self.buffers = [buffer for buffer, _ in keys]
         self.outer = np.array([self.numbers[buffer, strides[:-1]] for buffer, strides in keys])
         # A result that is written over an input moves through the same lines, which count once.

@@ -32,19 +32,19 @@ class _Model:
         self.certain = np.zeros(len(self.streams))
 
     def misses(self, nest: Nest, closely: bool) -> Array:
-        touches = Touches.of(self._body(nest, (), 1), None, self.streams)
+        touches = Touches.of(self._body(nest, ()), None, self.streams)
         found = uses(touches, np.zeros((1, 0)), np.zeros(1), self.streams, self.cache)
         first = self.certain + np.bincount(found.stream[found.missed], minlength=len(self.streams))
         return first + lost_reuse(self.levels, float(first.sum()), self.streams, self.cache, closely)
 
-    def _body(self, nest: Nest, trips: tuple[int, ...], runs: float) -> Body:
+    def _body(self, nest: Nest, trips: tuple[int, ...]) -> Body:
         pieces, parts, points, time = list[Footprint](), list[Array](), list[tuple[int, float, int]](), 0
         for node in nest:
             if isinstance(node, Access):
                 points += [(stream, address, time) for stream, address in self._points(node)]
                 time += 1
                 continue
-            for piece in self._loop(node, trips, runs):
+            for piece in self._loop(node, trips):
                 pieces.append(piece.later(time))
                 parts.append(np.full(piece.size, time))
                 time += int(piece.last.max()) + 1
@@ -61,15 +61,15 @@ class _Model:
             return [(stream, start)]
         return [(stream, start + offset) for offset in (*range(0, end, self.cache.line), end)]
 
-    def _loop(self, loop: Loop, around: tuple[int, ...], runs: float) -> list[Footprint]:
+    def _loop(self, loop: Loop, around: tuple[int, ...]) -> list[Footprint]:
         """Notes the loop's own level, and gives what the level above sees of it."""
-        streams, trips, runs = self.streams, loop.trips, runs * loop.share
-        body = self._body(loop.body, (*around, trips), runs * trips)
+        streams, trips = self.streams, loop.trips
+        body = self._body(loop.body, (*around, trips))
         turn = merged(body.footprint, streams)
         own, seam = lines(turn, streams), 0
         if cut := self._ends(turn, own, trips, body.duration):
             ends, everything = cut
-            self.certain += runs * np.maximum(everything - lines(ends, streams), 0)
+            self.certain += math.prod(around) * streams.share * np.maximum(everything - lines(ends, streams), 0)
             pieces, added = [ends], everything - own
         else:
             seam = trips // 2 * self._comes_back(turn, trips)
@@ -77,7 +77,7 @@ class _Model:
             pieces, added = [swept(turn.turned(at, streams), n, body.duration, streams) for at, n in spans], None
         if self._may_overflow(turn) and (trips > 1 or len(loop.body) > 1):
             added = sum(lines(piece, streams) - own for piece in pieces) if added is None else added
-            self.levels.append(Level(Touches.of(body, turn, streams), (*around, trips), runs, seam, added))
+            self.levels.append(Level(Touches.of(body, turn, streams), (*around, trips), seam, added))
         return [piece.from_outside(streams) for piece in pieces]
 
     def _ends(self, turn: Footprint, own: Array, trips: int, duration: int) -> tuple[Footprint, Array] | None:

@@ -42,12 +42,13 @@ class Loop(NamedTuple):
 Nest = tuple[Access | Loop, ...]
 
 
-def accesses(nest: Nest) -> Iterator[Access]:
+def accesses(nest: Nest, share: float = 1) -> Iterator[tuple[Access, float]]:
+    """Each, with the share of the turns around it that run."""
     for node in nest:
         if isinstance(node, Loop):
-            yield from accesses(node.body)
+            yield from accesses(node.body, share * node.share)
         else:
-            yield node
+            yield node, share
 
 
 class Path(NamedTuple):

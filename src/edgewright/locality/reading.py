@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from edgewright.ir.loops import Code, For, If, Shared, Store, expressions, nested
 from edgewright.ir.scalar import Expr, lanes_used
 from edgewright.ir.tensors import Tensor, index_of, place_of
-from edgewright.locality.nests import Access, Buffer, Loop, Nest, accesses
+from edgewright.locality.nests import Access, Buffer, Loop, Nest
 from edgewright.locality.stack import Stack
 from edgewright.locality.windows import Around, cycle_of
 
@@ -34,26 +34,14 @@ def nest_of(body: Sequence[Code], buffer_of: Callable[[Tensor], Buffer], stack: 
     def loop(statement: For, around: Around) -> Iterator[Loop]:
         trips, phases = around.in_phases(statement.axis, cycle_of(statement))
         if inside := tuple(node for phase in phases for node in block(statement.body, phase)):
-            yield _paced(trips, inside)
+            yield Loop(trips, inside)
 
     def window(statement: For, around: Around) -> Iterator[Access | Loop]:
         inner, share = around.in_window(statement)
         if share and (inside := tuple(block(statement.body, inner))):
-            yield _paced(statement.count, inside, share)
+            yield Loop(statement.count, inside, share)
 
     return (stack.saved, *block(body, Around()), stack.saved)
-
-
-def _paced(trips: int, body: Nest, share: float = 1) -> Loop:
-    """A loop over windows is taken to turn as often as they are open, on average over the bytes that they read."""
-    loops = [node for node in body if isinstance(node, Loop)]
-    if all(loop.share == 1 for loop in loops):
-        return Loop(trips, body, share)
-    sizes = [sum(buffer.size for buffer in {access.buffer for access in accesses(loop.body)}) for loop in loops]
-    busy = [(loop.share, size * loop.share) for loop, size in zip(loops, sizes) if loop.share != 1]
-    mean = sum(part * weight for part, weight in busy) / sum(weight for _, weight in busy)
-    inside = tuple(node._replace(share=node.share / mean) if isinstance(node, Loop) else node for node in body)
-    return Loop(trips, inside, share * mean)
 
 
 def _touches(code: Sequence[Code]) -> list[_Touch]:

@@ -80,7 +80,6 @@ class Level:
 
     touches: Touches
     trips: tuple[int, ...]  # of the loops around it, and then its own
-    runs: float  # of the whole loop
     seam: int  # a turn that the level above compares with the one before it, or 0
     added: Array  # for each stream, the lines in one run that turns find new, which are counted elsewhere
 
@@ -89,8 +88,12 @@ class Level:
         return self.trips[-1] - 1 - bool(self.seam)
 
     @property
+    def runs(self) -> int:
+        return math.prod(self.trips[:-1])
+
+    @property
     def places(self) -> int:
-        return math.prod(self.trips[:-1]) * max(self.pairs, 1)
+        return self.runs * max(self.pairs, 1)
 
     def _turns(self, samples: int, random: np.random.Generator) -> Array:
         """One place from each of that many equal stretches of the run."""
@@ -117,4 +120,4 @@ class Level:
         reused = np.maximum((carried + each(found.fresh)) * self.pairs - self.added, 0)
         lost = each(found.carried & found.missed) / np.maximum(carried, 1e-9) * reused + each(within) * self.trips[-1]
         by_sample = np.bincount(found.sample[found.missed & ~found.fresh], minlength=samples)
-        return Estimate(lost * self.runs, float(by_sample.var()) * (self.runs * self.trips[-1]) ** 2)
+        return Estimate(lost * self.runs * streams.share, float(by_sample.var()) * (self.runs * self.trips[-1]) ** 2)

@@ -1,12 +1,13 @@
 """The cycles that a blocking loses to the core's cache, by the misses that `locality` finds in its nest."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from edgewright.describe.core import Cache, Core
 from edgewright.ir.kernel import Blocking, Kernel
 from edgewright.ir.traverse import live_reads
-from edgewright.locality.blocked import PARAMETERS, WEIGHTS, BlockedKernel
+from edgewright.locality.blocked import NEIGHBOUR, BlockedKernel
 from edgewright.locality.misses import misses
 from edgewright.locality.nests import Buffer, Nest
 from edgewright.schedule.prices import Cost
@@ -14,6 +15,7 @@ from edgewright.schedule.site import Site
 
 CACHE_BYTES = 768 * 1024  # assumed, for a native core whose description has no cache
 _STREAMED, _OVERLAPPED = 24, 60  # bytes a cycle from the next level: at most, and as felt beside arithmetic
+_NEGLIGIBLE = 0.03  # of the cycles, whose estimate is no better
 
 Option = tuple[Blocking, Cost]
 
@@ -42,19 +44,27 @@ def _misses(nest: Nest, cache: Cache) -> Mapping[Buffer, float]:
 
 
 def with_cache(options: Sequence[Option], kernel: Kernel, site: Site, repeats: int) -> list[Option]:
+    """Options are judged from the cheapest on. One that could gain next to nothing is given the best one's misses."""
     cache = _cache_of(site.core)
     if cache is None:
         return list(options)
     blocked, prices = BlockedKernel(kernel, repeats, options[0][1].flash), site.prices
-    if not site.core.simulated and sum(buffer.size for buffer in blocked.buffers.values()) <= cache.size / 2:
-        return list(options)
 
-    def charged(blocking: Blocking, cost: Cost) -> Cost:
-        found = _misses(blocked.nest(blocking), cache).items()
+    def charged(cost: Cost, found: Mapping[Buffer, float]) -> Cost:
+        own = [(buffer, count) for buffer, count in found.items() if buffer.name != NEIGHBOUR]
         if site.core.simulated:
-            fills = (n * (prices.flash_miss if b.name in (WEIGHTS, PARAMETERS) else prices.ram_miss) for b, n in found)
+            fills = (count * (prices.flash_miss if buffer.floats else prices.ram_miss) for buffer, count in own)
             return cost._replace(cycles=cost.cycles + sum(fills))
-        far = sum(max(n * cache.line - b.size * (b.floats > 0 or b.size <= cache.size / 2), 0) for b, n in found)
+        far = sum(max(n * cache.line - b.size * (b.floats > 0 or b.size <= cache.size / 2), 0) for b, n in own)
         return cost._replace(cycles=with_misses(cost.cycles, far))
 
-    return [(blocking, charged(blocking, cost)) for blocking, cost in options]
+    least = best = blocked.first_touches(cache.line)
+    costs, price = dict[Blocking, Cost](), math.inf
+    for blocking, cost in sorted(options, key=lambda option: prices.of(option[1])):
+        hope = price - prices.of(charged(cost, least))
+        worth = blocked.size > cache.size / 2 and hope > _NEGLIGIBLE * cost.cycles
+        found = _misses(blocked.nest(blocking), cache) if worth else best
+        costs[blocking] = charged(cost, found)
+        if prices.of(costs[blocking]) < price:
+            best, price = found, prices.of(costs[blocking])
+    return [(blocking, costs[blocking]) for blocking, _ in options]
