@@ -55,7 +55,11 @@ class BlockedKernel:
     def nest(self, blocking: Blocking) -> Nest:
         named = {index.name: index for index in self._kernel.axes}
         sizes = {blocking.row: blocking.rows, blocking.column: blocking.columns * blocking.lanes}
-        block = {index: min(size, index.extent) for name, size in sizes.items() if (index := named.get(name or "")) is not None}
+        block = {
+            index: min(size, index.extent)
+            for name, size in sizes.items()
+            if (index := named.get(name or "")) is not None
+        }
         outer = [*self._steps, *(named[name] for name in blocking.order if name in named)]
         trips = {index: -(-index.extent // block.get(index, 1)) for index in (*outer, *self._folded)}
 
@@ -82,10 +86,14 @@ class BlockedKernel:
         """A kernel that fills or empties a tile shares each step with another, which is taken to touch as much."""
         for node in body if self._staged else ():
             if isinstance(node, Access) and not node.buffer.floats and any(node.strides[1 : 1 + len(self._steps)]):
-                yield node._replace(buffer=node.buffer._replace(name=NEIGHBOUR, address=node.buffer.address + self.size))
+                yield node._replace(
+                    buffer=node.buffer._replace(name=NEIGHBOUR, address=node.buffer.address + self.size)
+                )
 
     @staticmethod
-    def _packed(buffer: Buffer, axes: frozenset[Expr], size: int, loops: dict[Expr, int], block: dict[Expr, int]) -> Access:
+    def _packed(
+        buffer: Buffer, axes: frozenset[Expr], size: int, loops: dict[Expr, int], block: dict[Expr, int]
+    ) -> Access:
         """Constants are stored in the order in which the loops read them."""
         stride = size / points(list(axes)) * math.prod(count for index, count in block.items() if index in axes)
         width, strides = math.ceil(stride), list[float]()

@@ -32,12 +32,17 @@ class Streams:
         self.outer = np.array([self.numbers[buffer, strides[:-1]] for buffer, strides in keys])
         # A result that is written over an input moves through the same lines, which count once.
         firsts: dict[tuple[object, ...], int] = {}
-        self.alias = np.array([firsts.setdefault((b.layer, b.address, strides), n) for n, (b, strides) in enumerate(keys)])
+        self.alias = np.array(
+            [firsts.setdefault((b.layer, b.address, strides), n) for n, (b, strides) in enumerate(keys)]
+        )
         self.strides = np.array([strides + (0,) * (deepest - len(strides)) for _, strides in keys], float)
         self.stride = np.array([strides[-1] if strides else 0 for _, strides in keys], float)
         self.low, self.high, self.floats = np.array(
             [(b.address, b.address + b.size, b.floats) for b in self.buffers], float
         ).T
+        # What lies outside a buffer is masked. Inside a window its share accounts for that.
+        windowed = (self.share < 1) & (self.outer != np.arange(len(keys)))
+        self.low[windowed], self.high[windowed] = -np.inf, np.inf
         # Every move of a stream is a multiple of its grain, so it meets the borders of lines only that far apart.
         self.grains = [math.gcd(line, b.floats, *(1 if s % 1 else int(s) for s in strides)) for b, strides in keys]
         self.straddles = np.array(self.grains) < line

@@ -12,6 +12,7 @@ from edgewright.locality.reuse import Body, Level, Touches, uses
 from edgewright.locality.sampling import lost_reuse
 
 _FLUSH = 1.5  # times the cache's lines: after that many, nothing older is left in any set that they use
+_MOST_POINTS, _FEWEST_SETS = 1 << 16, 64
 
 
 def misses(nest: Nest, cache: Cache, closely: bool = True) -> dict[Buffer, float]:
@@ -32,10 +33,20 @@ class _Model:
         self.certain = np.zeros(len(self.streams))
 
     def misses(self, nest: Nest, closely: bool) -> Array:
-        touches = Touches.of(self._body(nest, ()), None, self.streams)
-        found = uses(touches, np.zeros((1, 0)), np.zeros(1), self.streams, self.cache)
-        first = self.certain + np.bincount(found.stream[found.missed], minlength=len(self.streams))
+        body, weight = self._in_some_sets(self._body(nest, ()))
+        found = uses(Touches.of(body, None, self.streams), np.zeros((1, 0)), np.zeros(1), self.streams, self.cache)
+        first = self.certain + weight * np.bincount(found.stream[found.missed], minlength=len(self.streams))
         return first + lost_reuse(self.levels, float(first.sum()), self.streams, self.cache, closely)
+
+    def _in_some_sets(self, body: Body) -> tuple[Body, float]:
+        """Sets are independent, so of a large cache some stand for all. An odd step avoids the strides' own rhythm."""
+        sets = self.cache.sets
+        step = min(body.footprint.size // _MOST_POINTS, sets // _FEWEST_SETS) | 1
+        if step == 1:
+            return body, 1
+        kept = ((body.footprint.address / self.cache.line).astype(np.int64) % sets % step == 0).nonzero()[0]
+        footprint = Footprint(*(column[kept] for column in body.footprint))
+        return Body(footprint, body.part[kept], body.duration), sets / len(range(0, sets, step))
 
     def _body(self, nest: Nest, trips: tuple[int, ...]) -> Body:
         pieces, parts, points, time = list[Footprint](), list[Array](), list[tuple[int, float, int]](), 0
@@ -68,15 +79,14 @@ class _Model:
         turn = merged(body.footprint, streams)
         own, seam = lines(turn, streams), 0
         if cut := self._ends(turn, own, trips, body.duration):
-            ends, everything = cut
-            self.certain += math.prod(around) * streams.share * np.maximum(everything - lines(ends, streams), 0)
-            pieces, added = [ends], everything - own
+            pieces = [cut[0]]
+            self.certain += math.prod(around) * streams.share * np.maximum(cut[1] - lines(cut[0], streams), 0)
         else:
             seam = trips // 2 * self._comes_back(turn, trips)
             spans = [(0, seam), (seam, trips - seam)] if seam else [(0, trips)]
-            pieces, added = [swept(turn.turned(at, streams), n, body.duration, streams) for at, n in spans], None
-        if self._may_overflow(turn) and (trips > 1 or len(loop.body) > 1):
-            added = sum(lines(piece, streams) - own for piece in pieces) if added is None else added
+            pieces = [swept(turn.turned(at, streams), count, body.duration, streams) for at, count in spans]
+        if (trips > 1 or len(loop.body) > 1) and self._may_overflow(turn):
+            added = cut[1] - own if cut else np.sum([lines(piece, streams) - own for piece in pieces], 0)
             self.levels.append(Level(Touches.of(body, turn, streams), (*around, trips), seam, added))
         return [piece.from_outside(streams) for piece in pieces]
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from edgewright.ir.loops import Code, For, If, Shared, Store, expressions, nested
+from edgewright.ir.loops import Code, For, If, Shared, Store, expressions, nested, statements
 from edgewright.ir.scalar import Expr, lanes_used
 from edgewright.ir.tensors import Tensor, index_of, place_of
 from edgewright.locality.nests import Access, Buffer, Loop, Nest
@@ -44,6 +44,11 @@ def nest_of(body: Sequence[Code], buffer_of: Callable[[Tensor], Buffer], stack: 
     return (stack.saved, *block(body, Around()), stack.saved)
 
 
+def tensors_in(body: Sequence[Code]) -> list[Tensor]:
+    """In order of first use. It leaves index arithmetic alone, which makes it several times as fast as `buffers`."""
+    return list(dict.fromkeys(tensor for tensor, _, _ in _touches(list(statements(body)))))
+
+
 def _touches(code: Sequence[Code]) -> list[_Touch]:
     """In order. A load that is written twice happens once."""
     found: list[_Touch] = []
@@ -66,7 +71,9 @@ def _touches(code: Sequence[Code]) -> list[_Touch]:
             if not root.plain and root not in seen:
                 visit(root)
         if isinstance(statement, Store):
-            found.append((statement.tensor, statement.offset, 32 if statement.packed else statement.tensor.element.bits))
+            found.append(
+                (statement.tensor, statement.offset, 32 if statement.packed else statement.tensor.element.bits)
+            )
     return found
 
 
@@ -82,7 +89,9 @@ def _accesses(code: Sequence[Code], around: Around, buffer_of: Callable[[Tensor]
         strides = tuple([path.steps.get(axis, 0) * size for axis in around.trips])
         if path.spread:
             for _ in range(lanes):
-                yield Access(buffer, (path.start + path.spread * taken[tensor] // copies[tensor]) * size, width, strides)
+                yield Access(
+                    buffer, (path.start + path.spread * taken[tensor] // copies[tensor]) * size, width, strides
+                )
                 taken[tensor] += 1
             continue
         lane = next((axis for axis in path.steps if axis.op == "lane"), None) if lanes > 1 else None

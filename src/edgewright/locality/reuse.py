@@ -110,7 +110,9 @@ class Level:
         """Of the misses on lines that the same turn, or the one before it, has touched."""
         random = np.random.default_rng(samples)  # seeded, so that a build can be repeated
         origins = (random.permutation(samples) + random.random(samples)) / samples * (cache.size // cache.ways)
-        found = uses(self.touches, self._turns(samples, random), origins // streams.floats.max(initial=1), streams, cache)
+        found = uses(
+            self.touches, self._turns(samples, random), origins // streams.floats.max(initial=1), streams, cache
+        )
 
         def each(chosen: Array) -> Array:
             return np.bincount(found.stream[chosen], minlength=len(streams)) / samples

@@ -14,7 +14,7 @@ _FIRST_LOOK = 1 << 9  # touches for each level
 _CLOSER_LOOK, _SPARE_LEVELS = 1 << 12, 24  # touches to share out, for each level and for this many more
 _TOLERANCE = 0.005  # the standard error, as a share of all misses, at which no more is spent
 _ORIGINS = 4  # tried at each place, at most, while the constants' address is unknown
-_UNSEEN = 1e-3
+_UNSEEN = 1e-3  # scales the variance that is presumed of a level; it steers work, and enters no count
 
 
 def lost_reuse(levels: Sequence[Level], others: float, streams: Streams, cache: Cache, closely: bool) -> Array:

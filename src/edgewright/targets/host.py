@@ -3,7 +3,24 @@
 import platform
 from pathlib import Path
 
-from edgewright.describe import Cache, Chip, Core, Intrinsic, KiB, Reg, Sum, Unit, Vectors, axis, f32, i8, i16, i32, u8, wrap
+from edgewright.describe import (
+    Cache,
+    Chip,
+    Core,
+    Intrinsic,
+    KiB,
+    Reg,
+    Sum,
+    Unit,
+    Vectors,
+    axis,
+    f32,
+    i8,
+    i16,
+    i32,
+    u8,
+    wrap,
+)
 
 LEVELS = {
     "avx512": Vectors(512, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni")),
