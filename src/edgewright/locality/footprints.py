@@ -138,4 +138,6 @@ def visited(turn: Footprint, own: Array, trips: int, streams: Streams) -> Array:
     period = np.clip(period, 1, trips - 1).astype(np.int64)
     whole, rest = np.divmod(trips - 1, period)
     in_period, in_rest = (lines(swept(turn, n[stream] + 1, 0, streams), streams) for n in (period, rest))
-    return np.asarray(in_rest + whole * (in_period - own))
+    size, count = streams.high - streams.low, in_rest + whole * (in_period - own)
+    # A stream that runs further than its buffer is masked for the rest of the way.
+    return np.asarray(count * np.minimum(size / np.maximum(stride * (trips - 1), 1), 1))

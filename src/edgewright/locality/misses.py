@@ -108,7 +108,7 @@ class _Model:
         line, moves = self.streams.line, np.abs(self.streams.stride[turn.stream]) * trips
         gaps = np.diff(turn.address)
         rows = (turn.stream[1:] == turn.stream[:-1]) & (gaps > line) & (gaps < moves[1:] + line) & (gaps >= moves[1:])
-        return trips > 2 and int(rows.sum()) > self.cache.ways
+        return trips > 2 and bool(gaps[rows].sum() > self.cache.size // self.cache.ways)
 
     def _may_overflow(self, turn: Footprint) -> bool:
         """Whether two turns could bring more lines to one set than it has ways."""

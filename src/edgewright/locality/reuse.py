@@ -61,7 +61,7 @@ def uses(touches: Touches, turns: Array, origins: Array, streams: Streams, cache
     row, group = np.divmod((address / cache.line).astype(np.int64), cache.sets)
     group = (group + np.arange(samples)[:, None] * cache.sets).ravel()
     kept = inside[in_order(group[inside], samples * cache.sets)]
-    before = previous(row.ravel()[kept] + (group[kept] << 32))
+    before = previous(row.ravel()[kept] + group[kept] * (np.ptp(row) + 1))
     sample, touch = np.divmod(kept, len(stream))
     part, fresh = touches.part[touch], before < 0
     starts = ((fresh | (part[before] != part)) & (part >= 0)).nonzero()[0]
