@@ -21,7 +21,7 @@ from edgewright.pipeline import compile_module, context, stages
 from edgewright.runners.simulated import SimulatedRunner
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples/cached_chip.py"
-SHAPES = (4, 32, 2), (4, 64, 8), (8, 32, 4), (16, 64, 4), (32, 32, 2), (32, 64, 8)  # KiB, line, ways
+SHAPES = (4, 32, 2), (4, 64, 4), (8, 32, 4), (16, 64, 4), (32, 32, 2), (32, 64, 8)  # KiB, line, ways
 CACHES = [Cache(size * KiB, line=line, ways=ways) for size, line, ways in SHAPES]
 COLUMNS = [f"{size} KiB, {line} B, {ways} ways" for size, line, ways in SHAPES]
 TINY = [f"{name}_int8" for name in ("kws", "ic", "vww", "ad")]
