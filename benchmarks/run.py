@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import trading
+from caches import caches
 from chart import draw
 from compiling import compiling
 from following import lanes
@@ -17,7 +18,7 @@ from worst_case import bounds
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
-    "benchmarks": (cores, memory, options, systems, offloads, bounds, host, compiling, scaling),
+    "benchmarks": (cores, memory, options, systems, offloads, bounds, caches, host, compiling, scaling),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }
 SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}

@@ -20,6 +20,7 @@ from edgewright.ir.forms import Form, form_of, passes_done
 from edgewright.ir.graph import module_fact, record
 from edgewright.ir.layers import layers
 from edgewright.ir.parsing import context
+from edgewright.locality.stage import PredictMisses
 from edgewright.mapping.choose import MapToInstructions
 from edgewright.mapping.depth_first import DepthFirst
 from edgewright.races.checking import CheckRaces
@@ -90,12 +91,15 @@ def table(hardware: Hardware, goals: Goals) -> list[Stage]:
         Stage(Allocate(alignment), "gives each buffer its offset", ("loops",), "allocated"),
         Stage(CheckRaces(chip), "records what cores share, and refuses a race", ("allocated",), analysis=True),
     ]
+    if chip.core.cache:
+        misses = Stage(PredictMisses(chip), "predicts each layer's cache misses", ("allocated",), analysis=True)
+        last.append(misses._replace(usual=chip.core.simulated))
     # fmt: on
     return [*(stage._replace(portable=True) for stage in portable), *either, *own, *last]
 
 
 def stages(chip: Chip, goals: Goals = DEFAULT) -> list[ModulePass]:
-    return [stage.work for stage in table(Hardware.under(chip, goals.rounding), goals)]
+    return [stage.work for stage in table(Hardware.under(chip, goals.rounding), goals) if stage.usual]
 
 
 class _Passage:

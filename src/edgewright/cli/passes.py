@@ -10,5 +10,6 @@ def passes(target: Target = "host", settings: Settings = None, as_json: Json = F
     from edgewright.pipeline import table
     from edgewright.system.hardware import Hardware
 
-    rows = [{"name": s.name, "summary": s.summary} for s in table(Hardware(chip_of(target, settings)), DEFAULT)]
+    stages = table(Hardware(chip_of(target, settings)), DEFAULT)
+    rows = [{"name": s.name, "summary": s.summary + ", if you name it" * (not s.usual)} for s in stages]
     print(json.dumps(rows, indent=2) if as_json else "\n".join(f"{row['name']:11}{row['summary']}" for row in rows))

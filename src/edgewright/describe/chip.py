@@ -115,6 +115,14 @@ class Chip:
         return found
 
     @property
+    def set_alignment(self) -> int | None:
+        """By this the linker starts constants, and buffers, at the cache's first set, where that wastes little."""
+        if self.core.cache is None or not self.core.simulated:
+            return None
+        way = self.core.cache.sets * self.core.cache.line
+        return way if way.bit_count() == 1 and way * 32 <= min(self.code_memory.size, self.data_memory.size) else None
+
+    @property
     def core(self) -> Core:
         return self.cores[0]
 

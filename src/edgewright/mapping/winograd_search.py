@@ -13,7 +13,7 @@ from edgewright.mapping.candidates import Candidate
 from edgewright.mapping.convolutions import Convolution
 from edgewright.mapping.toom_cook import MOST_POINTS
 from edgewright.mapping.winograd import Form, Tiling, TilingWriter
-from edgewright.schedule.caches import CACHE_BYTES, with_misses
+from edgewright.schedule.caches import capacity_of, with_misses
 from edgewright.schedule.prices import Cost
 from edgewright.schedule.site import Site
 
@@ -64,8 +64,9 @@ def _guess(tiling: Tiling, direct: Candidate, site: Site, repeats: int) -> Candi
     flash = direct.cost.flash if tiling.late else count * depth * width * size
     scratch = count * (tiles * (depth * size * 1.2 + tiling.columns * 4) + depth * tiling.columns * size * tiling.late)
     if native:
-        again = chunks * scratch * (scratch > CACHE_BYTES) * width / tiling.columns
-        cycles = with_misses(cycles, (chunks - 1) * flash * (flash > CACHE_BYTES) + again)
+        capacity = capacity_of(site.core)
+        again = chunks * scratch * (scratch > capacity) * width / tiling.columns
+        cycles = with_misses(cycles, (chunks - 1) * flash * (flash > capacity) + again)
     code = direct.cost.code + count * (2 + tiling.late) * _OPERATIONS_A_POINT
     return Candidate("", "", (), Cost(cycles, code, flash), round(scratch))
 
@@ -88,7 +89,7 @@ def by_winograd(
         return []
     guesses = [(_guess(tiling, direct, site, repeats), tiling) for tiling in _tilings(conv, site)]
     # Weights that are transformed into the next level of cache might as well be stored so.
-    late_room = min(room, CACHE_BYTES // 2) if site.core.isa == "native" else room
+    late_room = min(room, capacity_of(site.core) // 2) if site.core.isa == "native" else room
     fitting = (pair for pair in guesses if pair[0].scratch <= (late_room if pair[1].late else room))
     likely = sorted(fitting, key=lambda pair: price(pair[0]))
     names = [name(stem) for stem in ("padded", "points", "filters", "sums")]

@@ -19,21 +19,21 @@ from edgewright.locality.nests import Buffer, Nest
 from edgewright.schedule.prices import Cost, Prices
 from edgewright.schedule.site import Site
 
-CACHE_BYTES = 768 * 1024  # assumed, for a native core whose description has no cache
+_CACHE_BYTES = 768 * 1024  # assumed, for a native core whose description has no cache
 _STREAMED, _OVERLAPPED = 24, 60  # bytes a cycle from the next level: at most, and as felt beside arithmetic
 _NEGLIGIBLE = 0.03  # of the cycles, whose estimate is no better
 
 Option = tuple[Blocking, Cost]
 
 
-def _capacity(core: Core) -> int:
-    return core.cache.size if core.cache else CACHE_BYTES
+def capacity_of(core: Core) -> int:
+    return core.cache.size if core.cache else _CACHE_BYTES
 
 
 def strains_cache(kernel: Kernel, core: Core) -> bool:
     """Whether another order of its loops is worth a look."""
     if core.isa == "native":
-        return kernel.points * 4 > _capacity(core) / 2
+        return kernel.points * 4 > capacity_of(core) / 2
     tensors = {kernel.output, *(access.attr for access in live_reads(kernel.value))}
     return core.simulated and core.cache is not None and sum(t.nbytes for t in tensors) > core.cache.size / 2
 
@@ -41,7 +41,7 @@ def strains_cache(kernel: Kernel, core: Core) -> bool:
 def with_cache(options: list[Option], kernel: Kernel, site: Site, repeats: int) -> list[Option]:
     core = site.core
     if core.isa == "native":
-        far = [_far_bytes(kernel, blocking, repeats, _capacity(core)) for blocking, _ in options]
+        far = [_far_bytes(kernel, blocking, repeats, capacity_of(core)) for blocking, _ in options]
         return [(b, cost._replace(cycles=with_misses(cost.cycles, size))) for (b, cost), size in zip(options, far)]
     if core.cache is None or not core.simulated:
         return options

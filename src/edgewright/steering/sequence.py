@@ -27,6 +27,7 @@ class Stage(NamedTuple):
     gives: Form | None = None
     portable: bool = False  # what it leaves suits every target
     analysis: bool = False
+    usual: bool = True  # or it runs only where it is named
 
     @property
     def name(self) -> str:
@@ -79,7 +80,8 @@ def remaining(
     """The steps to `until`, or to the end: those `wanted`, or else the target's own, less those that it has had."""
     done, names = passes_done(module), [stage.name for stage in stages]
     if wanted is None:
-        wanted = names[max((names.index(name) + 1 for name in done if name in names), default=0) :]
+        ahead = stages[max((names.index(name) + 1 for name in done if name in names), default=0) :]
+        wanted = [stage.name for stage in ahead if stage.usual or stage.name == until]
     else:
         wanted = list(wanted)
         for name in (name for name in done if name in wanted):

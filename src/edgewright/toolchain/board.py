@@ -128,10 +128,12 @@ def _linker_script(chip: Chip, name: str, stacks: Stacks | None) -> str:
             f".stacks (NOLOAD) : ALIGN(16) {{ *(.bss.board_shared) . = ALIGN(16); board_stacks = .; "
             f". += {stacks.size(chip) - SHARED_BYTES}; board_stack_top = .; }} > {stacks.memory.name}_region"
         )
+    # Which lines share a set then follows from the IR alone, and not from the length of the code.
+    first_set = f" ALIGN({chip.set_alignment})" if chip.set_alignment else ""
     usual = [
         f".text : {{ KEEP(*(.text.start)) *(.text .text.*) }} > {code.name}_region",
-        f".rodata : {{ *(.rodata .rodata.* .srodata .srodata.*) }} > {code.name}_region",
-        f".bss (NOLOAD) : {{ *(SORT_BY_ALIGNMENT(.bss*)) *(.sbss .sbss.*) }} > {data.name}_region",
+        f".rodata :{first_set} {{ *(.rodata .rodata.* .srodata .srodata.*) }} > {code.name}_region",
+        f".bss (NOLOAD) :{first_set} {{ *(SORT_BY_ALIGNMENT(.bss*)) *(.sbss .sbss.*) }} > {data.name}_region",
         "/DISCARD/ : { *(.eh_frame .ARM.exidx* .ARM.extab* .comment .debug*) }",
     ]
     top = chip.addresses[data.name] + data.size // 16 * 16
