@@ -20,6 +20,7 @@ from edgewright.inputs import random_inputs
 from edgewright.ir.graph import record
 from edgewright.ir.layers import layers
 from edgewright.ir.loops import For, statements
+from edgewright.ir.parsing import context
 from edgewright.locality import predict, reuse
 from edgewright.locality.addresses import Addresses
 from edgewright.locality.reading import tensors_in
@@ -30,6 +31,7 @@ from support.networks import convolutions, module_of, reference
 from support.onnx_models import from_text
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/cached_chip.py"
+DIGITS = EXAMPLE.parent / "digits/digits_int8.onnx"
 SEPARABLE = convolutions((1, 20, 18, 3), (64, 3, 1), (0, 3, 1), (22, 1, 1), (16, 3, 2))
 SMALL, LARGE = Cache(4 * KiB, line=32, ways=4), Cache(16 * KiB, line=64, ways=8)
 
@@ -46,7 +48,7 @@ def built(target):
 
 def lowered(module, chip):
     for stage in pipeline.stages(chip):
-        stage.apply(pipeline.context(), module)
+        stage.apply(context(), module)
     return module
 
 
@@ -103,7 +105,7 @@ def test_a_band_of_layers_at_two_paces():
     for stage in pipeline.stages(chip, goals):
         if stage.name == "price":
             record(module, arena_limit=8 * KiB)
-        stage.apply(pipeline.context(), module)
+        stage.apply(context(), module)
     assert any(isinstance(s, For) and s.start is not None for layer in layers(module) for s in statements(layer.body))
     artifact = build(module, print_library(module, chip, "model"), chip, goals)
     assert_predicted(module, artifact, chip_with(SMALL))
@@ -120,6 +122,21 @@ def test_a_float_recurrence():
 def test_a_published_model():
     module, chip = frontends.load(shared("models/kws_int8.tflite"), None).graph({}), chip_with(None)
     assert_predicted(module, pipeline.compile_module(module, chip, "model"), chip_with(SMALL))
+
+
+@pytest.mark.parametrize("ways", [2, 4])
+def test_a_build_records_its_misses_and_starts_its_constants_at_the_first_set(ways):
+    chip = chip_with(Cache(8 * KiB, ways=ways))
+    artifact = ew.compile(shared("models/mnist_lstm_int8.tflite"), chip)._artifact
+    constants = [at for name, at in Image.of(artifact.binary).symbols.items() if re.match(r"model_[a-z]+_\d", name)]
+    assert min(constants) % (8 * KiB // ways) == 0
+    predicted = sum(count for layer in artifact.layers for _, count in layer.details["misses"])
+    assert predicted == pytest.approx(sum(map(len, simulated(artifact, chip))), rel=0.05)
+
+
+def test_a_host_predicts_misses_only_when_asked():
+    assert "misses" not in ew.passes("host")
+    assert all(layer.fact("misses", ()) for layer in layers(ew.opt(DIGITS, until="misses").module))
 
 
 def test_the_work_does_not_grow_with_the_tensors(monkeypatch):

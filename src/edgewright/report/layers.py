@@ -42,7 +42,7 @@ def _columns(study: Study, row: Row) -> dict[str, Markup]:
         cells[f"{name} traffic"] = cell(row.traffic[name], "bytes")
     if not study.is_observed:
         cells["tensors and weights"] = cell(row.detail("bytes"), "bytes")
-    if study.chip.core.cache:
+    if study.predicts_misses:
         cells["misses predicted"] = cell(row.predicted_misses)
         cells |= {"misses simulated": cell(row.misses)} if study.is_observed else {}
     return cells

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -67,6 +68,14 @@ def _costliest(study: Study) -> Iterator[Markup]:
         )
 
 
+def _by_operator(study: Study) -> str:
+    """In a deep network no one layer stands out."""
+    shares = Counter[str]()
+    for row in study.rows:
+        shares[row.detail("operator", "other")] += row.share
+    return ", ".join(f"{operator} {share:.0%}" for operator, share in shares.most_common(3) if share >= 0.005)
+
+
 def _section(title: str, note: object, *content: object) -> Markup:
     return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
 
@@ -84,6 +93,7 @@ def _target(study: Study, number: int) -> list[object]:
         _section(
             "What costs most",
             f"{min(len(study.rows), _COSTLIEST)} of {len(study.rows):,} layers take {dearest:.0%} of the time. "
+            f"By operator: {_by_operator(study)}. "
             "Click a layer, here or in any picture, for its decisions and its code.",
             tag("ol", _costliest(study), class_="costliest"),
         ),

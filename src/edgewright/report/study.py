@@ -70,6 +70,7 @@ class Study:
         ]
         for stretch in (stretch for stretch in self.stretches if stretch.layer is not None):
             self.rows[stretch.layer or 0].stretches.append(stretch)
+        self.predicts_misses = any("misses" in row.info.details for row in self.rows)
         self.tracks = tracks_of(self.chip, self.stretches)
         self.lanes = [track for track in self.tracks if track.unit != CORES]
         self.units = list(dict.fromkeys([CORES, *(row.info.unit for row in self.rows), *(t.unit for t in self.lanes)]))
