@@ -120,7 +120,7 @@ class Program:
         from edgewright.report.study import Study
 
         try:
-            return in_notebook(self._title, Study(self, None))
+            return in_notebook(self._title, Study(self, None, bounded=False))
         except RunFault:  # it takes no random input
             return None
 

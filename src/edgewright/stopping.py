@@ -1,5 +1,6 @@
 """Stopping the pipeline: the IR as an object, which can be looked at, changed, saved and compiled on."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from edgewright import catalogue
-from edgewright.compiler import Job, job_for
+from edgewright.compiler import Job, compile, job_for
 from edgewright.errors import InputError
 from edgewright.files import write_files
 from edgewright.frontends.saved import SavedSource, layout
 from edgewright.frontends.source import Holder, Source
+from edgewright.goals import DEFAULT
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import main_function, module_fact, operations, record
@@ -22,6 +24,9 @@ from edgewright.profile import LayerProfile, Profile
 from edgewright.program import Program
 from edgewright.steering.sequence import PORTABLE
 from edgewright.worst_case import Bound, NoBound, bound
+
+Tell = Callable[[str], object]
+_FOR_LATER = ("rounding", "objective", "ram", "threads", "effort", "cc")
 
 
 class IR(Holder):
@@ -59,14 +64,16 @@ def opt(
 
     With `measure`, the model is also built and run, and what each layer cost is written on its operation.
     """
+    for name in options.keys() - inspect.signature(compile).parameters.keys():
+        raise TypeError(f"opt() got an unexpected keyword argument {name!r}")
     job, notes = job_for(model, target, **options)
-    made = stopped(job, until, measure)
+    made = stopped(job, until, measure, notes.append)
     for note in (*notes, *module_fact(made.module, "notes", ())):
         warnings.warn(note, stacklevel=2)
     return made
 
 
-def stopped(job: Job, until: str | None, measure: bool, progress: Callable[[str], object] = lambda _: None) -> IR:
+def stopped(job: Job, until: str | None, measure: bool, warn: Tell, progress: Tell = lambda _: None) -> IR:
     if not isinstance(until, str | None):
         raise InputError(f"until is the name of a pass, or 'import'; not {until!r}")
     pinned = any(name != "fuse" for _, entries in job.goals.schedule for name, _ in entries)
@@ -75,6 +82,11 @@ def stopped(job: Job, until: str | None, measure: bool, progress: Callable[[str]
     progress("import")
     module = job.source.graph(job.shapes)
     stop_early(module, job.chip, job.goals, until or ("pin" if pinned else PORTABLE), built, progress)
+    given = [name for name in _FOR_LATER if getattr(job.goals, name) != getattr(DEFAULT, name)]
+    if given and not built and not module_fact(module, "made_for", None):
+        warn(
+            f"the IR stops before {' and '.join(given)} would matter, and does not keep that: repeat it when compiling"
+        )
     if built and measure:
         progress("measuring")
         _write_back(module, Program(built, job.chip))

@@ -1,5 +1,7 @@
 """Products that a model spells in floats reach the units, with ONNX Runtime's results."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -27,9 +29,10 @@ def test_flexible_matching_finds_what_exact_matching_cannot(spelling):
     profile = program.profile(*inputs)
     assert "rewritten by" in profile.why()
     assert profile.offloaded == 1 or "zero point" in spelling
-    assert "si8" not in "".join(
-        line for line in str(ew.opt(model, "c", until="rewrite")).split("\n") if "matmul" in line
-    )
+    plain = [
+        line for line in str(ew.opt(model, "c", until="rewrite")).split("\n") if re.search("nn.(matmul|conv)", line)
+    ]
+    assert "si8" not in "".join(plain) and (plain or "sum" in spelling)
 
 
 def test_a_result_that_is_quantised_again_stays_within_a_step():

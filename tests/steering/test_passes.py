@@ -37,7 +37,7 @@ def test_the_command_lists_what_python_does():
 
 
 @pytest.mark.parametrize("target", ["cv32e40p", "pulp"])
-def test_leaving_out_or_swapping_passes_gives_the_same_results_or_a_refusal(network, target):
+def test_each_swap_of_passes_is_taken_or_explained_and_shuffled_lists_give_the_same_results(network, target):
     (inputs, wanted), names, accepted = reference(NETWORK), ew.passes(target), set()
     for first, second in itertools.pairwise(names):
         try:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from edgewright.cli.jobs import job_of
-from edgewright.cli.options import Constants, Model, ShapeList, State, Stream
+from edgewright.cli.options import Constants, Model, Rules, ShapeList, State, Stream
 from edgewright.errors import InputError
 from edgewright.files import require_not_read, require_writable, write_files
 from edgewright.progress import progress
@@ -18,14 +18,15 @@ def export(
     constants: Constants = None,
     state: State = None,
     stream: Stream = None,
+    rules: Rules = None,
 ) -> None:
     """Write a model in another tool's format."""
     if form != "linalg":
         raise InputError(f"--format is linalg, not {form!r}")
     from edgewright.exporting import linalg
 
-    job = job_of(model, "c", None, shapes, constants, state, stream)
-    require_not_read(output, [model, *job.source.weight_files])
+    job = job_of(model, "c", None, shapes, constants, state, stream, rules=rules)
+    require_not_read(output, [model, *map(Path, rules or ()), *job.source.weight_files])
     require_writable(output)
     with progress() as step:
         step("exporting")

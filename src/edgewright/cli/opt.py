@@ -20,7 +20,7 @@ def opt(
     ] = None,
     measure: Annotated[bool, typer.Option("--measure", help="Run it, and write each cost on its operation.")] = False,
 ) -> None:
-    """Stop the pipeline, and save the IR. Every verb takes that file as its MODEL."""
+    """Stop the pipeline, and save the IR. The other verbs take that file as their MODEL."""
     from edgewright.ir.forms import passes_done
     from edgewright.ir.graph import module_fact
     from edgewright.stopping import stopped
@@ -30,7 +30,7 @@ def opt(
         require_not_read(output, asked.files_read(job))
         require_writable(output)
     with progress() as step:
-        made = stopped(job, until, measure, lambda stage: step(f"compiling: {stage}"))
+        made = stopped(job, until, measure, tell, lambda stage: step(f"compiling: {stage}"))
     for note in module_fact(made.module, "notes", ()):
         tell(note)
     if output is None:

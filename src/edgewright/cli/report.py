@@ -16,7 +16,8 @@ def report(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.html", help="Where the page goes.")],
     files: Inputs = None,
     against: Annotated[
-        str | None, typer.Option(metavar="TARGET", help="Compare with this target, without --set and --schedule.")
+        str | None,
+        typer.Option(metavar="TARGET", help="Compare with this target, without the options that suit only one."),
     ] = None,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Also save the timeline, for Perfetto.")
@@ -29,7 +30,11 @@ def report(
     from edgewright.report.study import Study
 
     jobs = [asked.job()]
-    jobs += [asked.job(target=against, settings=None, schedule=None, passes=None)] if against else []
+    jobs += (
+        [asked.job(target=against, settings=None, schedule=None, passes=None, ram=None, threads=1, cc=None)]
+        if against
+        else []
+    )
     if trace and trace.absolute() == output.absolute():
         raise InputError(f"-o and --trace both name {output}: give each its own file")
     for path in filter(None, (output, trace)):

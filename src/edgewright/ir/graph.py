@@ -266,6 +266,11 @@ def record(module: ModuleOp, **facts: Any) -> None:
     main_function(module).attributes.update({name: Plain.of(value) for name, value in facts.items()})
 
 
+def add_notes(module: ModuleOp, *notes: str) -> None:
+    """For the user."""
+    record(module, notes=list(dict.fromkeys([*module_fact(module, "notes", ()), *notes])))
+
+
 def lengths(module: ModuleOp) -> dict[int, int]:
     """The position of each output whose size depends on data, and the axis that varies. Its length is the next one."""
     axes = dict(module_fact(module, "varying", ()))

@@ -23,6 +23,7 @@ _INFIX: dict[str, tuple[str, type[ast.AST]]] = {
 }  # fmt: skip
 _OPERATION = {syntax: op for op, (_, syntax) in _INFIX.items()}
 _RECORDS: tuple[type[Any], ...] = (kernel.Kernel, kernel.Steps, kernel.Blocking, loops.Pointer, *get_args(loops.Code))
+_FOLDS = {kind: kind for kind in get_args(scalar.ReductionKind)}
 _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     **{record.__name__: record for record in (*_RECORDS, Tensor)},
     **{op: lambda *args, op=op, by=None: scalar.apply(op, *args, attr=by) for op in PRIMITIVES},
@@ -34,7 +35,7 @@ _CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "address": lambda by: tensors.address_of(*by),
     "word": lambda offset, by: tensors.word(by[0], offset, by[1]),
     "masked": lambda guard, outside, *index, by: tensors.read(by, index, guard, outside),
-    "reduce": lambda *args, by: scalar.reduce(by[0], args[: by[1]], *args[by[1] :], ordered=by[2]),
+    "reduce": lambda *args, by: scalar.reduce(_FOLDS[by[0]], args[: by[1]], *args[by[1] :], ordered=by[2]),
 }
 _WORDS = {"inf": math.inf, "nan": math.nan}
 

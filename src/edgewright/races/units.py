@@ -130,7 +130,8 @@ def _require_apart(running: _Use, until: Array, other: _Use) -> None:
     ours = np.repeat(np.arange(counts.size), counts)
     theirs = np.arange(ours.size) - np.repeat(np.cumsum(counts) - counts, counts) + first[ours]
     overlapping = (running.starts[ours] < other.ends[theirs]) & (other.starts[theirs] < running.ends[ours])
-    for pair in np.flatnonzero(overlapping)[:_MOST_CONFIRMED]:
+    pairs = np.flatnonzero(overlapping)
+    for pair in pairs[:: -(-pairs.size // _MOST_CONFIRMED) or 1]:
         own, others = running.bytes_at(ours[pair]), other.bytes_at(theirs[pair])
         if own is not None and others is not None and np.isin(own, others).any():
             doing, does = ("writ" if use.writes else "read" for use in (running, other))

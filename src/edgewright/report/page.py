@@ -48,7 +48,10 @@ def _provenance(study: Study) -> str:
     text += f" Units' costs: {units}." * bool(units)
     if any(stretch.observed and not stretch.observed.whole for stretch in study.stretches):
         text += " Some layers had more events than are kept, so their timelines and misses are cut short."
-    return text + (f" There is no bound on cycles: {study.worst_case}." if isinstance(study.worst_case, str) else "")
+    return text + (
+        f" There is no bound on cycles: {study.worst_case}."
+        * bool(isinstance(study.worst_case, str) and study.worst_case)
+    )
 
 
 def _costliest(study: Study) -> Iterator[Markup]:

@@ -54,7 +54,7 @@ class Row:
 
 
 class Study:
-    def __init__(self, program: Program, inputs: Sequence[Array] | None) -> None:
+    def __init__(self, program: Program, inputs: Sequence[Array] | None, bounded: bool = True) -> None:
         self.artifact: Artifact = program._artifact
         self.chip: Chip = program._chip
         self.on_random_input = inputs is None
@@ -76,7 +76,7 @@ class Study:
         self.units = list(dict.fromkeys([CORES, *(row.info.unit for row in self.rows), *(t.unit for t in self.lanes)]))
         self.worst_case: int | str
         try:
-            self.worst_case = program.worst_case()
+            self.worst_case = program.worst_case() if bounded else ""
         except EdgewrightError as refusal:
             self.worst_case = str(refusal)
 

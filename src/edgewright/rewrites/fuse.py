@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 from edgewright.ir import nn
 from edgewright.ir.kernel import Kernel, grid
 from edgewright.ir.layers import LayerOp, layers
-from edgewright.ir.naming import names_matching
+from edgewright.ir.naming import first_source, names_matching
 from edgewright.ir.pins import PinRefused, Pins, Schedule, pinned_on
 from edgewright.ir.scalar import ONE, Expr, lift, var
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
@@ -33,7 +33,7 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         position = {layer: number for number, layer in enumerate(layers(op))}
-        pinned = _pinned({source for layer in position for source in nn.sources_of(layer)}, self.schedule)
+        pinned = _pinned(list(position), self.schedule)
         forced = {name for name, fuses in pinned.items() if fuses}
         apart = pinned.keys() - forced
         for layer in layers(op):
@@ -56,11 +56,17 @@ class Fuse(ModulePass):
                     raise PinRefused(f"it cannot be fused: {obstacle}")
 
 
-def _pinned(names: set[str], schedule: Schedule) -> dict[str, bool]:
-    found: dict[str, bool] = {}
+def _pinned(ordered: Sequence[LayerOp], schedule: Schedule) -> dict[str, bool]:
+    names, found = {source for layer in ordered for source in nn.sources_of(layer)}, dict[str, bool]()
     for selector, entries in schedule:
         if (fuses := Pins.of(entries).fuse) is not None:
-            found |= dict.fromkeys(names_matching(str(selector), names), fuses)
+            matching = names_matching(str(selector), names)
+            with pinned_on(str(selector)):
+                if not matching:
+                    raise PinRefused("no node is called that; `edgewright run` lists them")
+                if not fuses and selector in names - set(map(first_source, ordered)):
+                    raise PinRefused("it is one operator with its neighbour already, and has no result of its own")
+            found |= dict.fromkeys(matching, fuses)
     return found
 
 

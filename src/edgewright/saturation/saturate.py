@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from edgewright.frontends.building import drop_unused
 from edgewright.goals import Goals
 from edgewright.ir import nn
-from edgewright.ir.graph import main_function, module_fact, operations, record
+from edgewright.ir.graph import add_notes, main_function, operations, record
 from edgewright.ir.layers import macs_of
 from edgewright.rewrites.graph import Rewrite
 from edgewright.rewrites.rules import Node, Rule
@@ -42,12 +42,15 @@ class Saturate(ModulePass):
                 graph = EGraph(block)
                 if not graph.saturate(rules) and experts:
                     notes.append("the rules kept making new graphs, so the search was stopped: a better one may exist")
-                changed |= _Rebuilt(block, graph, costs, experts).install()
+                rebuilt = _Rebuilt(block, graph, costs, experts)
+                if rebuilt.choice.taken or any(rebuilt.choice.declined.values()):
+                    record(op, searched_for=self.hardware.chip.name)
+                changed |= rebuilt.install()
         if changed:
             drop_unused(op)
             Rewrite().apply(ctx, op)
         notes += filter(None, map(_unused, experts))
-        record(op, notes=list(dict.fromkeys([*module_fact(op, "notes", ()), *notes])))
+        add_notes(op, *notes)
 
 
 def _unused(tested: Tested) -> str:

@@ -1,5 +1,6 @@
 """Testing an expert's rule against the evaluator, wherever it matches."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -11,25 +12,25 @@ from edgewright.ir import nn
 from edgewright.ir.elements import Array
 from edgewright.ir.graph import Builder, evaluate_layer, evaluate_operator
 from edgewright.ir.layers import LayerOp
-from edgewright.ir.operators import Operand
+from edgewright.ir.operators import Clamp, Map, Operand
 from edgewright.ir.operators.base import require
 from edgewright.ir.patterns import Rule, tensors_in
 from edgewright.rewrites.rules import Node
 from edgewright.saturation.egraph import ClassNode
 from edgewright.saturation.terms import Match, built
 
-_RELATIVE, _LEAST_TYPICAL = 1e-4, 1e-2
-_ENOUGH_VALUES, _MOST_TRIALS = 1 << 13, 64
+_RELATIVE, _LEAST_TYPICAL = 1e-4, 1e-2  # the floor is of the largest result, or of 1 if that is larger
+_ENOUGH_VALUES, _MOST_TRIALS, _MOST_LANDMARKS = 1 << 13, 64, 8
 _FLOAT_SPREADS, _INTEGER_SPREADS = (1, 10, 0.1, 3), (1 << 64, 4, 1 << 64, 200)
 
 
-def _random(operand: Operand, rng: np.random.Generator, trial: int) -> Array:
+def _random(operand: Operand, rng: np.random.Generator, trial: int, centre: float) -> Array:
     """Trials differ in spread. Some have no negative floats, for roots and logarithms; some have the integers' ends."""
     element, shape, kind = operand.element, operand.shape, trial % 4
     if element.real:
         values = rng.normal(0, _FLOAT_SPREADS[kind], shape)
         values = np.abs(values) if kind == 3 else np.where(rng.random(shape) < 0.05 * (kind == 0), 0, values)
-        return values.astype(element.dtype)
+        return (rng.normal(centre, abs(centre) / 8, shape) if centre else values).astype(element.dtype)
     if element.truth:
         return np.asarray(rng.random(shape) < 0.5)
     spread = _INTEGER_SPREADS[kind]
@@ -59,9 +60,21 @@ def _wrong(wanted: Array, found: Array) -> Array:
     if wanted.dtype.kind != "f":
         return np.asarray(wanted != found)
     finite, wanted, found = np.isfinite(wanted), wanted.astype(np.float64), found.astype(np.float64)
-    typical = max(float(np.median(np.abs(wanted[finite]))), _LEAST_TYPICAL) if finite.any() else 0
+    sizes = np.abs(wanted[finite]) if finite.any() else np.zeros(1)
+    typical = max(float(np.median(sizes)), _LEAST_TYPICAL * min(float(sizes.max()) or 1, 1))
     with np.errstate(invalid="ignore"):
         return np.asarray(finite & ~(np.abs(found - wanted) <= _RELATIVE * (np.abs(wanted) + typical)))
+
+
+def _landmarks(match: Match) -> list[float]:
+    """The numbers that the pattern itself names, and that the other trials hardly reach."""
+    numbers = [
+        x.array.item(0) for node in match.nodes for x in node.inputs if x.operand.data and x.operand.data.uniform
+    ]
+    for operator in (node.operator for node in match.nodes if isinstance(node.operator, Clamp | Map)):
+        numbers += [operator.low, operator.high] if isinstance(operator, Clamp) else operator.parameters
+    far = (float(n) for n in numbers if n is not None and max(_FLOAT_SPREADS) < abs(n) < 1e30)
+    return sorted({sign * number for number in far for sign in (1, -1)})[:_MOST_LANDMARKS]
 
 
 def _trials(match: Match, rule: Rule, replacement: SSAValue) -> Iterator[tuple[dict[str, Array], Array, Array]]:
@@ -70,22 +83,25 @@ def _trials(match: Match, rule: Rule, replacement: SSAValue) -> Iterator[tuple[d
         name: match.bound[name] for name in tensors_in(rule.pattern) if nn.operand_of(match.bound[name]).data is None
     }
     members = {node.value: node.member for node in match.nodes[1:]}
-    for trial in range(min(max(_ENOUGH_VALUES // root.operand.size, 4), _MOST_TRIALS)):
-        given = {value: _random(nn.operand_of(value), rng, trial) for value in free.values()}
+    count = min(max(_ENOUGH_VALUES // root.operand.size, 4), _MOST_TRIALS)
+    for trial, centre in [*zip(range(count), itertools.repeat(0.0)), *enumerate(_landmarks(match))]:
+        given = {value: _random(nn.operand_of(value), rng, trial, centre) for value in free.values()}
         sides = (_evaluated(side, members, dict(given)) for side in (root.member, replacement))
         yield {name: given[value] for name, value in free.items()}, *sides  # type: ignore[misc]
 
 
 def counterexample(match: Match, rule: Rule, replacement: SSAValue) -> str:
     """Empty, if none is found."""
+    compared = False
     for given, wanted, found in _trials(match, rule, replacement):
+        compared |= bool(np.isfinite(wanted).any())
         if (wrong := np.argwhere(_wrong(wanted, found))).shape[0]:
             place = tuple(wrong[0])
             alike = [f"{name} = {values[place]:.6g}" for name, values in given.items() if values.shape == wanted.shape]
             where = f"where {', '.join(alike)}" if alike else "on random input"
             types = match.nodes[0].operand
             return f"for {types}, {where}, the pattern gives {wanted[place]:.6g} and the replacement {found[place]:.6g}"
-    return ""
+    return "" if compared else "its pattern is finite on no input that was tried, so nothing shows it to hold"
 
 
 @dataclass
@@ -106,7 +122,7 @@ class Tested:
         try:
             replacement = built(self.rule.replacement, match.bound, graph, node.operand, match.sources)
             require(replacement.type == node.value.type, f"it gives {nn.operand_of(replacement)}, not {node.operand}")
-        except Unsupported as problem:
+        except (Unsupported, TypeError, ValueError, IndexError) as problem:  # too many operands, or unsuitable fields
             self.unbuilt[node.sources] = str(problem)
             return None
         tensors = [match.bound[name] for name in tensors_in(self.rule.pattern)]

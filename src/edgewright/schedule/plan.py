@@ -59,6 +59,8 @@ def _explain(layer: LayerOp, site: Site) -> None:
         _told(blocking): cost for blocking, cost in sorted(options, key=lambda option: -site.prices.of(option[1]))
     }
     own = others.pop(_told(main.blocking), Cost())
+    if (block := Pins.of(main.pins).block) not in (None, (main.blocking.rows, main.blocking.columns)):
+        nn.tell(layer, "refused", [f"the pinned block of {block}: its loops have too few rows or columns for that"])
     nn.tell(layer, "chosen", [f"{_told(main.blocking)}: about {own.cycles:,.0f} cycles"])
     for title, cost in sorted(others.items(), key=lambda other: site.prices.of(other[1]))[:_RUNNERS_UP]:
         larger = f", but {cost.code - own.code:+,.0f} operations of code" * (cost.cycles < own.cycles)

@@ -38,6 +38,8 @@ def call(operator: str | NewOperator, inputs: Sequence[Term], fields: Mapping[st
 def checked(name: str, pattern: Term, replacement: Term, examples: Mapping[str, Any], origin: str) -> Rule:
     if not isinstance(pattern, Call):
         raise InputError("its pattern must be an operator, not a tensor or a number alone")
+    for part in (part for part in calls_in(pattern) if isinstance(part.operator, NewOperator) and part.fields):
+        raise InputError(f"a pattern cannot match the option {part.fields[0][0]} of a new operator: leave it out")
     known = {*tensors_in(pattern), *settings_in(pattern)}
     for variable in (v for v in (*tensors_in(replacement), *settings_in(replacement)) if v not in known):
         raise InputError(f"its replacement uses {variable}, which its pattern does not bind")

@@ -64,7 +64,7 @@ def _instances(rule: Rule, element: Element) -> Iterator[ModuleOp]:
             yield module
 
 
-def require_sound(rule: Rule) -> None:
+def require_tested(rule: Rule) -> None:
     """In floats; or in integers, if it has no meaning in floats. Each use of it is tested too, in its own types."""
     problem = "no small tensors suit its pattern"
     for element in f32, i32, i8:

@@ -15,7 +15,7 @@ from edgewright.frontends.source import Offered
 from edgewright.ir.patterns import NewOperator, Rule
 from edgewright.steering import irdl, pdl
 from edgewright.steering.blame import at_its_line
-from edgewright.steering.examples import require_sound
+from edgewright.steering.examples import require_tested
 from edgewright.steering.mlir_files import read_mlir, read_text
 from edgewright.steering.spelling import Defined
 
@@ -97,6 +97,6 @@ def load_rules(given: object, operators: object) -> tuple[tuple[Rule, ...], obje
     if len(rules) > _MOST_RULES:
         raise InputError(f"there are {len(rules):,} rules, and {_MOST_RULES:,} is the most")
     for rule in rules:
-        require_sound(rule)
+        require_tested(rule)
     kernels = {name: operator.kernel if name in own else Offered(operator.kernel) for name, operator in new.items()}
     return tuple(rules), kernels or None

@@ -48,7 +48,7 @@ def _block(value: object) -> object:
 # For each pin: what makes its value plain, or gives None; and what it should have been.
 _READERS: dict[str, tuple[Callable[[object], object], str]] = {
     "unit": (lambda value: CORES if _name(value) == "cores" else _name(value), f"a unit's name, or {CORES!r}"),
-    "method": (_name, "an instruction's name, 'plain' or 'winograd'"),
+    "method": (_name, "an instruction's name, 'plain', 'winograd' or 'sparse'"),
     "layout": (lambda value: value if _name(value) in LAYOUTS else None, " or ".join(map(repr, LAYOUTS))),
     "memory": (_name, "a memory's name"),
     "tiles": (_tiles, "positive sizes by loop, as in {'y': 8}"),

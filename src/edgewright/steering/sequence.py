@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from edgewright.errors import EdgewrightError, InputError, ModelError
-from edgewright.frontends.saved.checks import require_sound
 from edgewright.ir.forms import Form, form_of, passes_done
 from edgewright.ir.graph import module_fact, record
+from edgewright.ir.soundness import require_sound
 from edgewright.steering.blame import at_its_line
+from edgewright.steering.promises import require_promises_kept
 
 
 class Stage(NamedTuple):
@@ -85,6 +86,10 @@ def remaining(
     else:
         wanted = list(wanted)
         for name in (name for name in done if name in wanted):
+            if late := [item.name for item in wanted[: wanted.index(name)] if isinstance(item, OwnPass)]:
+                raise InputError(
+                    f"the pass {late[0]} stands before {name}, which this IR has had: move it, or save earlier"
+                )
             wanted.remove(name)
     steps = [item if isinstance(item, OwnPass) else stage_named(str(item), stages) for item in wanted]
     steps = steps if until is None else steps[: _count_until(until, [step.name for step in steps], done, stages)]
@@ -146,6 +151,8 @@ def reanalyse(module: ModuleOp, stages: Sequence[Stage], context: Context) -> No
     for stage in (stage for stage in stages if stage.analysis and stage.name in passes_done(module)):
         with doubting(module, f"the pass {stage.name}"):
             stage.work.apply(context, module)
+    with doubting(module, "the compiler"):
+        require_promises_kept(module)
 
 
 def run_step(step: Step, module: ModuleOp, stages: Sequence[Stage], context: Context) -> None:
@@ -155,7 +162,9 @@ def run_step(step: Step, module: ModuleOp, stages: Sequence[Stage], context: Con
         record(module, passes=[*passes_done(module), step.name], form=step.gives or form_of(module))
         return
     with at_its_line(f"the pass {step.name}"):
-        step.run(context, module)
+        given = step.run(context, module)
+    if isinstance(given, ModuleOp) and given is not module:
+        raise InputError(f"the pass {step.name} returns another module: change the one that it is given, in place")
     require_sound(module, f"the IR that the pass {step.name} left")
     record(module, changed_by=f"the pass {step.name}")
     reanalyse(module, stages, context)

@@ -83,6 +83,7 @@ class _Constant(_Spelled):
         return cls.create(properties={"value": value}, result_types=[parser.parse_type()])
 
 
+_ENTRY = "__transform_main"
 _OURS: list[type[Operation]] = [_Match, _Tile, _Interchange, _Annotate, _Constant]
 _FRAMES = ModuleOp, transform.NamedSequenceOp, transform.SequenceOp, transform.YieldOp
 _DIALECT = Dialect("transform", [*_OURS, *_FRAMES[1:]], list(transform.Transform.attributes))
@@ -97,9 +98,17 @@ def _pins(op: Operation, fields: dict[str, Any], values: dict[SSAValue, Any]) ->
     return {name: value for name, value in pins.items() if value}
 
 
+def _entry(module: ModuleOp) -> Operation:
+    named = {op.sym_name.data: op for op in module.walk() if isinstance(op, transform.NamedSequenceOp)}
+    if len(named) > 1 and _ENTRY not in named:
+        raise InputError(f"it has several sequences: call the one to run @{_ENTRY}")
+    return named.get(_ENTRY, module)
+
+
 def _schedule(module: ModuleOp) -> list[tuple[str | int, Entries]]:
     layers, values, schedule = dict[SSAValue, str | int](), dict[SSAValue, Any](), []
-    for op in (op for op in module.walk() if not isinstance(op, _FRAMES)):
+    tiles: dict[SSAValue, dict[int, int]] = {}  # that a handle has been cut into already
+    for op in (op for op in _entry(module).walk() if not isinstance(op, _FRAMES)):
         if not isinstance(op, _Spelled):
             raise InputError(f"{op.name} has no place in a schedule")
         fields = {name: plain_value(value) for name, value in (op.attributes | op.properties).items()}
@@ -115,7 +124,13 @@ def _schedule(module: ModuleOp) -> list[tuple[str | int, Entries]]:
         else:
             layer = layers[op.operands[0]]
             layers |= dict.fromkeys(op.results[:1], layer)
-            schedule.append((layer, entries_for(layer, _pins(op, fields, values))))
+            pins, earlier = _pins(op, fields, values), tiles.get(op.operands[0], {})
+            if isinstance(op, _Tile) and "tiles" in pins:
+                if earlier.keys() & pins["tiles"]:
+                    raise InputError("a loop can be cut once: give it one size")
+                pins["tiles"] = earlier = earlier | pins["tiles"]
+            tiles |= dict.fromkeys(op.results[:1], earlier)
+            schedule.append((layer, entries_for(layer, pins)))
     return schedule
 
 

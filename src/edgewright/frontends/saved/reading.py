@@ -5,13 +5,13 @@ from xdsl.rewriter import Rewriter
 
 from edgewright.errors import ModelError, Unsupported
 from edgewright.frontends.custom import custom_layers
-from edgewright.frontends.saved.checks import require_main, require_sound
 from edgewright.frontends.saved.layout import from_bytes
 from edgewright.frontends.source import Given
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain, operand_from, plain_value
 from edgewright.ir.graph import module_fact, record
 from edgewright.ir.parsing import context, parse
+from edgewright.ir.soundness import require_main, require_sound
 
 
 def parsed(name: str, content: bytes) -> tuple[ModuleOp, bool]:

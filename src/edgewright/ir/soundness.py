@@ -1,9 +1,13 @@
 """What must hold of IR that a person or an expert's pass has changed, before our own stages rely on it."""
 
+import functools
+import math
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -12,6 +16,7 @@ from edgewright.errors import ModelError
 from edgewright.ir import loops, nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.control import FLOW, StateOp
+from edgewright.ir.evaluate import evaluate
 from edgewright.ir.forms import FORMS, form_of, has_loops
 from edgewright.ir.graph import main_function, operations, require_valid, returned
 from edgewright.ir.kernel import Kernel, Statement, Steps, kernels
@@ -19,8 +24,9 @@ from edgewright.ir.layers import KERNEL, LayerOp, ViewOp
 from edgewright.ir.operators.base import require
 from edgewright.ir.scalar import ONE, Expr
 from edgewright.ir.tensors import Tensor, guard_of, index_of, read
-from edgewright.ir.traverse import Linear, walk
+from edgewright.ir.traverse import Linear, conjuncts, walk
 
+_MOST_POINTS = 1 << 24
 _KNOWN = tuple(kind for dialect in (nn.NN, KERNEL, FLOW) for kind in dialect.operations)
 
 
@@ -143,9 +149,36 @@ def _check_layer(layer: LayerOp, lowered: bool) -> None:
     for part in parts:
         name = part.attr.name if part.op == "read" else part.name if part.op in ("axis", "var") else "x"
         require(bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)), f"{name!r} cannot be a name in C")
-        if part.op == "read" and not lowered and guard_of(part) is ONE:
-            for position, extent in zip(index_of(part), part.attr.shape):
-                inside = not Linear.of(position).affine or 0 <= position.lo <= position.hi < extent
-                require(
-                    inside, f"an index into {name} spans {position.lo} to {position.hi}, and it has {extent} places"
-                )
+        if part.op == "read" and not lowered:
+            _require_inside(part)
+    if not lowered and layer.destination is None:
+        _require_covered(layer)
+
+
+def _small(*roots: Expr) -> list[Expr] | None:
+    """Their axes, if they can be worked out at every point."""
+    axes = sorted(frozenset[Expr]().union(*(root.free for root in roots)), key=lambda index: index.attr)
+    known = all(root.constant for root in roots) and math.prod(index.extent for index in axes) <= _MOST_POINTS
+    return axes if known else None
+
+
+def _require_inside(access: Expr) -> None:
+    for position, extent in zip(index_of(access), access.attr.shape):
+        if 0 <= position.lo <= position.hi < extent:
+            continue
+        tests = [test for test in conjuncts(guard_of(access)) if test.free & position.free or not position.free]
+        lo, hi = (position.lo, position.hi) if not tests and Linear.of(position).affine else (0, 0)
+        if (axes := _small(position, *tests)) is not None:
+            reached = evaluate(position, axes)[evaluate(functools.reduce(operator.and_, tests, ONE), axes) != 0]
+            lo, hi = (reached.min(), reached.max()) if reached.size else (0, 0)
+        name = access.attr.name
+        require(lo >= 0 and hi < extent, f"an index into {name} spans {lo} to {hi}, and it has {extent} places")
+
+
+def _require_covered(layer: LayerOp) -> None:
+    written = np.zeros(nn.operand_of(layer.result).size, bool)
+    for kernel in (kernel for kernel in kernels(layer.body) if kernel.output.name == nn.RESULT):
+        if (axes := _small(offset := kernel.output.offset(kernel.index))) is None:
+            return
+        written[evaluate(offset, axes)] = True
+    require(bool(written.all()), f"it writes {written.sum():,} of the {written.size:,} elements of {nn.RESULT}")
