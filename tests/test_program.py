@@ -21,11 +21,12 @@ def digits(request):
 
 
 def test_the_public_names():
-    verbs = ["chain", "compile", "prune", "quantize", "target", "tune"]
+    verbs = ["chain", "compile", "opt", "passes", "prune", "quantize", "target", "tune"]
     assert sorted(ew.__all__) == ["EdgewrightError", "NeedsConstant", *verbs]
     assert all(hasattr(edgewright.describe, name) for name in edgewright.describe.__all__)
     public = {name for name in dir(ew.compile(DIGITS)) if not name.startswith("_")}
-    assert public == {"inputs", "outputs", "run", "reset", "profile", "save", "levels", "level", "adapt"}
+    running, studying = {"run", "reset", "levels", "level", "adapt"}, {"profile", "report", "worst_case"}
+    assert public == {"inputs", "outputs", "save", *running, *studying}
 
 
 def test_runs_give_new_arrays_and_leave_inputs_alone(digits):

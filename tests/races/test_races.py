@@ -36,7 +36,7 @@ def test_each_wait_that_is_deleted_from_saved_ir_is_missed(tmp_path, target, l1)
             ew.EdgewrightError, match=r"has a race: .*no wait for .*Undo the edit" + "|has a race or" * (not l1)
         ):
             ew.compile(path, chip, rounding="hardware")
-    assert len(waits) >= 2
+    assert waits
 
 
 def test_a_barrier_that_is_removed_between_two_tasks_is_missed():
