@@ -61,6 +61,7 @@ class Artifact:
     notes: Sequence[str] = ()  # for the user, each time that the build is asked for
     least_arena: int = 0  # that its tensors could be brought down to, where a budget made that matter
     levels: int = 1
+    boot_cycles: int = 0  # estimated
     objective: Objective = "cycles"
     cc: str | None = None
     buffers: Sequence[tuple[str, str, int, int, int, int]] = ()  # memory, name, offset, bytes, first and last layer

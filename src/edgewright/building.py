@@ -30,7 +30,7 @@ from edgewright.toolchain.stacks import MAIN_STACK
 from edgewright.toolchain.watching import watched
 
 _FACTS = {"estimated_cycles": 0, "unit": CORES, "offloaded_macs": 0, "own_rounding": False, "chosen": (), "refused": ()}
-_DETAILS = ("operator", "loops", "after", "range", "sums", "sharing", "waits", "misses")
+_DETAILS = ("operator", "loops", "after", "range", "sums", "sharing", "waits", "misses", "knobs")
 _LAYER_CODE = 8192  # bytes; generous
 
 
@@ -122,6 +122,7 @@ def build(
         objective=goals.objective,
         cc=goals.cc,
         stack_is_static=chip.core.simulated and "board_stacks" in image.symbols,
+        boot_cycles=sum(layer.fact("boot_cycles", 0) for layer in layer_names(module)),
         levels=len(library.levels.cycles) if library.levels else 1,
     )
     if library.by_hand:

@@ -137,7 +137,7 @@ def calibrated(
     if goals.rounding != "hardware":
         raise InputError("calibration tunes a unit's own arithmetic: add the rounding 'hardware', or leave it out")
     infos = tuple(tensor_info(name, operand_of(value)) for name, value in interface(source.graph(shapes))[0])
-    return replace(goals, calibration=tuple(Blob.of(rows[:_MAX_SAMPLES]) for rows in samples(infos)))
+    return replace(goals, calibration=tuple(Blob.of(rows[:: -(-len(rows) // _MAX_SAMPLES)]) for rows in samples(infos)))
 
 
 def whole_numbers(shapes: Mapping[str, Sequence[int]]) -> Shapes:

@@ -3,7 +3,7 @@
 import html
 import io
 import textwrap
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rich import box
@@ -48,6 +48,7 @@ class Profile:
     layers: list[LayerProfile]
     units: dict[str, str]  # beside the cores, each with the source of its costs
     cycles_estimated: bool = False  # from the instructions that ran and a table of timings, with no model of a pipeline
+    wear: dict[str, dict[str, int]] = field(default_factory=dict)  # of each memory's busiest cell, in writes
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -123,6 +124,15 @@ class Profile:
             lines.append("Bytes in use: " + ", ".join(f"{name} {size:,}" for name, size in self.memories.items()))
             costs = ", ".join(f"{name} ({source})" for name, source in self.units.items())
             lines.append(f"{self.offloaded:.1%} of MACs offloaded. Units' costs: {costs}")
+        for name, wear in self.wear.items():
+            life = (
+                f"{wear['endurance'] // wear['call']:,} calls"
+                if wear["call"]
+                else f"{wear['endurance'] // (wear['boot'] or 1):,} boots"
+            )
+            lines.append(
+                f"{name}: up to {wear['boot']:,} write(s) to a cell at boot, and {wear['call']:,} a call. It lasts {life}."
+            )
         return lines
 
 

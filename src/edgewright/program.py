@@ -160,6 +160,10 @@ class Program:
             memories=memories,
             offloaded=sum(layer.offloaded_macs * passes for layer, passes in ran) / max(macs, 1),
             units={unit.name: unit.costs for unit in chip.units},
+            wear={
+                name: {"boot": boot, "call": call, "endurance": chip.memory(name).endurance or 0}
+                for name, (boot, call) in measured.writes.items()
+            },
             cycles_estimated=chip.core.is_arm,
             layers=[
                 LayerProfile(

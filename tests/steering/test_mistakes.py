@@ -88,7 +88,7 @@ def test_options_and_pins_without_effect():
         ew.opt(DIGITS, "c", objective="size")
     with pytest.raises(TypeError, match="'layers'"):
         ew.opt(DIGITS, "c", layers=(0, 2))
-    for name, message in ("nosuch", "no node is called that"), ("conv_to_int8", "no result of its own"):
+    for name, message in ("nosuch", "no layer is called that"), ("conv_to_int8", "no result of its own"):
         with pytest.raises(ew.EdgewrightError, match=message):
             ew.opt(DIGITS, "c", schedule={name: {"fuse": False}})
     assert "the pinned block of (4, 2)" in str(ew.opt(DIGITS, "c", until="plan", schedule={"dense": {"block": (4, 2)}}))

@@ -81,6 +81,7 @@ class _LibraryPrinter:
         self.callers = {root_of(value): port.identifier for (_, value, _), port in zip(named, self.ports)}
         self.used: set[str] = set()
         self.called: list[str] = []
+        self.boots: list[str] = []
         self.levels = Levels.of(module, chip)
 
     def _in_c(self, place: tuple[str | SSAValue, int]) -> Place:
@@ -164,6 +165,11 @@ class _LibraryPrinter:
         titles.append(f"{title}: {shapes or 'constants'} -> {nn.operand_of(layer.result)}")
         titles += [f"  {in_comment(choice)}" for choice in layer.fact("chosen", ()) if len(titles) == 1]
         arguments = ", ".join(self._argument(tensor, places, layer, number) for tensor in tensors)
+        if layer.boot:
+            function, tensors = self.drivers.function(layer.boot)
+            booting, _ = self.functions.setdefault(function, (f"boot_{number}", [f"{title}: its resident constants"]))
+            given = ", ".join(self._argument(tensor, places, layer, number) for tensor in tensors)
+            self.boots.append(_wrapped(f"  {booting}({given});", "    "))
         before = f"  {self.macro}_BEFORE_LAYER({number}); /* {title} */"
         return [before, _wrapped(f"  {name}({arguments});", "    "), self._after(number, layer)]
 
@@ -198,7 +204,8 @@ class _LibraryPrinter:
             signature = _wrapped(f"EW_LAYER static void {name}({', '.join(function.parameters)}) {{", "    ")
             parts.append("\n/* " + "\n * ".join(titles) + f" */\n{signature}\n{function.body}\n}}")
         names = ("state", "arena", *(port.identifier for port in self.ports))
-        starts = [*([self.levels.start()] if self.levels else []), f"  {self.name}_reset(state);"]
+        boots = [*self._power(1), *self.boots, *self._power(0)] if self.boots else []
+        starts = [*boots, *([self.levels.start()] if self.levels else []), f"  {self.name}_reset(state);"]
         parts += [
             f"\nvoid {self.name}_init(void *state) {{",
             *starts,

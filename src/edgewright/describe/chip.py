@@ -8,12 +8,13 @@ from functools import cached_property
 
 from edgewright.describe.checks import insist, is_amount, is_count
 from edgewright.describe.core import Core
+from edgewright.describe.fabric import Fabric
 from edgewright.describe.jobs import Job
 from edgewright.describe.memory import MAX_MEMORY, Memory
 from edgewright.describe.transports import WINDOW, Transport
 from edgewright.describe.units import Unit
 
-MAX_CORES, MAX_MEMORIES, MAX_LANES = 16, 12, 16
+MAX_CORES, MAX_MEMORIES, MAX_LANES = 16, 12, 64
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,13 @@ class Chip:
         for unit in self.units:
             insist(not unit.in_core, f"{unit.name} is instructions, so it goes in Core(units=…), or in with_units")
             insist(unit.jobs, f"unit {unit.name} has no command")
+            if isinstance(unit, Fabric):
+                insist(
+                    unit.memory.name in names, f"{unit.name} uses {unit.memory.name}: add that to the chip's memories"
+                )
         insist(sum(len(unit.lanes) for unit in self.units) <= MAX_LANES, f"units have at most {MAX_LANES} lanes in all")
         for job in self.jobs:
+            insist(not (job.function and job.is_real), f"{job.name} ({job.origin}) runs on the cores: use integers")
             for name in sorted(job.memories):
                 insist(name in names, f"{job.name} ({job.origin}) uses {name}: add that to the chip's memories")
                 seen = not job.function or self.memory(name).host is not None
@@ -108,10 +114,11 @@ class Chip:
         """Where the linker puts each memory. One that the cores cannot see gets a range that nothing else uses."""
         taken, found = [(start, size) for _, start, size in self._bus], {}
         for memory in self.memories:
+            size = memory.size * memory.copies
             starts = range(MAX_MEMORY, (1 << 32) - MAX_MEMORY, MAX_MEMORY // 16)
-            free = (at for at in starts if all(at + memory.size <= start or start + n <= at for start, n in taken))
+            free = (at for at in starts if all(at + size <= start or start + n <= at for start, n in taken))
             found[memory.name] = next(free) if memory.host is None else memory.host
-            taken.append((found[memory.name], memory.size))
+            taken.append((found[memory.name], size))
         return found
 
     @property

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from edgewright.describe.checks import insist
+from edgewright.describe.costs import Costs, costs_of, most
+from edgewright.describe.engines import Mesh, Pool
 from edgewright.describe.fields import Encoding, Field
 from edgewright.describe.symbols import Symbol
-from edgewright.describe.tracing import Layout, Requirement, Trace, field_value, tracing
+from edgewright.describe.tracing import LAUNCH, Layout, Loop, Requirement, Trace, field_value, tracing
 from edgewright.describe.transports import WINDOW, Extern, Transport
-from edgewright.ir.kernel import Kernel
-from edgewright.ir.scalar import ONE, ZERO, Expr, const, equal, maximum
-from edgewright.ir.tensors import read
+from edgewright.ir.kernel import Kernel, Statement, Steps
+from edgewright.ir.scalar import ONE, ZERO, Expr, const, equal
 from edgewright.ir.text import to_lines
-from edgewright.ir.traverse import reads, substitute, total, walk
+from edgewright.ir.traverse import substitute, walk
 
 _MAX_VARIANTS = 64
 
@@ -27,27 +28,35 @@ class Job:
     name: str
     unit: str
     lane: str
-    function: str | None  # for hand-written C, which takes `arguments`: fields' names, or numbers
-    arguments: tuple[str | int, ...]
-    finishes: bool
-    fields: Mapping[str, Field]
-    encoding: Encoding
-    extents: Mapping[Expr, Expr]
-    lanes: Mapping[Expr, int]
-    views: Mapping[str, Layout]
-    kernels: tuple[Kernel, ...]
-    requirements: tuple[Requirement, ...]
-    cycles: Expr
-    femtojoules: Expr
-    traffic: Mapping[str, Expr]  # bytes, by memory
-    origin: str = field(compare=False)
+    origin: str
+    function: str | None = None  # for hand-written C, which takes `arguments`: fields' names, or numbers
+    arguments: tuple[str | int, ...] = ()
+    finishes: bool = False
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    encoding: Encoding = field(default_factory=lambda: Encoding(0, 0))
+    extents: Mapping[Expr, Expr] = field(default_factory=dict)
+    lanes: Mapping[Expr, int] = field(default_factory=dict)
+    views: Mapping[str, Layout] = field(default_factory=dict)
+    kernels: tuple[Kernel, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    cycles: Expr = ZERO
+    femtojoules: Expr = ZERO
+    traffic: Mapping[str, Expr] = field(default_factory=dict)  # bytes, by memory
     actual: tuple[Kernel, ...] = ()  # what the hardware computes, if it is not `kernels`
+    approximations: tuple[tuple[Expr, ...], ...] = ()  # the two sides of each, the inner ones first
+    on_data: Costs | None = None  # if they depend on it; the others are then the most that they can be
+    loop: Loop | None = None
+    sized: Mapping[Expr, Expr] = field(default_factory=dict)  # the lanes that fields give
+    engine: Expr | None = None
+    route: tuple[Expr, ...] = ()  # the engines at its two ends
 
     def __repr__(self) -> str:
-        views = [(n, v.memory, v.element, v.offset, v.shape, v.strides, v.bounds) for n, v in self.views.items()]
+        views = [(name, view.memory, view.element, view.places, view.exponent) for name, view in self.views.items()]
         rules = [(requirement.holds, requirement.reason) for requirement in self.requirements]
         tables = (*self.extents.items(), *self.lanes.items(), *self.traffic.items(), *views, *rules)
-        meaning = to_lines([*self.kernels, *self.actual, self.cycles, self.femtojoules, *tables])
+        costs = self.cycles, self.femtojoules, *(self.on_data or ())[:2], *self.sized.items(), self.engine, self.route
+        loop = self.loop and (self.loop.axis, self.loop.kernels.start, self.loop.kernels.stop)
+        meaning = to_lines([*self.kernels, *self.actual, *costs, loop, *tables])
         call = self.function, self.arguments, self.finishes
         return f"Job{self.name, self.unit, self.lane, call, self.fields, self.encoding, meaning}"
 
@@ -55,10 +64,36 @@ class Job:
     def memories(self) -> set[str]:
         return {view.memory for view in self.views.values()}
 
+    @property
+    def command(self) -> tuple[str, str]:
+        """Its unit, and the name that its variants share."""
+        return self.unit, self.name.partition("(")[0]
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it computes in formats of its own, and not in integers."""
+        return any(view.coding for view in self.views.values())
+
+    def value_of(self, name: str) -> Expr:
+        return field_value(name, self.fields[name])
+
+    def body(self, kernels: Sequence[Kernel]) -> list[Statement]:
+        """Its kernels, or others in their places, in its loop."""
+        if self.loop is None:
+            return list(kernels)
+        first, end = self.loop.kernels.start, self.loop.kernels.stop
+        return [*kernels[:first], Steps(self.loop.axis, tuple(kernels[first:end])), *kernels[end:]]
+
+    @cached_property
+    def free_knobs(self) -> dict[str, Expr]:
+        """Those that cost nothing, and so are calibrated for the least error."""
+        paid = set(walk(self.cycles, self.femtojoules))
+        return {name: knob for name, knob in self.knobs.items() if knob not in paid}
+
     @cached_property
     def knobs(self) -> dict[str, Expr]:
         """The fields that bear only on its error and its cost."""
-        places = (part for v in self.views.values() for part in (v.offset, *v.shape, *v.strides, *v.bounds))
+        places = (part for v in self.views.values() for part in v.places)
         meant = set(
             walk(*(part for k in self.kernels for part in (k.value, *k.index)), *self.extents.values(), *places)
         )
@@ -75,7 +110,7 @@ class Job:
         return [number for number in range(-(-used.bit_length() // 32)) if used >> 32 * number & 0xFFFF_FFFF]
 
 
-def _placed(operands: Mapping[str, Field], transport: Transport) -> dict[str, Field]:
+def placed_fields(operands: Mapping[str, Field], transport: Transport) -> dict[str, Field]:
     """Fields with their positions as bits. Those that came with none go in order, in the first room that fits."""
     taken, placed = transport.reserved | transport.code_field.mask, {}
     limit = transport.bits or WINDOW * 8
@@ -101,38 +136,13 @@ def _placed(operands: Mapping[str, Field], transport: Transport) -> dict[str, Fi
     return {name: placed[name] for name in operands}
 
 
-def _ceil(a: Expr, b: int) -> Expr:
-    return (a + (b - 1)) // b
-
-
-def _product(parts: Sequence[Expr]) -> Expr:
-    return math.prod(parts, start=ONE)
-
-
-def _costs(trace: Trace) -> tuple[Expr, Expr, dict[str, Expr]]:
-    """Cycles, femtojoules and traffic. An operand is read each beat, unless the innermost steps leave it alone."""
-    memory_of = {name: layout.memory for layout, name in trace.views.items()}
-    traffic = dict.fromkeys(trace.widths, ZERO)
-    beats = points = ZERO
-    for kernel in trace.kernels:
-        used = set(walk(kernel.value, *kernel.index))
-        nest = {index: _ceil(size, trace.lanes[index]) for index, size in trace.extents.items() if index in used}
-        beats += _product(list(nest.values()))
-        points += _product([trace.extents[index] for index in nest])
-        for access in dict.fromkeys([read(kernel.output, kernel.index), *reads(kernel.value, *kernel.index)]):
-            depth = max(
-                (n for n, (a, steps) in enumerate(nest.items()) if a in access.free and steps is not ONE), default=0
-            )
-            counts = [
-                trace.extents[a] if a in access.free else nest[a] if n < depth else ONE for n, a in enumerate(nest)
-            ]
-            traffic[memory_of[access.attr.name]] += _ceil(_product(counts) * access.attr.element.bits, 8)
-    for name, moved in traffic.items():
-        beats = maximum(beats, _ceil(moved, trace.widths[name]))
-    stored = total(moved * round(trace.memory_pj[name] * 1000) for name, moved in traffic.items())
-    spent = points * round((trace.pj or 0) * 1e6) // 1000
-    energy = (spent if trace.percent is None else spent * trace.percent // 100) + stored + round(trace.extra_pj * 1000)
-    return maximum(trace.setup + (beats if trace.cycles is None else trace.cycles), 1), energy, traffic
+def _check(trace: Trace, engines: Pool | Mesh | None) -> None:
+    drawn = LAUNCH in walk(*(kernel.value for kernel in trace.kernels))
+    insist(not drawn, "launch() belongs on the actual side of approx(ideal, actual)")
+    insist(engines or trace.engine is None, "runs_on() is for a unit with engines=Pool(…) or Mesh(…)")
+    owned = trace.sized or any(view.owner is not None for view in trace.views)
+    insist(not owned or trace.engine is not None, "say which engine runs it, with runs_on(field)")
+    insist(isinstance(engines, Pool) or not trace.sized, "only the engines of a Pool take their lanes from fields")
 
 
 def _title(value: object) -> str:
@@ -140,11 +150,12 @@ def _title(value: object) -> str:
 
 
 def jobs_of(
-    body: Callable[..., object], operands: Mapping[str, Field], transport: Transport | Extern, code: int, like: Job
-) -> Iterator[Job]:
+    body: Callable[..., object], operands: Mapping[str, Field], transport: Transport | Extern, code: int, like: Job,
+    engines: Pool | Mesh | None,
+) -> Iterator[Job]:  # fmt: skip
     """Trace `body` for each choice of its OneOf fields. `like` has the facts that no tracing is needed for."""
     if isinstance(transport, Transport):
-        operands, opcode = _placed(operands, transport), transport.code_field
+        operands, opcode = placed_fields(operands, transport), transport.code_field
         insist(code in range(opcode.element.hi + 1), f"code runs from 0 to {opcode.element.hi}, not {code!r}")
     else:
         operands, opcode = {n: replace(o, position=32 * k) for k, (n, o) in enumerate(operands.items())}, None
@@ -175,7 +186,11 @@ def jobs_of(
         insist(trace.kernels or like.finishes, "the command writes nothing: assign to an element of a view")
         fixed = [(choices[name], number) for name, (_, number) in picked.items()] + [(opcode, code)] * bool(opcode)
         varying = [f"{name}={_title(value)}" for name, (value, _) in picked.items() if len(choices[name].choices) > 1]
-        cycles, femtojoules, traffic = _costs(trace)
+        _check(trace, engines)
+        mesh, run = engines if isinstance(engines, Mesh) else None, real if trace.approximates else trace
+        bounds = [None if amount is None else most(amount, trace.extents) for amount in (trace.cycles, trace.active)]
+        cycles, femtojoules, traffic = costs_of(trace, bounds[0], bounds[1], mesh)
+        on_data = costs_of(trace, run.cycles, run.active, mesh) if bounds != [trace.cycles, trace.active] else None
         yield replace(
             like,
             name=f"{like.name}({', '.join(varying)})" if varying else like.name,
@@ -191,4 +206,10 @@ def jobs_of(
             femtojoules=femtojoules,
             traffic=traffic,
             actual=tuple(real.kernels),
+            approximations=tuple(real.pairs),
+            on_data=on_data,
+            loop=trace.loop,
+            sized=trace.sized,
+            engine=trace.engine,
+            route=trace.route or (),
         )

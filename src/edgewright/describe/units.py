@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from edgewright.describe.checks import insist, is_name
-from edgewright.describe.fields import Encoding, Field, Operands, Reg, plain
+from edgewright.describe.engines import Mesh, Pool
+from edgewright.describe.fields import Field, Operands, Reg, plain
 from edgewright.describe.instructions import (
     IDENTIFIER,
     Assembly,
@@ -23,7 +24,6 @@ from edgewright.describe.instructions import (
 from edgewright.describe.jobs import Job, jobs_of
 from edgewright.describe.transports import Extern, Transport
 from edgewright.ir.elements import Element
-from edgewright.ir.scalar import ZERO
 
 Body = TypeVar("Body", bound=Callable[..., object])
 Provenance = Literal["estimate", "published", "fitted", "measured"]
@@ -33,11 +33,12 @@ MADE: ContextVar[list["Unit"]] = ContextVar("units")  # while a description is l
 
 @dataclass(eq=False)
 class Unit:
-    """`costs` says where the commands' cycles and energies come from."""
+    """`costs` says where the commands' cycles and energies come from. `engines` makes many of one unit."""
 
     name: str
     transport: Insn | Assembly | Intrinsic | Transport | Extern
     costs: Provenance = "estimate"
+    engines: Pool | Mesh | None = None
     commands: list[Command] = field(default_factory=list, init=False)
     jobs: list[Job] = field(default_factory=list, init=False)
     _defined: int = field(default=0, init=False, repr=False)
@@ -48,6 +49,11 @@ class Unit:
         insist(is_name(self.name) and self.name != CORES, f"{self.name!r} cannot name a unit: use a-z, 0-9 and _")
         sourced = self.costs in get_args(Provenance)
         insist(sourced, f"costs is 'estimate', 'published', 'fitted' or 'measured', not {self.costs!r}")
+        insist(isinstance(self.engines, Pool | Mesh | None), "engines is a Pool(…) or a Mesh(…)")
+        queued = isinstance(self.transport, Transport) and self.transport.latched and not self.transport.tokens
+        insist(
+            queued or not self.engines, "engines share a queue without tokens, as of Mmio(…, latched=True, depth=64)"
+        )
         MADE.get([]).append(self)
 
     @property
@@ -57,7 +63,15 @@ class Unit:
     @property
     def lanes(self) -> tuple[str, ...]:
         tokens = self.transport.tokens if isinstance(self.transport, Transport) else ()
-        return tuple(tokens or dict.fromkeys(job.lane for job in self.jobs))
+        names = tuple(tokens or dict.fromkeys(job.lane for job in self.jobs))
+        return tuple(self.lane_of(name, number) for name in names for number in range(self._copies(name)))
+
+    def _copies(self, lane: str) -> int:
+        spread = any(job.lane == lane and job.engine is not None for job in self.jobs)
+        return self.engines.count if self.engines and spread else 1
+
+    def lane_of(self, name: str, engine: int) -> str:
+        return f"{name} {engine}".removeprefix("main ") if self._copies(name) > 1 else name
 
     def command(
         self,
@@ -102,8 +116,7 @@ class Unit:
                     Command(title, transport, operands, meaning, encoding, function, cycles, pj, origin, assembly)
                 )
             else:
-                blank = Encoding(0, 0), {}, {}, {}, (), (), ZERO, ZERO, {}  # type: ignore[var-annotated]
-                like = Job(title, self.name, self._lane(on), function, (), finishes, {}, *blank, origin)
+                like = Job(title, self.name, self._lane(on), origin, function, finishes=finishes)
                 self._add_jobs(body, operands, self._defined if code is None else code, like)
             self._defined += 1
             return body
@@ -120,7 +133,7 @@ class Unit:
         fields = {name: operand for name, operand in operands if isinstance(operand, Field)}
         insist(len(fields) == len(operands), "only instructions have registers: use a field, such as u16 or an .addr()")
         assert isinstance(self.transport, Transport | Extern)
-        jobs = list(jobs_of(body, fields, self.transport, code, like))
+        jobs = list(jobs_of(body, fields, self.transport, code, like, self.engines))
         insist(jobs, "no choice of its fields can meet its requirements")
         for job in jobs:
             for other in self.jobs:

@@ -88,6 +88,12 @@ class LayerOp(IRDLOperation):
     def body(self, statements: Sequence[Any]) -> None:
         self.content = Body(tuple(statements))
 
+    @property
+    def boot(self) -> tuple[Any, ...]:
+        """Loops that run once, before the first call."""
+        found = self.attributes.get("boot")
+        return found.data if isinstance(found, Body) else ()
+
     def fact(self, name: str, default: Any) -> Any:
         found = self.attributes.get(name)
         return found.data if isinstance(found, Plain) else default

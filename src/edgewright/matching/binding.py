@@ -17,6 +17,7 @@ from edgewright.matching.contents import Cells, collide, scatter, weight_cells
 from edgewright.matching.equations import Equations, free_axes, quotient, tightened
 from edgewright.matching.places import Constant, Places, Resolve
 from edgewright.matching.refusal import Refused
+from edgewright.matching.residents import pitch_of
 from edgewright.matching.roles import Access, Role, fields_in
 
 _MAX_ATTEMPTS = 8
@@ -134,6 +135,7 @@ class _Binder:
             for index, loop in self.bound_loops.items():
                 equations.state(access.strides.get(index, ZERO), const(loop.strides[line]), "take the layer's strides")
         equations.propagate()
+        equations.settle_products()
         self._mask(len(live))
         for access, _ in live:
             self._fit_view(access)
@@ -277,17 +279,22 @@ class _Binder:
         for entry in (entry for entry, loop in reversed(self.tabled.items()) if self._follows(loop, columns)):
             rows, span = rows + entry * span, span * entry.extent
         alignment = self.places.alignments[first.memory] * 8 // element.bits
-        for index in (index for index, loop in reversed(self.driven.items()) if self._follows(loop, columns)):
+        memory = self.places.chip.memory(first.memory)
+        moving = [index for index, loop in reversed(self.driven.items()) if self._follows(loop, columns)]
+        for index in () if memory.resident else moving:  # there each launch's block gets a place of its own
             span = -(-span // alignment) * alignment
             launches, span = launches + index * span, span * index.extent
         wanted = [self.cells[column] for column in columns]
         parts = [(at + rows + launches, substitute(w.values, self._kernel_axes())) for at, w in zip(cells, wanted)]
         inner = {*self.piece.axes, *(plane for w in wanted for plane in w.planes.values())}
         outer = tuple(index for index in free_axes(*(w.values for w in wanted)) if index not in inner)
+        outer += tuple(moving) * memory.resident
         name = self.places.new("weights" if first is self.role.weights else "factors", first.memory)
         size = element.bytes_for(span)
+        used = (evaluate(at, free_axes(at)) * element.bits // 8 % pitch_of(memory) for at in cells if memory.tiles)
+        width = max((int(columns.max()) + element.bytes_for(1) for columns in used), default=size)
         self.constants.append(
-            Constant(name, first.memory, size, outer, lambda axes, _: scatter(parts, element, size, axes))
+            Constant(name, first.memory, size, outer, lambda axes, _: scatter(parts, element, size, axes), width=width)
         )
         self._point(first, self.constants[-1].tensor, quotient(launches * element.bits, 8), rows)
 

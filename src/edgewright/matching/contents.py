@@ -17,7 +17,7 @@ from edgewright.matching.equations import free_axes
 from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role, fields_in
 
-_MAX_PLANES = 16
+_MAX_PLANES, _MAX_CODES = 16, 1 << 12
 _MAX_COUNTED = 1 << 12
 
 
@@ -36,6 +36,8 @@ def weight_cells(role: Role, weight: Expr) -> Cells:
     cell, linear = role.weights.read, Linear.of(role.weight)
     (stored,) = (term for term in linear.terms if reads(term))
     added, span = linear.part(lambda term: term is not stored, linear.offset).expr, f"{weight.lo} to {weight.hi}"
+    if linear.terms[stored] == 1 and stored is not cell and not _in_powers(stored, cell, role):
+        return _by_search(stored, cell, weight, added, role)
     digits = stored.op == "reduce" and stored.attr[:2] == ("sum", 1) and cell.lo == 0
     if linear.terms[stored] != 1 or not (stored is cell or digits):
         raise Refused("its weights are neither plain cells nor sums of unsigned digits")
@@ -53,6 +55,49 @@ def weight_cells(role: Role, weight: Expr) -> Cells:
             digit = (weight - offset) >> _lowest_bit(stored, cell, plane) & cell.hi
             return Cells(digit, {index: plane}, ((added, const(offset)), (role.job.extents[index], const(count))))
     raise Refused(f"its weights cannot span {span}")
+
+
+def _in_powers(stored: Expr, cell: Expr, role: Role) -> bool:
+    """Whether it is a sum of whole unsigned cells, each worth more than those before together."""
+    if stored.op != "reduce" or cell.lo:
+        return False
+    (index, *_), term = reduce_axes(stored), reduce_terms(stored)[0]
+    return (
+        role.job.extents[index].op != "const"
+        or _worths(term, cell, index)[:, -1].sum() + 1 == (cell.hi + 1) ** index.extent
+    )
+
+
+def _worths(term: Expr, cell: Expr, plane: Expr) -> Array:
+    """What each code of a cell adds to a weight, in each plane."""
+    code = axis("code", cell.hi - cell.lo + 1)
+    worth = substitute(term, {cell: code + cell.lo})
+    if not worth.plain or not worth.free <= {plane, code} or code.extent > _MAX_CODES:
+        raise Refused("its weights are neither plain cells nor sums of a fixed number of digits")
+    return evaluate(worth, [plane, code])
+
+
+def _by_search(stored: Expr, cell: Expr, weight: Expr, added: Expr, role: Role) -> Cells:
+    """Signed digits, differential pairs and masked cells: the largest digit takes all that it can, and so on down."""
+    summed = stored.op == "reduce" and stored.attr[:2] == ("sum", 1)
+    (index,), term = (reduce_axes(stored), reduce_terms(stored)[0]) if summed else ([axis("plane", 1)], stored)
+    offset = 0 if fields_in(added) else added.lo
+    if (summed and role.job.extents[index].op != "const") or weight.hi - weight.lo >= _MAX_CODES:
+        raise Refused("its weights are neither plain cells nor sums of a fixed number of digits")
+    worths = _worths(term, cell, index)
+    for may_pass in False, True:
+        rest = np.arange(weight.lo, weight.hi + 1) - offset
+        codes = np.zeros((len(rest), index.extent), int)
+        for plane in np.argsort(-np.abs(worths).max(axis=1), kind="stable"):
+            values, first = np.unique(worths[plane], return_index=True)
+            left = rest[:, None] - values
+            best = (np.abs(left) + (left * rest[:, None] < 0) * (not may_pass) * (1 << 40)).argmin(axis=1)
+            codes[:, plane], rest = first[best] + cell.lo, rest - values[best]
+        if not rest.any():
+            digit = axis("plane", index.extent)
+            chosen = Tensor.holding("digits", codes)[weight - weight.lo, digit]
+            return Cells(chosen, {index: digit} if summed else {}, ((added, const(offset)),))
+    raise Refused(f"its weights cannot span {weight.lo} to {weight.hi}")
 
 
 def _lowest_bit(digits: Expr, cell: Expr, plane: Expr) -> Expr:

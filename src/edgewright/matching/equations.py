@@ -75,6 +75,14 @@ class Equations:
             count = len(self.known)
             self._open = [pair for pair in self._open if not self._solved(*pair)]
 
+    def settle_products(self) -> None:
+        """Where only a product of fields is known, as of a stride and a pitch, the narrowest is 1."""
+        for left, right in list(self._open):
+            terms = [term for term in Linear.of(self.value(left)).terms if fields_in(term)]
+            if right is not ZERO and len(terms) == 1 and terms[0].op == "mul" and len(fields_in(terms[0])) > 1:
+                self.known[min(fields_in(terms[0]), key=lambda unknown: unknown.hi)] = ONE
+                self.propagate()
+
     def _solved(self, left: Expr, right: Expr) -> bool:
         if not self.is_open(left):
             return True

@@ -8,6 +8,7 @@ from edgewright.ir.elements import Array, u8
 from edgewright.ir.kernel import fresh_name
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Tensor, address_of
+from edgewright.matching.residents import Residents
 
 Resolve = Callable[[Expr], Expr]
 
@@ -25,6 +26,7 @@ class Constant:
     axes: tuple[Expr, ...]
     make: Callable[[Sequence[Expr], Resolve], Array]
     holds_addresses: bool = False
+    width: int = 0  # in a resident memory: the bytes that it uses of each row
 
     @property
     def tensor(self) -> Tensor:
@@ -39,9 +41,10 @@ class Places:
     alignments: dict[str, int]  # that each memory's buffers get
     homes: dict[str, tuple[str, int]] = field(default_factory=dict)
     pinned: dict[str, int] = field(default_factory=dict)  # offsets in private memories that a job takes for granted
+    residents: Residents = field(default_factory=Residents)
 
     def copy(self) -> "Places":
-        return Places(self.chip, self.alignments, dict(self.homes))
+        return Places(self.chip, self.alignments, dict(self.homes), residents=self.residents)
 
     def new(self, stem: str, memory: str, alignment: int | None = None) -> str:
         name = fresh_name(stem, set(self.homes))
@@ -62,6 +65,8 @@ class Places:
     def probes(self, address: Expr) -> tuple[int, int, int]:
         """Awkward addresses that a tensor may get: the least aligned, the highest, and one across a boundary."""
         tensor, base, last = address.attr
-        alignment = self.homes[tensor.name][1]
+        memory, alignment = self.homes[tensor.name]
+        if self.chip.memory(memory).resident or self.chip.memory(memory).copies > 1:
+            return base, base, base  # it is given a place that suits it
         room = max(last + 1 - base - tensor.nbytes, 0) // alignment * alignment
         return base + min(alignment, room), base + room, base + max((1 << room.bit_length() >> 1) - alignment, 0)

@@ -148,9 +148,11 @@ def operand_reads(root: Expr) -> list[Expr]:
 
 def roles_of(job: Job) -> list[Role]:
     """One for each setting of its one-bit fields, and for each order of a product's operands."""
-    if len(job.kernels) != 1:
-        raise Refused("the compiler uses commands that make one assignment")
+    if len(job.kernels) != 1 or job.loop:
+        raise Refused("the compiler uses commands of integers that make one assignment")
     (kernel,) = job.kernels
+    if any(access.attr.data for access in reads(kernel.value, *kernel.index)):
+        raise Refused("the compiler cannot follow lookup(…): keep it on the actual side of approx(…)")
     outside_addresses = walk(kernel.value, enter=lambda part: part.op != "read")
     flags = [expr for expr in outside_addresses if expr.op == "var" and (expr.lo, expr.hi) == (0, 1)][:_MAX_FLAGS]
     found: list[Role] = []

@@ -86,13 +86,16 @@ class _Driver:
             offset = substitute(view.offset, fields)
             tensors = [part.attr[0] for part in walk(offset) if part.op == "address"]
             private = not tensors and self.chip.memory(view.memory).host is None
-            if any(tensor.data is not None for tensor in tensors) or (private and _passes_tokens(self.chip, job.unit)):
+            if any(tensor.data is not None for tensor in tensors) or (private and _orders_itself(self.chip, job.unit)):
                 continue
             reaches = [(size - 1) * stride for size, stride in zip(view.bounds, view.strides)]
             low, high = (total(side(reach, ZERO) for reach in reaches) for side in (minimum, maximum))
             bits = (low * view.element.bits, (high + 1) * view.element.bits + 7)
             starts, ends = (self.each_time(offset + (substitute(end, fields) >> 3), scope) for end in bits)
             exact = partial(self._exactly, job, view_name, fields, scope)
+            if view.ring and (size := substitute(view.ring[1], fields)) is not ZERO:
+                starts, exact = self.each_time(substitute(view.ring[0], fields), scope), None  # type: ignore[assignment]
+                ends = starts + self.each_time(size, scope)
             title, name = f"{job.unit}'s {job.name}", next((tensor.name for tensor in tensors), view.memory)
             yield _Use(unit, job.lane, title, view.memory, name, view_name in written, times, starts, ends, exact)
 
@@ -116,8 +119,9 @@ class _Driver:
         return np.concatenate(found)
 
 
-def _passes_tokens(chip: Chip, unit: str) -> bool:
-    return bool(getattr(chip.unit(unit).transport, "tokens", ()))
+def _orders_itself(chip: Chip, unit: str) -> bool:
+    """By tokens, or by its engines' interlocks."""
+    return bool(getattr(chip.unit(unit).transport, "tokens", ()) or chip.unit(unit).engines)
 
 
 def _require_apart(running: _Use, until: Array, other: _Use) -> None:
@@ -161,7 +165,7 @@ def waits_in(
     for running in (use for use in uses if use.unit != CORES):
         until = ordered[running.unit][np.searchsorted(ordered[running.unit], running.times)]
         for other in (use for use in uses if use.memory == running.memory and (use.writes or running.writes)):
-            if other.unit != running.unit or not (other.lane == running.lane or _passes_tokens(chip, other.unit)):
+            if other.unit != running.unit or not (other.lane == running.lane or _orders_itself(chip, other.unit)):
                 _require_apart(running, until, other)
     for job, time in launches:
         if ordered[job.unit][np.searchsorted(ordered[job.unit], time)] == _NEVER:

@@ -1,5 +1,6 @@
 """The `fuse` stage: an elementwise layer becomes the epilogue of the layer that feeds it."""
 
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -63,7 +64,9 @@ def _pinned(ordered: Sequence[LayerOp], schedule: Schedule) -> dict[str, bool]:
             matching = names_matching(str(selector), names)
             with pinned_on(str(selector)):
                 if not matching:
-                    raise PinRefused("no node is called that; `edgewright run` lists them")
+                    close = difflib.get_close_matches(str(selector), sorted(names), n=1)
+                    hint = "".join(f"Did you mean {name!r}? " for name in close)
+                    raise PinRefused(f"no layer is called that. {hint}`edgewright run` lists them")
                 if not fuses and selector in names - set(map(first_source, ordered)):
                     raise PinRefused("it is one operator with its neighbour already, and has no result of its own")
             found |= dict.fromkeys(matching, fuses)

@@ -1,6 +1,6 @@
 """What a run gives besides its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edgewright.artifact import Artifact
@@ -28,6 +28,7 @@ class Measurement:
     layers: list[Counters] = field(default_factory=list)
     layers_us: Sequence[float] = ()  # where there are no counters
     stretches: Sequence[Stretch] = ()
+    writes: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # to a memory's busiest cell: at boot; a call
 
 
 def fault_of(artifact: Artifact, status: int) -> RunFault:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class SimulatedRunner:
                 machine.break_at(address)
             machine.run(_RUNAWAY_CYCLES, "start-up")
             self._init = self._until_return(machine, "model_init")[0].cost
+            worn = machine.wear if isinstance(machine, Machine) else {}
+            self._worn_at_boot = {name: int(counts.max()) for name, counts in worn.items()}
             self._stack_top = machine.stack_pointer
         return machine
 
@@ -59,7 +62,7 @@ class SimulatedRunner:
             number, before = self._layer_at.get(machine.pc), machine.counters
             layer = None if number is None else self._artifact.layers[number]
             place = f"layer {layer.name!r}" if layer else function
-            estimate = layer.estimated_cycles if layer else self._artifact.state_bytes
+            estimate = layer.estimated_cycles if layer else self._artifact.state_bytes + self._artifact.boot_cycles
             if self._through_layer(machine, _RUNAWAY_FACTOR * estimate + _RUNAWAY_CYCLES, place) != Stop.AT_BREAKPOINT:
                 raise SimulationError(f"at address 0x{machine.pc:08x}, in {place}, the program stopped early")
             machine.require_settled(place)
@@ -118,8 +121,13 @@ class SimulatedRunner:
     def measure(self, inputs: Sequence[Array]) -> Measurement:
         machine = self._machine = self._booted()
         state = self._buffer(machine, "board_state", np.empty(self._artifact.state_bytes + 1, np.uint8))
-        kept, (_, stretches) = state.copy(), self._infer(inputs)
-        state[...] = kept
+        system, worn = (
+            (machine.system, machine.wear) if isinstance(machine, Machine) else (SimpleNamespace(launches=0), {})
+        )
+        kept, launches, before = state.copy(), system.launches, {name: counts.copy() for name, counts in worn.items()}
+        stretches = self._infer(inputs)[1]
+        state[...], system.launches = kept, launches  # so that the next call draws the noise that it would have drawn
+        writes = {name: (self._worn_at_boot[name], int((worn[name] - old).max())) for name, old in before.items()}
         numbers = [stretch.layer for stretch in stretches if stretch.layer is not None]
         passes, costs = [0] * len(self._artifact.layers), [Counters()] * len(self._artifact.layers)
         for number, cost in ((stretch.layer, stretch.cost) for stretch in stretches):
@@ -128,7 +136,7 @@ class SimulatedRunner:
             costs[charged] += cost
         stack = 0 if self._artifact.stack_is_static else self._stack_used(machine)
         latency = sum(cost.cycles for cost in costs) / self._chip.mhz
-        return Measurement(latency, stack, passes, self._init, costs, stretches=stretches)
+        return Measurement(latency, stack, passes, self._init, costs, stretches=stretches, writes=writes)
 
     def _stack_used(self, machine: AnyMachine) -> int:
         data = self._image.within(self._chip.addresses[self._chip.data_memory.name], self._chip.data_memory.size)

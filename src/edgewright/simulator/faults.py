@@ -27,6 +27,9 @@ class Stop(enum.IntEnum):
     COMMAND_RACES = 15
     NO_TOKEN = 16
     TOO_LARGE = 17
+    WORN_OUT = 18
+    BAD_ENGINE = 19
+    BAD_CONFIGURATION = 20
 
 
 OF_A_CORE = {
@@ -69,6 +72,15 @@ def explain(stop: Stop, chip: Chip, system: Any) -> str:
             problem = f"on memory that {lane_names(chip)[detail]} may still be using: a wait or a token is missing"
         case Stop.NO_TOKEN:
             problem = "with a token that no earlier command gives, or that no lane takes"
+        case Stop.WORN_OUT:
+            memory = chip.memories[detail]
+            problem = f"which wrote a cell of {memory.name} more than the {memory.endurance:,} times that it lasts"
+        case Stop.BAD_ENGINE:
+            problem = (
+                "on an engine that its unit lacks, or with lanes that differ from before or exceed its multipliers"
+            )
+        case Stop.BAD_CONFIGURATION:
+            problem = "with a configuration that names what the fabric lacks, or uses a column's port twice in a cycle"
         case _:
             problem = "with extents that are negative, or too large to simulate"
     return f"started {job.name} ({job.origin}) {problem}"

@@ -98,7 +98,7 @@ def interpreter_sources(chip: Chip, observed: bool = False) -> dict[str, str]:
         "jobs.h": jobs_source(chip, prelude),
         "core.h": "\n".join([prelude.text(), *_settings(chip, observed)]),
     }
-    names = ["machine.c", "machine.h", "floats.h", "observers.h", "units.h"]
+    names = ["machine.c", "machine.h", "floats.h", "observers.h", "units.h", "fabric.h"]
     if core.vectors:
         generated |= vector_sources(core)
         names += ["vector_kernel.h", "vector_plans.h", "vector_memory.h", "vectors.h"]

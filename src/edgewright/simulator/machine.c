@@ -98,7 +98,7 @@ static uint32_t *control_register(Machine *m, int32_t number, uint32_t *mask) {
 static inline int is_owned(System *s, const Owner *owners, int count, int writes) {
   uint32_t other = rival(&s->knowledge, owners, writes);
   if (!other) other = rival(&s->knowledge, owners + count - 1, writes);
-  if (other) s->fault_detail = other & 15;
+  if (other) s->fault_detail = LANE_OF(other);
   return other != 0;
 }
 

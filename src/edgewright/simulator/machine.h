@@ -2,10 +2,11 @@
 
 typedef enum {
   HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, AT_BARRIER, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED,
-  BAD_LOOP, OWNED, BAD_PROTOCOL, BAD_COMMAND, BROKEN_RULE, COMMAND_STRAYS, COMMAND_RACES, NO_TOKEN, TOO_LARGE
+  BAD_LOOP, OWNED, BAD_PROTOCOL, BAD_COMMAND, BROKEN_RULE, COMMAND_STRAYS, COMMAND_RACES, NO_TOKEN, TOO_LARGE,
+  WORN_OUT, BAD_ENGINE, BAD_CONFIGURATION
 } Stop;
 
-/* The last commands that wrote and read a byte. Each is its number in its lane, times 16, plus the lane. */
+/* The last commands that wrote and read a byte. Each is its number in its lane, times 64, plus the lane. */
 typedef struct {
   uint32_t writer, reader;
 } Owner;
@@ -16,6 +17,7 @@ typedef struct {
   uint32_t latency, banks, width, number;
   uint32_t fill_cycles, fill_femtojoules; /* of a cache's line */
   Owner *owners;
+  uint64_t *wear, endurance; /* if not null: how often units have written each byte */
   uint64_t *turns; /* for recent and coming cycles: the cycle, and above it the banks that are taken in it */
 } Region;
 
@@ -73,7 +75,7 @@ typedef struct {
 
 /* For each lane, how many of its commands are known to have finished. */
 typedef struct {
-  uint32_t finished[16];
+  uint32_t finished[64];
 } Knowledge;
 
 typedef struct {
@@ -88,10 +90,13 @@ typedef struct {
   uint64_t bytes[12]; /* moved in each memory since it was last idle */
   Token tokens[2][256]; /* from the lane before it, and from the one after */
   uint32_t pushed[2], popped[2];
+  uint64_t ends[256]; /* of its latest commands */
+  uint64_t shape; /* of an engine that was built to suit, from its first command */
 } Lane;
 
 typedef struct {
-  uint32_t words[2][257], context, filled, steps_before, launched;
+  uint32_t words[2][257], context, filled, steps_before, launched, multipliers;
+  uint64_t links[256]; /* four from each engine of a mesh: when each is free again */
   uint64_t ends[1024]; /* of its latest commands */
   Token done; /* what a wait waits for, and then knows */
 } Unit;
@@ -117,11 +122,12 @@ typedef struct {
 typedef struct System {
   Machine cores[16];
   Region memories[12]; /* in the description's order */
-  Lane lanes[16];
-  Unit units[16];
+  Lane lanes[64];
+  Unit units[64];
   Knowledge knowledge; /* the cores' */
   uint32_t core_count, running; /* whether any command may still be unfinished */
   uint64_t femtojoules; /* of the units, and of filling the cache */
+  uint32_t launches; /* since it started */
   uint32_t fault_core, fault_job, fault_detail;
   int32_t *tables;
   uint64_t table_room;

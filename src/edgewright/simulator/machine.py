@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewright.describe.chip import Chip
+from edgewright.describe.fabric import Fabric
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
 from edgewright.simulator.faults import Stop, explain, lane_names
@@ -45,10 +46,10 @@ class Counters:
 def interpreter_key(chip: Chip, observed: bool = False) -> str:
     """Covers all of a chip that its interpreter's code depends on."""
     system = (
-        [(unit.name, unit.transport) for unit in chip.units],
+        [unit if isinstance(unit, Fabric) else (unit.name, unit.transport, unit.engines) for unit in chip.units],
         chip.jobs,
         chip.barrier,
-        [m.name for m in chip.memories],
+        [(m.name, m.resident, m.size * (m.copies > 1)) for m in chip.memories],
     )
     return repr((chip.core, chip.core.commands, system if chip.is_system else None, observed))
 
@@ -77,7 +78,8 @@ class Machine:
         self.system = self._ffi.new("System *")
         self.state = self._ffi.addressof(self.system.cores, 0)
         self._owned: list[Array] = []
-        self._contents = [np.full(memory.size, UNWRITTEN, np.uint8) for memory in chip.memories]
+        self._contents = [np.full(memory.size * memory.copies, UNWRITTEN, np.uint8) for memory in chip.memories]
+        self.wear: dict[str, Array] = {}  # how often each byte was written, in the memories that wear out
         self._map_memories()
         for section in image.sections:
             content = np.frombuffer(section.content, np.uint8)
@@ -130,7 +132,7 @@ class Machine:
         chip, seen = self.chip, []
         for region, memory, content in zip(self.system.memories, chip.memories, self._contents):
             region.bytes = self._pointer("uint8_t", content)
-            region.base, region.size, region.writable = chip.addresses[memory.name], memory.size, not memory.readonly
+            region.base, region.size, region.writable = chip.addresses[memory.name], content.size, not memory.readonly
             region.wait_cycles, region.femtojoules = -(-4 // memory.width) - 1, round(memory.pj * 1000)
             region.latency, region.banks, region.width = memory.latency, memory.banks or 0, memory.width
             region.number = chip.memories.index(memory)
@@ -139,8 +141,11 @@ class Machine:
                 region.wait_cycles, region.latency, region.femtojoules = 0, 0, round(cache.pj * 1000)
                 region.width = cache.line
             if chip.is_system:
-                region.owners = self._pointer("Owner", np.zeros(memory.size, np.uint64))
+                region.owners = self._pointer("Owner", np.zeros(content.size, np.uint64))
                 region.turns = self._pointer("uint64_t", np.zeros(_TURNS, np.uint64))
+            if memory.endurance:
+                self.wear[memory.name] = np.zeros(content.size, np.uint64)
+                region.wear, region.endurance = self._pointer("uint64_t", self.wear[memory.name]), memory.endurance
             seen += [(memory is not chip.near_memory, region)] * (memory.host is not None)
         for core in self._cores:
             core.regions = [region for _, region in sorted(seen, key=lambda entry: entry[0])]

@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
   uint32_t base, start, port_words, latched, depth, contexts, first_lane, lanes, tokens, token_bit, has_finish;
-  uint32_t steps_before, steps_waiting;
+  uint32_t steps_before, steps_waiting, engines, mesh_columns, multipliers;
   Step before[8], wait[8];
   int (*decode)(const uint32_t *words);
 } Protocol;
@@ -19,15 +19,21 @@ typedef struct {
   System *system;
   const Knowledge *knowledge;
   uint32_t id;
-  int64_t cycles, femtojoules, bytes[12];
+  uint64_t interlocked, ready; /* the lanes that it waits for by itself, as bits; and when they let it start */
+  int64_t source, target, multipliers, cycles, femtojoules, bytes[12];
+  uint64_t shape;
 } Run;
 
 typedef struct {
   uint32_t lane, finishes;
   Stop (*run)(Run *run, const uint32_t *words);
+  int64_t (*engine)(const uint32_t *words);
 } Job;
 
-static int is_unfinished(const Knowledge *knowledge, uint32_t id) { return id >> 4 > knowledge->finished[id & 15]; }
+#define LANE_OF(id) ((id) & 63)
+#define NUMBER_OF(id) ((id) >> 6)
+
+static int is_unfinished(const Knowledge *knowledge, uint32_t id) { return NUMBER_OF(id) > knowledge->finished[LANE_OF(id)]; }
 
 /* The command that may still be using a byte in a way that conflicts, or 0. */
 static inline uint32_t rival(const Knowledge *knowledge, const Owner *owner, int writes) {
@@ -41,13 +47,24 @@ static int64_t field(const uint32_t *words, int bit, int bits, int is_signed) {
   return is_signed ? top >> (64 - bits) : (int64_t)((uint64_t)top >> (64 - bits));
 }
 
+/* Engines hold a command back until the earlier ones are done with its bytes. Gives 0 if this one is another unit's. */
+static int waits_for(Run *run, uint32_t id) {
+  if (!is_unfinished(run->knowledge, id)) return 1;
+  const Lane *const lane = &run->system->lanes[LANE_OF(id)];
+  const uint64_t end = lane->ends[(lane->launched - NUMBER_OF(id) < 256 ? NUMBER_OF(id) : lane->launched + 1) % 256];
+  if (end > run->ready) run->ready = end;
+  return run->interlocked >> LANE_OF(id) & 1;
+}
+
+#define READY(unit, run) ((run).ready)
 #define FAIL(reason, detail) return run->system->fault_detail = (detail), (reason)
 #define CLAIM(memory, at, count, writes) \
   Region *const region = &run->system->memories[memory]; \
   if ((uint64_t)(at) > region->size - (count)) FAIL(COMMAND_STRAYS, memory); \
   for (Owner *owner = region->owners + (at); owner < region->owners + (at) + (count); owner++) { \
     const uint32_t other = rival(run->knowledge, owner, writes); \
-    if (other) FAIL(COMMAND_RACES, other & 15); \
+    if (other && !waits_for(run, other)) FAIL(COMMAND_RACES, LANE_OF(other)); \
+    if (other && writes && !waits_for(run, owner->reader)) FAIL(COMMAND_RACES, LANE_OF(owner->reader)); \
     *(writes ? &owner->writer : &owner->reader) = run->id; \
   }
 #define GET(into, type, memory, place) { \
@@ -57,10 +74,21 @@ static int64_t field(const uint32_t *words, int bit, int bits, int is_signed) {
     __builtin_memcpy(&got, region->bytes + at, sizeof got); \
     into = got; \
   }
+/* Nothing writes a resident memory while the model runs, so nothing need own it. */
+#define PEEK(into, type, memory, place) { \
+    const Region *const region = &run->system->memories[memory]; \
+    const uint64_t at = (place); \
+    type got; \
+    if (at > region->size - sizeof got) FAIL(COMMAND_STRAYS, memory); \
+    __builtin_memcpy(&got, region->bytes + at, sizeof got); \
+    into = got; \
+  }
 #define PUT(value, type, memory, place) { \
     const int64_t at = (place); \
     const type put = (type)(value); \
     CLAIM(memory, at, sizeof put, 1) \
+    for (uint64_t byte = at; region->wear && byte < at + sizeof put; byte++) \
+      if (++region->wear[byte] > region->endurance) FAIL(WORN_OUT, memory); \
     __builtin_memcpy(region->bytes + at, &put, sizeof put); \
   }
 
@@ -81,15 +109,37 @@ static uint64_t room_at(const Unit *unit, const Protocol *protocol) {
   return unit->launched < protocol->depth ? 0 : unit->ends[(unit->launched - protocol->depth) % 1024];
 }
 
+/* A transfer holds every link of its route for all its time. Links are granted in the order of the launches. */
+static uint64_t take_links(Unit *unit, int columns, const Run *run, uint64_t start) {
+  for (int taking = 0; taking < 2; taking++)
+    for (int64_t here = run->source; here != run->target;) {
+      const int across = run->target % columns - here % columns, way = across ? across > 0 : 2 + (run->target > here);
+      uint64_t *const link = &unit->links[4 * here + way];
+      if (taking) *link = start + run->cycles;
+      else if (*link > start) start = *link;
+      here += (way & 1 ? 1 : -1) * (across ? 1 : columns);
+    }
+  return start;
+}
+
+/* An engine keeps the lanes with which it was first used, and all of them share the pool's multipliers. */
+static int is_built(Unit *unit, const Protocol *protocol, Lane *lane, const Run *run) {
+  if (run->multipliers && !lane->shape) lane->shape = run->shape, unit->multipliers += run->multipliers;
+  const int on_mesh = (uint64_t)run->source < protocol->engines && (uint64_t)run->target < protocol->engines;
+  return on_mesh && (!run->multipliers || (lane->shape == run->shape && unit->multipliers <= protocol->multipliers));
+}
+
 static Stop launch(Machine *m, Unit *unit, const Protocol *protocol) {
   System *const s = m->system;
   const uint32_t *const words = unit->words[unit->context];
   const int number = protocol->decode(words);
   if (number < 0) return BAD_COMMAND;
-  const uint32_t own = jobs[number].lane, place = own - protocol->first_lane;
+  const uint64_t engine = jobs[s->fault_job = number].engine(words);
+  if (engine && engine >= protocol->engines) return BAD_ENGINE;
+  const uint32_t own = jobs[number].lane + engine, place = own - protocol->first_lane;
   const int tokens = protocol->tokens ? (int)field(words, protocol->token_bit, 4, 0) : 0;
   Lane *const lane = &s->lanes[own];
-  s->fault_job = lane->last_job = number;
+  lane->last_job = number;
   if ((tokens & 5 && !place) || (tokens & 10 && place + 1 == protocol->lanes)) return NO_TOKEN;
   if (s->log && s->logged + 1 + protocol->port_words <= s->log_room) {
     s->log[s->logged++] = number;
@@ -106,13 +156,19 @@ static Stop launch(Machine *m, Unit *unit, const Protocol *protocol) {
     start = start > token->cycle ? start : token->cycle;
   }
   lane->knowledge.finished[own] = ++lane->launched;
-  Run run = {s, &lane->knowledge, lane->launched << 4 | own, 0, 0, {0}};
+  const uint64_t interlocked = protocol->engines ? UINT64_MAX >> (64 - protocol->lanes) << protocol->first_lane : 0;
+  Run run = {s, &lane->knowledge, lane->launched << 6 | own, interlocked};
+  s->launches++;
   const Stop stop = jobs[number].run(&run, words);
   if (stop != HALTED) return stop;
+  if (protocol->engines && !is_built(unit, protocol, lane, &run)) return BAD_ENGINE;
+  if (protocol->engines && READY(unit, run) > start) start = READY(unit, run);
+  if (protocol->mesh_columns) start = take_links(unit, protocol->mesh_columns, &run, start);
   const int was_idle = start > lane->busy_until;
   if (was_idle) lane->busy_from = start;
   for (int memory = 0; memory < MEMORIES; memory++) lane->bytes[memory] = lane->bytes[memory] * !was_idle + run.bytes[memory];
   const Token finished = {lane->busy_until = start + run.cycles, lane->knowledge};
+  lane->ends[lane->launched % 256] = finished.cycle;
   note_span(s, 16 + own, number, start, finished.cycle);
   for (int memory = 0; OBSERVED && memory < MEMORIES; memory++) s->seen.bytes[memory] += run.bytes[memory];
   for (int side = 0; side < 2; side++) {
@@ -175,7 +231,7 @@ static Stop access_bus(Machine *m, uint32_t at, uint32_t *value, int writes) {
 }
 
 Stop system_apply(System *s, uint32_t job, const uint32_t *words) {
-  Run run = {s, &s->knowledge, 0, 0, 0, {0}};
+  Run run = {s, &s->knowledge};
   return jobs[s->fault_job = job].run(&run, words);
 }
 

@@ -1,8 +1,12 @@
 """The model's tensors on calibration samples, for the planner."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from edgewright.artifact import TensorInfo
+from edgewright.inputs import random_sample
 from edgewright.ir import nn
 from edgewright.ir.elements import Array
 from edgewright.ir.evaluate import evaluate, run
@@ -12,6 +16,8 @@ from edgewright.ir.kernel import Kernel
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Blob
+
+_RANDOM_SAMPLES = 4
 
 
 class Calibration:
@@ -35,6 +41,20 @@ class Calibration:
             run(layer.body, memory)
         return bool(self._memories)
 
+    @property
+    def count(self) -> int:
+        return len(self._memories)
+
+    def sampled(self, value: Expr, axes: Sequence[Expr]) -> Array:
+        """A value in the current layer, for each sample."""
+        return np.stack([evaluate(value, axes, memory) for memory in self._memories])
+
     def over(self, kernel: Kernel, value: Expr) -> Array:
-        """A value in the current layer, for each sample at each point of the kernel."""
-        return np.stack([evaluate(value, kernel.axes, memory) for memory in self._memories])
+        return self.sampled(value, kernel.axes)
+
+
+def random_samples(module: ModuleOp) -> tuple[Blob, ...]:
+    """In place of the user's."""
+    operands, random = [nn.operand_of(value) for _, value in interface(module)[0]], np.random.default_rng(0)
+    infos = (TensorInfo("", (_RANDOM_SAMPLES, *x.shape), x.element.dtype, x.quant and 1.0, None) for x in operands)
+    return tuple(Blob.of(random_sample(info, random)) for info in infos)

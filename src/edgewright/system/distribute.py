@@ -1,6 +1,7 @@
 """The `distribute` stage: each layer becomes a driver, which moves tiles and starts units and cores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from xdsl.context import Context
@@ -10,14 +11,16 @@ from xdsl.passes import ModulePass
 from edgewright.goals import Goals
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
-from edgewright.ir.graph import main_function, module_fact
+from edgewright.ir.graph import add_notes, main_function, module_fact
 from edgewright.ir.layers import LayerOp, callers_of, layers
 from edgewright.ir.naming import first_source
 from edgewright.ir.pins import pinned_on
-from edgewright.system.calibration import Calibration
+from edgewright.matching.residents import Residents
+from edgewright.system.calibration import Calibration, random_samples
 from edgewright.system.drafts import Draft
 from edgewright.system.hardware import Hardware
 from edgewright.system.homes import choose_homes
+from edgewright.system.pipelines.allotting import allot
 from edgewright.toolchain.stacks import reserved_bytes
 
 
@@ -32,24 +35,30 @@ class Distribute(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         chip = self.hardware.chip
         sizes = {m.name: m.size - reserved_bytes(chip, m) for m in chip.memories}
-        homes = choose_homes(op, self.hardware, sizes[chip.near_memory.name])
+        allotted = allot(op, self.hardware, self.goals)
+        takeovers, held = allotted.takeovers, 0
+        homes = choose_homes(
+            op, self.hardware, sizes[chip.near_memory.name], sum(t.held[1] for t in takeovers.values())
+        )
         sizes[chip.data_memory.name] = homes.for_tiles
-        calibration = Calibration(op, self.goals.calibration) if self.goals.calibration else None
+        samples = _Samples(op, self.goals)
         callers = callers_of(op)
         drafts: list[Draft] = []
         left, settings = homes.for_constants, dict(module_fact(op, "unit_knobs", ()))
-        tuned: dict[Any, tuple[Hardware, Goals]] = {None: (self.hardware, self.goals)}
+        tuned: dict[Any, tuple[Hardware, Goals]] = {None: (self.hardware.with_roles(allotted.shared), self.goals)}
         for time, layer in enumerate(layers(op)):
-            reached = calibration if calibration and calibration.visit(layer) else None
+            reached = samples.reaching(layer) if self.goals.calibration else None
             before = drafts[-1] if drafts and drafts[-1].layer.parent is layer.parent else None
             before = None if before is None or _branches_between(before.layer, layer) else before
             setting = next((settings[name] for name in nn.sources_of(layer) if name in settings), None)
             if setting is not None and setting not in tuned:
                 tuned[setting] = Hardware(chip, dict([setting])), replace(self.goals, rounding="hardware")
-            draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before)
-            draft.locate(callers)
+            draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before, takeovers.get(layer))
+            draft.locate(callers, drafts[-1].places.residents if drafts else Residents())
+            held += draft.hold(held)
             with pinned_on(first_source(layer)):
                 draft.plan(left)
+            draft.calibrate(lambda layer=layer: samples.reaching(layer))
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
             draft.fetch_early()
             drafts.append(draft)
@@ -58,9 +67,26 @@ class Distribute(ModulePass):
         used = {
             memory: max(draft.top(memory) for draft in drafts) for memory in sizes if memory != chip.data_memory.name
         }
+        used |= drafts[-1].places.residents.taken
         main_function(op).attributes["memory_bytes"] = Plain.of(list(used.items()))
         alignments = [(name, max(hardware.alignments[name] for hardware, _ in tuned.values())) for name in sizes]
         main_function(op).attributes["alignments"] = Plain.of(alignments)
+
+
+class _Samples:
+    """The user's; or, once a knob needs some, random ones."""
+
+    def __init__(self, module: ModuleOp, goals: Goals) -> None:
+        self._module, self._given = module, goals.calibration
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        if not self._given:
+            add_notes(self._module, "a unit's gains were set on random input: give calibration samples")
+        return Calibration(self._module, self._given or random_samples(self._module))
+
+    def reaching(self, layer: LayerOp) -> Calibration | None:
+        return self._calibration if self._calibration.visit(layer) else None
 
 
 def _branches_between(first: LayerOp, second: LayerOp) -> bool:

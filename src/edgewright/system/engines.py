@@ -38,7 +38,13 @@ class EngineWork:
 
 
 def in_pieces(path: Path, piece: Piece, sizes: Sizes, serial: bool, hardware: Hardware, places: Places) -> EngineWork:
-    return _Engine(path, piece, Nest(hardware, places, Tiling(sizes, "piece"), serial)).work()
+    return _Engine(path, piece, Nest(hardware, places, Tiling(sizes, "piece"), serial)).work(stationary=False)
+
+
+def in_one_piece(path: Path, piece: Piece, hardware: Hardware, places: Places) -> EngineWork:
+    """Its constants are left to the caller, who keeps them in place from tile to tile."""
+    whole = Tiling({index: index.extent for index in piece.axes}, "piece")
+    return _Engine(path, piece, Nest(hardware, places, whole, serial=True)).work(stationary=True)
 
 
 class _Engine:
@@ -67,7 +73,7 @@ class _Engine:
         last = pixels_last(self.path.main, access)
         return lambda position: self._of_pixels(position) == last
 
-    def work(self) -> EngineWork:
+    def work(self, stationary: bool) -> EngineWork:
         nest, piece, path, main = self.nest, self.piece, self.path, self.path.main
         assert main.source is not None and piece.source is not None
         source = nest.bring(piece.source, piece.axes, main.source.memory, 0, order=self._order(main.source))
@@ -99,7 +105,7 @@ class _Engine:
                 self.placing,
                 last=True,
             )
-        nest.close()
+        nest.close(handing_over=stationary)
         lanes_by_name = {index.name: count for index, count in bound.lanes.items()}
         return EngineWork(
             self._as_one_stage(), nest.constants, lanes_by_name, nest.private, bound.beats * self.tiling.count

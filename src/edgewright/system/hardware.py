@@ -1,15 +1,17 @@
 """A chip as the planner sees it: what each job is good for, and the routes between memories."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.describe.chip import Chip
+from edgewright.describe.fabric import Fabric
 from edgewright.describe.jobs import Job
 from edgewright.describe.tracing import field_value
 from edgewright.describe.transports import Transport
+from edgewright.fabrics.operations import unused_operations
 from edgewright.goals import Rounding
 from edgewright.ir.scalar import const
 from edgewright.ir.traverse import Linear
@@ -55,22 +57,36 @@ class Hardware:
         self.chip, loose = chip, loose or {}
         self.roles: list[Role] = []
         self.notes: list[str] = []  # of commands that no model could ever use
-        for job in (job for job in chip.jobs if job.kernels):
+        self.spread: list[Role] = []  # those that must first be given an engine
+        self.loose = loose
+        for job in (job for job in chip.jobs if job.kernels and not job.is_real):
             knobs = {value: dict(loose.get(job.unit, ())).get(name, 0) for name, value in job.knobs.items()}
             settings = tuple((knob, const(value)) for knob, value in knobs.items())
             try:
                 roles = [replace(role, settings=(*role.settings, *settings)) for role in roles_of(job)]
-                self.roles += roles if job.unit in loose or job.is_exact(knobs) else []
+                usable = roles if job.unit in loose or job.is_exact(knobs) else []
+                (self.roles if job.engine is None else self.spread).extend(usable)
             except Refused as refusal:
                 self.notes.append(f"the compiler cannot use {job.name} ({job.origin}): {refusal}")
+        for fabric in (unit for unit in chip.units if isinstance(unit, Fabric)):
+            unused = unused_operations(fabric)
+            self.notes += [f"the compiler has no use for {fabric.name}'s {', '.join(unused)}"] * bool(unused)
 
         idle = [m.name for m in chip.memories if m.host is None and m.name != self.external]
-        if idle and not (self.notes or self.of_kind("contraction") or any(job.actual for job in chip.jobs)):
+        if idle and not (
+            self.notes or self.spread or self.of_kind("contraction") or any(job.actual for job in chip.jobs)
+        ):
             self.notes.append(f"no command sums products from {' or '.join(idle)}: does one lack its @unit.command()?")
 
     @staticmethod
     def under(chip: Chip, rounding: Rounding) -> "Hardware":
         return Hardware(chip, {unit.name: () for unit in chip.units if rounding == "hardware"})
+
+    def with_roles(self, roles: Sequence[Role]) -> "Hardware":
+        other = Hardware.__new__(Hardware)
+        vars(other).update(vars(self), roles=[*self.roles, *roles])
+        vars(other).pop("_hops", None)
+        return other
 
     @cached_property
     def repertoire(self) -> Repertoire:
@@ -86,7 +102,7 @@ class Hardware:
     def alignments(self) -> dict[str, int]:
         """For each memory, the coarsest step in which any job addresses it."""
         found = {memory.name: 4 for memory in self.chip.memories}
-        for role in self.roles:
+        for role in (*self.roles, *self.spread):
             for access in role.accesses:
                 found[access.memory] = max(found[access.memory], min(_address_step(role.job, access), _MAX_ALIGNMENT))
         return found

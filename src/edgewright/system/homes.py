@@ -1,6 +1,7 @@
 """Which memory holds each tensor between layers: the scratchpad if it leaves room, external memory if it must."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -24,14 +25,22 @@ class Homes:
     placed: dict[SSAValue, tuple[str, Buffer]]  # all others are in the data memory
     for_tiles: int  # bytes of the data memory that a layer may use for its tiles
     for_constants: float  # and that are left for constants
+    held: Mapping[str, int] = field(default_factory=dict)  # the bytes at the start of a memory that stay from boot on
 
     def floor(self, memory: str, time: int) -> int:
         """The first byte above the tensors that are live in a layer."""
         live = (b for home, b in self.placed.values() if home == memory and b.first <= time <= b.last)
-        return max((buffer.offset + buffer.size for buffer in live), default=0)
+        return max((buffer.offset + buffer.size for buffer in live), default=self.held.get(memory, 0))
 
 
-def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
+def choose_homes(module: ModuleOp, hardware: Hardware, near_room: int, held: int) -> Homes:
+    homes = _homes(module, hardware, near_room - held)
+    for memory, buffer in homes.placed.values():
+        buffer.offset += held * (memory == hardware.chip.near_memory.name)
+    return replace(homes, held={hardware.chip.near_memory.name: held})
+
+
+def _homes(module: ModuleOp, hardware: Hardware, near_room: int) -> Homes:
     chip, ordered = hardware.chip, list(layers(module))
     data, near = chip.data_memory, chip.near_memory
     callers = callers_of(module)

@@ -9,9 +9,9 @@ import numpy as np
 
 from edgewright.analysis.ranges import points
 from edgewright.ir.elements import Array, u8
-from edgewright.ir.kernel import Kernel, assign, flat_index, grid
-from edgewright.ir.loops import Code, Launch, Pointer, Task, map_code, nested
-from edgewright.ir.scalar import ZERO, Expr, axis
+from edgewright.ir.kernel import Kernel, assign, flat_index, grid, one_of
+from edgewright.ir.loops import Await, Code, Launch, Pointer, Task, map_code, nested
+from edgewright.ir.scalar import ZERO, Expr, axis, const
 from edgewright.ir.tensors import Tensor, index_of, read
 from edgewright.ir.traverse import Linear, rewrite
 from edgewright.matching.binding import Bound, bind
@@ -19,6 +19,7 @@ from edgewright.matching.copies import in_elements
 from edgewright.matching.equations import free_axes
 from edgewright.matching.places import Constant, Places, Resolve
 from edgewright.matching.refusal import Refused
+from edgewright.matching.residents import pitch_of
 from edgewright.system.cores import core_work
 from edgewright.system.hardware import Hardware, Hop
 from edgewright.system.sketches import NoRoom, slots
@@ -26,6 +27,7 @@ from edgewright.system.stages import Stage
 from edgewright.system.tiling import Box, Tiling
 
 Order = Callable[[Expr], bool]  # of a position: whether its dimension goes last
+_MOST_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Nest:
         self.early: tuple[int, str] | None = None  # the stage that fetches what every tile needs, and its buffer
         self.private: dict[str, int] = {}  # bytes of each private memory, inner nests' included
         self.notes: list[str] = []
+        self.boot: list[Stage] = []
         self._buffers: list[_Buffer] = []
         self._wanted: list[tuple[Constant, int]] = []
         self._shuffled: set[str] = set()  # constants, stored so that copies which reorder them leave them in order
@@ -141,8 +144,19 @@ class Nest:
             raise refusals[0]
         return self.on_cores(assign(axes, result.attr, index_of(result), source), hop.target, at)
 
-    def close(self) -> None:
-        """Fetch the constants, give each buffer its copies, and put those in place of the stages' tensors."""
+    def close(self, handing_over: bool = False) -> None:
+        """Fetch the constants, give each buffer its copies, and put those in place of the stages' tensors.
+
+        Constants that are handed over reach a private memory by the nest around this one, and so stay for its tiles.
+        """
+        for constant, at in list(self._wanted):
+            if handing_over and self.hardware.is_private(constant.memory):
+                self.constants.append(constant)
+            elif self.hardware.chip.memory(constant.memory).resident:
+                self._settle(constant)
+            else:
+                continue
+            self._wanted.remove((constant, at))
         while self._wanted:
             groups: dict[tuple[str, tuple[Expr, ...], frozenset[Expr]], list[tuple[Constant, int]]] = {}
             for constant, at in self._wanted:
@@ -156,6 +170,44 @@ class Nest:
                 self._bundle(memory, own, tuple(free_axes(*outer)), members)
         self._allot()
         self.stages = [replace(stage, code=map_code(stage.code, self._resolved)) for stage in self.stages]
+
+    def _settle(self, constant: Constant) -> None:
+        """Each block of it gets a place in its resident memory, and a copy to there at boot."""
+        memory, offsets = self.hardware.chip.memory(constant.memory), []
+        if points(constant.axes) > _MOST_BLOCKS or self.store is None:
+            raise Refused(f"its weights would lie in {memory.name} in more than {_MOST_BLOCKS} blocks")
+        rows, width = -(-constant.size // pitch_of(memory)), constant.width or constant.size
+        for block in constant.make(constant.axes, self.resolve).reshape(-1, constant.size):
+            padded = np.pad(block, (0, -block.size % (pitch_of(memory) if rows > 1 else width)))
+            content = Tensor.holding("block", padded.reshape(rows, -1)[:, :width], u8)
+            if (memory.name, content) not in self.places.residents.placed:
+                alignment = self.places.alignments[memory.name]
+                self.places.residents = self.places.residents.with_block(memory, content, rows, width, alignment)
+                whole = Tensor(self.places.new("resident", memory.name), (memory.size,), u8)
+                self._offsets[whole.name] = ZERO
+                self.at_boot(content, whole, self.places.residents.placed[memory.name, content], pitch_of(memory))
+            offsets.append(const(self.places.residents.placed[memory.name, content]))
+        self._offsets[constant.name] = one_of(flat_index(constant.axes), offsets)
+
+    def fix(self, tensor: Tensor, offset: int) -> None:
+        """Give a buffer in a private memory its place."""
+        memory, self._offsets[tensor.name] = self.places.memory(tensor), const(offset)
+        self.private[memory] = max(self.private.get(memory, 0), offset + tensor.nbytes)
+
+    def alias(self, name: str, buffer: Tensor, offset: int) -> None:
+        self._aliases[name] = buffer, const(offset)
+
+    def at_boot(self, content: Tensor, buffer: Tensor, offset: int, pitch: int) -> None:
+        """Copy the rows of `content` into a buffer."""
+        home, memory = self.hardware.chip.code_memory.name, self.places.memory(buffer)
+        if len(route := self.hardware.require_route(home, memory)) != 1:
+            raise Refused(f"no one command copies from {home} to {memory}, as filling it at boot needs")
+        name, (row, byte) = self.places.new("block", home), grid(content.shape)
+        self.constants.append(Constant(name, home, content.size, (), lambda *_: content.values.ravel()))
+        source = Tensor(name, (content.size,), u8)[row * byte.extent + byte]
+        stage = self.copy(route[0], buffer[offset + row * pitch + byte], source, (row, byte), 0)
+        waits = [Await(stage.lane[0])] if stage.lane else []
+        self.boot.append(replace(stage, code=(*map_code(stage.code, self._resolved), *waits)))
 
     def _bundle(
         self, memory: str, own: tuple[Expr, ...], outer: tuple[Expr, ...], members: Sequence[tuple[Constant, int]]

@@ -81,12 +81,15 @@ class Offers:
         self._fits: dict[tuple[object, ...], dict[int, Array] | Refused] = {}
 
     def __iter__(self) -> Iterator[Offer]:
+        return self.each_of(self.hardware.roles)
+
+    def each_of(self, roles: Sequence[Role]) -> Iterator[Offer]:
         """Of the variants of a command that differ only in their tails, the one that leaves the cores least."""
         best: dict[tuple[object, ...], Offer] = {}
-        for role in self.hardware.of_kind("contraction"):
+        for role in (role for role in roles if role.kind == "contraction"):
             assert role.source is not None
             for offer in self._of(role):
-                key = role.job.origin, role.source.read, role.source.view, role.weight, role.accumulates
+                key = role.job.command, role.source.read, role.source.view, role.weight, role.accumulates
                 if key not in best or (offer.whole, offer.scaled) > (best[key].whole, best[key].scaled):
                     best[key] = offer
         return iter(best.values())

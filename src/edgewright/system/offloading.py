@@ -248,7 +248,8 @@ class OnUnit:
         rate = (stage.cycles if stage.lane else stage.issue) / beats({})
         sketch.work(_SUM, stage.lane, lambda sizes: fixed + rate * beats(sizes))
         weighted = [index for index in axes if index in self._weight.free]
-        for memory in dict.fromkeys(constant.memory for constant in work.constants):
+        fetched = (c.memory for c in work.constants if not around.hardware.chip.memory(c.memory).resident)
+        for memory in dict.fromkeys(fetched):
             size = sum(constant.size for constant in work.constants if constant.memory == memory)
             sketch.bring(
                 Footprint.over(weighted, size / points(weighted)),
@@ -300,8 +301,8 @@ class _Side:
 
 
 def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) -> Iterator[OnUnit]:
-    """Those that the units can really do, the least work for the cores first, until one keeps its unit's lanes busy."""
-    waste: dict[str, float] = {}
+    """Those that the units can really do, the least work for the cores first, until one keeps its command's lanes busy."""
+    waste: dict[tuple[str, str], float] = {}
     refusals: dict[Role, Refused] = {}
     for form, offer in itertools.product(get_args(Form), offers):
         role = offer.path.main
@@ -309,13 +310,13 @@ def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) ->
         if Pins.of(offer.kernel.pins).layout not in (None, LAYOUTS[get_args(Form).index(form)]):
             continue
         as_stored = offer.lift == 0 and role.source.view.element == offer.products.access.attr.element
-        if waste.get(role.job.unit, math.inf) <= GOOD_ENOUGH or (form == "as it is" and not as_stored):
+        if waste.get(role.job.command, math.inf) <= GOOD_ENOUGH or (form == "as it is" and not as_stored):
             continue
         least = least_beats(role, offer.kernel.points * points(offer.products.axes)) + _LEAST_BEATS
         for finished in (False, True) if offer.whole else (True,):
             way = OnUnit(offer, form, finished, around)
             try:
-                waste[way.unit] = min(waste.get(way.unit, math.inf), way.beats / least)
+                waste[role.job.command] = min(waste.get(role.job.command, math.inf), way.beats / least)
             except Refused as refusal:
                 refusals[role] = refusal
             else:

@@ -13,14 +13,14 @@ from edgewright.matching.binding import Piece
 from edgewright.matching.places import Places
 from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role
-from edgewright.system.engines import EngineWork, by_hand, in_pieces
+from edgewright.system.engines import EngineWork, by_hand, in_one_piece, in_pieces
 from edgewright.system.hardware import Hardware
 from edgewright.system.paths import Path
 from edgewright.system.sketches import Footprint, NoRoom, Sketch
 from edgewright.system.tiling import Sizes
 
 GOOD_ENOUGH = 1.5  # times the beats of a unit whose lanes are all busy
-_MAX_SHRINKS = 4
+_MAX_SHRINKS, _LEAST_SUMS = 4, 32
 _PIECE_CYCLES = 100  # about what the driver takes for each
 
 
@@ -32,8 +32,8 @@ def engine_work(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, pla
     """The piece's operands are at the doors of the unit's memories. `grains` are its axes' least extents."""
     if path.main.job.function:
         return by_hand(path, piece, grains, hardware, places)
-    if not any(hardware.is_private(memory) for role in path.roles for memory in role.job.memories):
-        return in_pieces(path, piece, {index: index.extent for index in piece.axes}, True, hardware, places)
+    if _needs_no_pieces(path, piece, hardware):
+        return in_one_piece(path, piece, hardware, places)
     sketch = _sketch(path, piece, hardware)
     found: list[tuple[EngineWork, Places]] = []
     refusals: list[Refused] = []
@@ -49,6 +49,15 @@ def engine_work(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, pla
     best, own = min(found, key=lambda entry: entry[0].stage.issue + entry[0].stage.cycles)
     places.homes |= own.homes
     return best
+
+
+def _needs_no_pieces(path: Path, piece: Piece, hardware: Hardware) -> bool:
+    """Whether only its constants lie in private memories, and those of a few sums have room there."""
+    live = [access.memory for role in path.roles for access in (role.result, role.source) if access]
+    private = [hardware.chip.memory(m) for role in path.roles for m in role.job.memories if hardware.is_private(m)]
+    terms = points([index for index in piece.axes if index not in piece.result.free])
+    roomy = all(memory.resident or memory.size >= _LEAST_SUMS * terms for memory in private)
+    return roomy and not any(map(hardware.is_private, live)) and not (private and path.main.table_axis is not None)
 
 
 def _fitted(

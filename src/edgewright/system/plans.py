@@ -14,6 +14,7 @@ from edgewright.ir.traverse import stored_constants
 from edgewright.matching.refusal import Refused
 from edgewright.rewrites.transform import cheaper
 from edgewright.schedule.pinning import in_order
+from edgewright.system.arrays import OnFabric, on_fabrics
 from edgewright.system.cores import rereads
 from edgewright.system.nests import Nest
 from edgewright.system.offers import Offers, Sums
@@ -21,17 +22,18 @@ from edgewright.system.offloading import OnUnit, ways_for
 from edgewright.system.reasons import Reasons
 from edgewright.system.sketches import Choice, NoRoom, Sketch, tile_sizes
 from edgewright.system.stages import femtojoules, total_cycles
+from edgewright.system.takeovers import Takeover
 from edgewright.system.tiling import Tiling
 from edgewright.system.ways import OnCores, Surroundings
 
-Way = OnCores | OnUnit
+Way = OnCores | OnUnit | OnFabric
 _CLOSE = 1.4  # ways whose rough cycles are within this of the best are built, and compared in earnest
 _MAX_ATTEMPTS = 8
 
 
 @dataclass(frozen=True)
 class Plan:
-    way: Way
+    way: Way | Takeover
     nest: Nest
 
     @property
@@ -101,8 +103,9 @@ class Planner:
         others = [plan.cycles * _CLOSE for plan in built if self.goals.objective == "cycles"]
         return len(own) < 2 and cycles < min([*(0.8 * earlier for earlier in own), *others], default=math.inf)
 
-    def _on_units(self, kernel: Kernel, cheap: Kernel, sums: Sums | None) -> Iterator[OnUnit]:
+    def _on_units(self, kernel: Kernel, cheap: Kernel, sums: Sums | None) -> Iterator[Way]:
         hardware = self.around.hardware
+        yield from on_fabrics(cheap, self.around, self.reasons)
         if hardware.of_kind("contraction"):
             try:
                 offers = list(Offers(kernel, cheap.value, hardware, self.goals.rounding == "exact", sums, self.reasons))

@@ -8,7 +8,7 @@ from edgewright.matching.roles import Role
 
 
 def _command(role: Role) -> str:
-    return f"{role.job.name.partition('(')[0]} ({role.job.origin})"
+    return f"{role.job.command[1]} ({role.job.origin})"
 
 
 @dataclass

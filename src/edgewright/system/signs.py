@@ -28,7 +28,8 @@ class ChooseSigns(ModulePass):
     hardware: Hardware
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        taken = {role.source.view.element for role in self.hardware.of_kind("contraction") if role.source}
+        roles = (role for role in (*self.hardware.roles, *self.hardware.spread) if role.kind == "contraction")
+        taken = {role.source.view.element for role in roles if role.source}
         summed = {root_of(value) for layer in layers(op) for value in _summed_inputs(layer)}
         for layer in layers(op):
             own = nn.operand_of(layer.result).element

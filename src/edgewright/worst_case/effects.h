@@ -4,7 +4,12 @@ static inline uint64_t job_reads(Run *run, int memory, int64_t offset, uint32_t 
 static inline void job_writes(Run *run, int memory, int64_t offset, uint32_t size, uint64_t value, int is_computed);
 
 #undef GET
+#undef PEEK
 #undef PUT
+#undef READY
+/* Nothing tells here which commands an engine waits for, so it is taken to wait for all. */
+#define READY(unit, run) ((unit)->done.cycle)
+#define PEEK GET
 #define INSIDE(type, memory, place) \
   const int64_t at = (place); \
   if ((uint64_t)at > run->system->memories[memory].size - sizeof(type)) FAIL(COMMAND_STRAYS, memory);

@@ -43,7 +43,7 @@ def start_of(chip: Chip, image: Image, name: str) -> Start:
     stacks = image.symbols.get("board_stacks", floor)
     for memory in chip.memories:
         if memory.host is None and not image.within(chip.addresses[memory.name], memory.size).sections:
-            tensors.append((chip.addresses[memory.name], memory.size))
+            tensors.append((chip.addresses[memory.name], memory.size * memory.copies))
     known = [(section.address, section.size) for section in image.sections if not section.writable]
     known.append((machine.stack_pointer, top - machine.stack_pointer))  # the arguments that registers cannot hold
     return Start(machine, known, tensors, (stacks, top - stacks), late)

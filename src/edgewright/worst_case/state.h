@@ -73,7 +73,7 @@ typedef struct Explorer {
   int read_unknown; /* whether a job has, since its last write */
 
   uint64_t released_at, rivals; /* the last barrier's end, and the other cores' accesses to banks until the next */
-  uint64_t rates[16]; /* the most that each lane takes of the banks in this layer, in 256ths of a word a cycle */
+  uint64_t rates[64]; /* the most that each lane takes of the banks in this layer, in 256ths of a word a cycle */
   uint64_t units_done_at, longest_wait; /* for a bank that units take */
 
   uint64_t cache_time, cache_emptied_at, *set_used_at;

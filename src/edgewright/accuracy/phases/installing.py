@@ -36,7 +36,7 @@ def unit_settings(chip: Chip) -> Iterator[tuple[str, Knobs]]:
     """For each unit that sums: its own arithmetic, at some of the values that its knobs may have."""
     for unit in dict.fromkeys(role.job.unit for role in Hardware.under(chip, "hardware").of_kind("contraction")):
         jobs = chip.unit(unit).jobs
-        knobs = {name: knob for job in jobs for name, knob in job.knobs.items()}
+        knobs = {name: knob for job in jobs for name, knob in job.knobs.items() if name not in job.free_knobs}
         ranges = (
             np.unique(np.linspace(knob.lo, knob.hi, _MAX_VALUES).round()).astype(int).tolist()
             for knob in knobs.values()

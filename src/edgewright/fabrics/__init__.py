@@ -1,0 +1,1 @@
+"""From a kernel to the configuration of a reconfigurable array."""

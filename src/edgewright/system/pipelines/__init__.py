@@ -1,0 +1,1 @@
+"""Layers on units of many engines: which engines each gets, and the driver that passes rows from one to the next."""
