@@ -14,6 +14,7 @@ from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
 from edgewright.frontends.bound import bound
 from edgewright.frontends.source import Shapes, Source
+from edgewright.frontends.spiking import with_time_step
 from edgewright.frontends.tuned import with_levels
 from edgewright.goals import DEFAULT, Goals, Objective, Rounding
 from edgewright.ir.elements import Array
@@ -51,6 +52,8 @@ def compile(
     schedule: object = None,
     rules: object = None,
     passes: Sequence[object] | None = None,
+    dt: float | None = None,
+    steps: int | None = None,
 ) -> "Program":
     """Compile a model: a file, an `onnx.ModelProto`, a PyTorch module with `example_inputs`, or an exported program.
 
@@ -62,6 +65,7 @@ def compile(
     files and functions. With `stream`, a call takes only the newest frames along that axis of the input.
     Of a result of `tune`, `levels` takes other points than the chosen one; several become levels to switch between.
     `schedule` pins layers' decisions, `rules` adds rewrites and operators, and `passes` replaces the list of passes.
+    `dt` is a NIR network's time step in seconds. `steps` turns ReLU layers into rates of spikes over so many steps.
     """
     job, notes = job_for(**locals())
     from edgewright.program import Program  # the command line's `compile` needs no runner
@@ -102,11 +106,12 @@ def job_for(
     schedule: object = None,
     rules: object = None,
     passes: object = None,
+    dt: object = None,
     **aims: Any,
 ) -> tuple[Job, list[str]]:
     """From `compile`'s arguments, with notes on them. Those in `aims` are fields of `Goals` as they are."""
     chip, sizes, notes = catalogue.target(target), whole_numbers(shapes or {}), list[str]()
-    source, goals = with_levels(frontends.load(model, example_inputs), levels), Goals(**aims)
+    source, goals = with_levels(with_time_step(frontends.load(model, example_inputs), dt), levels), Goals(**aims)
     if schedule is not None:
         goals = replace(goals, schedule=as_schedule(schedule))
     if passes is not None:
@@ -134,7 +139,7 @@ def calibrated(
     from edgewright.ir.graph import interface
     from edgewright.ir.nn import operand_of
 
-    if goals.rounding != "hardware":
+    if goals.rounding != "hardware" and goals.steps is None:
         raise InputError("calibration tunes a unit's own arithmetic: add the rounding 'hardware', or leave it out")
     infos = tuple(tensor_info(name, operand_of(value)) for name, value in interface(source.graph(shapes))[0])
     return replace(goals, calibration=tuple(Blob.of(rows[:: -(-len(rows) // _MAX_SAMPLES)]) for rows in samples(infos)))

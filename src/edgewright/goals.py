@@ -12,7 +12,7 @@ from edgewright.ir.tensors import Blob
 Rounding = Literal["exact", "hardware"]
 Objective = Literal["cycles", "energy", "size"]
 
-MAX_THREADS, MAX_EFFORT = 64, 32
+MAX_THREADS, MAX_EFFORT, MAX_STEPS = 64, 32, 4096
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Goals:
     layers: tuple[int | None, int | None] | None = None  # the ends of a slice of the fused layers, to cut out
     selftest: bool = False
     ram: int | None = None  # a budget in bytes
+    steps: int | None = None  # over which a ReLU becomes a rate of spikes
     threads: int = 1
     effort: int = 0  # how many more schedules are tried for each layer
     cc: str | None = None  # the command of the user's own C compiler
@@ -34,8 +35,9 @@ class Goals:
         for name, kind in ("rounding", Rounding), ("objective", Objective):
             if not isinstance(given := getattr(self, name), str) or given not in get_args(kind):
                 raise InputError(f"{name} is {' or '.join(map(repr, get_args(kind)))}, not {given!r}")
-        for name, least, most in ("ram", 1, 1 << 40), ("threads", 1, MAX_THREADS), ("effort", 0, MAX_EFFORT):
-            if (given := getattr(self, name)) is None and name == "ram":
+        limits = {"ram": (1, 1 << 40), "threads": (1, MAX_THREADS), "effort": (0, MAX_EFFORT), "steps": (1, MAX_STEPS)}
+        for name, (least, most) in limits.items():
+            if (given := getattr(self, name)) is None and getattr(Goals, name) is None:
                 continue
             if not isinstance(given, Integral) or isinstance(given, bool) or not least <= int(given) <= most:
                 raise InputError(f"{name} is a whole number from {least} to {most:,}, not {given!r}")

@@ -11,6 +11,7 @@ from edgewright.analysis.facts import Analyse
 from edgewright.analysis.instructions import unusable_instructions
 from edgewright.artifact import Artifact
 from edgewright.building import build
+from edgewright.claims.stage import ClaimRegions, Spike
 from edgewright.codegen.library import print_library
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
@@ -56,11 +57,14 @@ _SETTLED: tuple[Form, ...] = ("settled",)
 def table(hardware: Hardware, goals: Goals) -> list[Stage]:
     chip, repertoire, budgeted = hardware.chip, hardware.repertoire, goals.ram is not None
     lanes = max(chip.core.lanes, 8) if chip.core.vectors else 4
+    claims = any(job.is_real for job in chip.jobs)
     # fmt: off
     portable = [
         Stage(Rewrite(), "folds constants, batch norm, pads and transposes; makes QDQ integer", _OPERATORS),
         Stage(Saturate(hardware, goals), "searches equal graphs, by rules, for the cheapest", _OPERATORS),
         Stage(Thin(lanes), "leaves dead channels out", _OPERATORS),
+        Stage(Spike(chip, goals), "turns ReLU layers into neurons", _OPERATORS, usual=claims or bool(goals.steps)),
+        *[Stage(ClaimRegions(chip, goals), "gives float regions to units", _OPERATORS)] * claims,
         Stage(Define(), "replaces operators by kernels", _OPERATORS, "kernels"),
         Stage(Fuse(goals.schedule), "joins elementwise layers to their producers", _KERNELS),
         Stage(Order(), "reorders independent layers, for the least memory", _KERNELS),

@@ -15,6 +15,7 @@ from edgewright.frontends.onnx import OnnxSource
 from edgewright.frontends.pytorch import TorchSource
 from edgewright.frontends.saved import SavedSource
 from edgewright.frontends.source import NOTHING, Shapes, Source
+from edgewright.frontends.spiking import NirSource
 from edgewright.frontends.stablehlo import StablehloSource
 from edgewright.frontends.tflite import TfliteSource
 from edgewright.frontends.tuned import TunedSource
@@ -26,8 +27,9 @@ Trace = tuple[str, list[Array], dict[str, Array]]
 
 
 def has_runtime(source: Source) -> bool:
-    """IR has none but our own evaluator."""
-    return not isinstance(source.model if isinstance(source, BoundSource) else source, SavedSource | LinalgSource)
+    """IR and NIR have none but our own evaluator."""
+    model = source.model if isinstance(source, BoundSource) else source
+    return not isinstance(model, SavedSource | LinalgSource | NirSource)
 
 
 def _tracer(source: Source) -> Callable[[Sequence[Array], Sequence[str]], Trace]:

@@ -46,6 +46,8 @@ def job_of(
     schedule: options.Schedule = None,
     rules: options.Rules = None,
     passes: options.Passes = None,
+    dt: options.TimeStep = None,
+    steps: options.Steps = None,
 ) -> Job:
     from edgewright.compiler import calibrated, job_for
 
@@ -68,6 +70,8 @@ def job_of(
         threads=threads,
         effort=effort,
         cc=cc,
+        dt=dt,
+        steps=steps,
     )
     if not calibration:
         return job

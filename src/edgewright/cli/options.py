@@ -56,8 +56,10 @@ Threads = Annotated[int, typer.Option(metavar="N", help="Threads that share each
 Effort = Annotated[int, typer.Option(metavar="N", help="Run N more schedules of each layer, and keep the best.")]
 Compiler = Annotated[str | None, typer.Option("--cc", metavar="COMMAND", help="Build with your own C compiler.")]
 Calibration = Annotated[
-    list[Path] | None, typer.Option(metavar="FILE", help="Samples on which to centre the hardware's rounding.")
+    list[Path] | None, typer.Option(metavar="FILE", help="Samples that set the units' rounding, ranges and gains.")
 ]
+TimeStep = Annotated[float | None, typer.Option(metavar="SECONDS", help="The time step of a spiking network in NIR.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="Turn ReLU layers into rates of spikes over N steps.")]
 Layers = Annotated[
     str | None, typer.Option(metavar="A:B", help="Only layers A to B-1, counted from 0, as a model of their own.")
 ]

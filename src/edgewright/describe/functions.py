@@ -21,7 +21,8 @@ _SIGMA_BITS = 20
 
 
 def _curve(function: Callable[[Expr], Expr]) -> Callable[[Value], Symbol]:
-    return lambda value: Symbol(function(as_real(value)))
+    """Its argument is marked, so that the matcher can tell that from the arithmetic inside."""
+    return lambda value: Symbol(function(apply("late", as_real(value))))
 
 
 exp, sigmoid, sqrt, tanh = map(_curve, (floatmath.exp, floatmath.sigmoid, floatmath.sqrt, floatmath.tanh))

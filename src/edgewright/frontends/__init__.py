@@ -9,6 +9,7 @@ from edgewright.files import read_bytes
 from edgewright.frontends import foreign
 from edgewright.frontends.saved import VERSION_KEY, SavedSource
 from edgewright.frontends.source import Holder, Source
+from edgewright.frontends.spiking import NirSource
 
 MAX_MODEL_BYTES = (1 << 31) - 1  # the limit of both FlatBuffers and Protocol Buffers
 MANIFEST = "edgewright-frontier.json"  # the member by which a tuned file is known
@@ -68,6 +69,8 @@ def _load_file(path: Path) -> Source:
         from edgewright.frontends import pytorch
 
         return pytorch.from_bytes(path, content)
+    if content.startswith(b"\x89HDF") and (b"NIRGraph" in content or path.suffix.lower() == ".nir"):
+        return NirSource.of(path, content)
     start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
     if _MLIR.match(start):
         if VERSION_KEY.encode() in content:

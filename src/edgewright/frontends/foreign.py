@@ -50,7 +50,7 @@ _MEMBERS = {
 }
 # Formats with no signature of their own. The name is consulted only once the content has been refused.
 _SUFFIXES = {
-    ".nir": f"is a spiking network in NIR, which is not supported: models must be {_FORMATS}",
+    ".nir": "is not NIR, which is an HDF5 file: export it again with nir.write",
     ".pb": "looks like a TensorFlow graph: convert it to .tflite with tf.lite.TFLiteConverter",
     ".safetensors": "holds only weights. " + _FROM_SAFETENSORS,
     ".ort": "is in ONNX Runtime's own format: use the .onnx file that it was made from",
@@ -75,8 +75,6 @@ def refuse_saved_model(path: Path) -> None:
 
 
 def refuse_by_signature(path: Path, start: bytes) -> None:
-    if start.startswith(b"\x89HDF") and path.suffix.lower() == ".nir":
-        raise not_a_model(path)
     for signature, problem in _SIGNATURES.items():
         if start.startswith(signature) and path.suffix.lower() != ".safetensors":
             raise _refusal(path, problem)

@@ -57,6 +57,11 @@ def operand_of(value: SSAValue) -> Operand:
     return operand_from(value.type, value.owner.value.data if isinstance(value.owner, ConstantOp) else None)
 
 
+def maker_of(value: SSAValue) -> "OperatorOp":
+    assert isinstance(value.owner, OperatorOp)
+    return value.owner
+
+
 def operator_of(value: SSAValue) -> Operator | None:
     """The operator that computes a value; None for a constant or an input."""
     return value.owner.operator if isinstance(value.owner, OperatorOp) else None

@@ -85,6 +85,8 @@ def _is_elementwise(layer: LayerOp) -> bool:
 def _obstacle(producer: LayerOp, consumer: LayerOp, bounded: bool) -> str:
     """Empty, if there is none."""
     (epilogue,) = consumer.body
+    if "command" in producer.attributes:
+        return "a unit does all of that layer"
     if any(use.operation is not consumer for use in producer.result.uses):
         return "that layer's result is needed elsewhere too"
     shape, names = epilogue.output.shape, _names_of(producer.result, consumer)

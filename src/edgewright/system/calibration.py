@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from edgewright.artifact import TensorInfo
 from edgewright.inputs import random_sample
@@ -20,14 +21,17 @@ from edgewright.ir.tensors import Blob
 _RANDOM_SAMPLES = 4
 
 
+def sample_values(module: ModuleOp, samples: Sequence[Blob]) -> list[dict[SSAValue, Array]]:
+    shapes, state = [nn.operand_of(value).shape for _, value in interface(module)[0]], State()
+    rows = zip(*(blob.values.reshape(-1, *shape) for blob, shape in zip(samples, shapes)))
+    return [values_of(module, *map(np.asarray, row), state=state) for row in rows]
+
+
 class Calibration:
     """The samples are consecutive calls. A layer is visited before its kernels are lowered."""
 
     def __init__(self, module: ModuleOp, samples: tuple[Blob, ...]) -> None:
-        shapes = [nn.operand_of(value).shape for _, value in interface(module)[0]]
-        state: State = {}
-        rows = zip(*(blob.values.reshape(-1, *shape) for blob, shape in zip(samples, shapes)))
-        self._runs = [values_of(module, *map(np.asarray, row), state=state) for row in rows]
+        self._runs = sample_values(module, samples)
         self._memories: list[dict[str, Array]] = []
 
     def visit(self, layer: LayerOp) -> bool:

@@ -17,6 +17,7 @@ from edgewright.ir.naming import first_source
 from edgewright.ir.pins import pinned_on
 from edgewright.matching.residents import Residents
 from edgewright.system.calibration import Calibration, random_samples
+from edgewright.system.commands import commanded
 from edgewright.system.drafts import Draft
 from edgewright.system.hardware import Hardware
 from edgewright.system.homes import choose_homes
@@ -36,7 +37,10 @@ class Distribute(ModulePass):
         chip = self.hardware.chip
         sizes = {m.name: m.size - reserved_bytes(chip, m) for m in chip.memories}
         allotted = allot(op, self.hardware, self.goals)
-        takeovers, held = allotted.takeovers, 0
+        takeovers, held = (
+            allotted.takeovers | {layer: own for layer in layers(op) if (own := commanded(layer, chip))},
+            0,
+        )
         homes = choose_homes(
             op, self.hardware, sizes[chip.near_memory.name], sum(t.held[1] for t in takeovers.values())
         )
@@ -47,7 +51,9 @@ class Distribute(ModulePass):
         left, settings = homes.for_constants, dict(module_fact(op, "unit_knobs", ()))
         tuned: dict[Any, tuple[Hardware, Goals]] = {None: (self.hardware.with_roles(allotted.shared), self.goals)}
         for time, layer in enumerate(layers(op)):
-            reached = samples.reaching(layer) if self.goals.calibration else None
+            reached = (
+                samples.reaching(layer) if self.goals.calibration and self.hardware.of_kind("contraction") else None
+            )
             before = drafts[-1] if drafts and drafts[-1].layer.parent is layer.parent else None
             before = None if before is None or _branches_between(before.layer, layer) else before
             setting = next((settings[name] for name in nn.sources_of(layer) if name in settings), None)

@@ -62,7 +62,8 @@ class Draft:
     knobs: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.body = (self.takeover.kernel, *self.takeover.after) if self.takeover else self.layer.body
+        own = self.takeover
+        self.body = (*own.before, own.kernel, *own.after) if own else self.layer.body
 
     def hold(self, offset: int) -> int:
         """Give what it keeps from boot on its place. Gives the bytes of that."""

@@ -9,7 +9,7 @@ from edgewright.system.nests import Nest
 
 @dataclass(frozen=True)
 class Takeover:
-    """`build` does all up to the result of `kernel`. The planner then does the kernels that come `after`."""
+    """`build` does all up to the result of `kernel`. The planner then does the kernels `before` and `after`."""
 
     kernel: Kernel
     unit: str
@@ -18,3 +18,4 @@ class Takeover:
     build: Callable[[Nest], None]
     after: Sequence[Kernel] = ()
     held: tuple[str, int] = ("", 0)  # the bytes of a memory that it keeps from boot on
+    before: Sequence[Kernel] = ()

@@ -8,6 +8,7 @@ from edgewright.ir.operators.contractions import Conv, ConvTranspose, MatMul
 from edgewright.ir.operators.elementwise import Cast, Clamp, Map, Reinterpret
 from edgewright.ir.operators.indexing import Gather, Scatter, Take
 from edgewright.ir.operators.movement import Concat, Pad, Reshape, Slice, Transpose
+from edgewright.ir.operators.neurons import Fire
 from edgewright.ir.operators.recurrent import Recurrent
 from edgewright.ir.operators.reductions import ArgExtreme, Cumulative, Reduce
 from edgewright.ir.operators.resampling import Resample
@@ -18,8 +19,9 @@ from edgewright.ir.operators.windows import Pool
 
 __all__ = [
     "OPERATORS", "ArgExtreme", "ArgSort", "Cast", "Clamp", "Concat", "Conv", "ConvTranspose", "Cumulative",
-    "Dequantize", "Gather", "Map", "MatMul", "Operand", "Operator", "Pad", "Pool", "Quant", "Quantize", "Recurrent",
-    "Reduce", "Reinterpret", "Requantize", "Resample", "Reshape", "Scatter", "Slice", "Softmax", "Take", "Transpose",
+    "Dequantize", "Fire", "Gather", "Map", "MatMul", "Operand", "Operator", "Pad", "Pool", "Quant", "Quantize",
+    "Recurrent", "Reduce", "Reinterpret", "Requantize", "Resample", "Reshape", "Scatter", "Slice", "Softmax",
+    "Take", "Transpose",
 ]  # fmt: skip
 
 # Every named operator in any of this package's modules.

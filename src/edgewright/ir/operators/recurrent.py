@@ -64,14 +64,14 @@ class Recurrent(Operator):
 
     def define(self, out: Operand, *inputs: Operand) -> list[Statement]:
         require(all(x.element == f32 for x in inputs[: 5 + self.peepholes]), "a recurrence must be in floating point")
-        return _Recurrence(self, out, inputs).body()
+        return Recurrence(self, out, inputs).body()
 
     def macs(self, out: Operand, *inputs: Operand) -> int:
         weights = inputs[1].size + inputs[2].size + inputs[-1].size * self.projected
         return inputs[0].shape[0] * inputs[0].shape[1] * weights
 
 
-class _Recurrence:
+class Recurrence:
     def __init__(self, operator: Recurrent, out: Operand, inputs: tuple[Operand, ...]) -> None:
         self.operator, self.out = operator, out.tensor
         self.x, self.w, self.r, self.bias, self.first, *self.extras = inputs
@@ -93,7 +93,7 @@ class _Recurrence:
             *(assign((n, k), self.out, (self.step.extent + number, n, k), state[n, k]) for number, state in numbered),
         ]
 
-    def _activated(self, number: int, value: Expr, clipped: bool = True) -> Expr:
+    def activated(self, number: int, value: Expr, clipped: bool = True) -> Expr:
         (function, parameters), clip = self.operator.activations[number], self.operator.clip
         return ON_FLOATS[function](clamp(value, -clip, clip) if clipped and clip is not None else value, *parameters)
 
@@ -123,7 +123,7 @@ class _Recurrence:
         return [both, self._from_state(self.states[0], 0, count)]
 
     def _plain(self) -> list[Statement]:
-        return [*self._all_gates(1), self._update(self.states[0], self._activated(0, self._gate(0)))]
+        return [*self._all_gates(1), self._update(self.states[0], self.activated(0, self._gate(0)))]
 
     def _lstm(self) -> list[Statement]:
         (hidden, cell), operator = self.states, self.operator
@@ -131,13 +131,13 @@ class _Recurrence:
 
         def gate(number: int) -> Expr:
             peeped = self.extras[0][self.k + number * self.units] * held if operator.peepholes else 0.0
-            return self._activated(0, self._gate(number) + peeped)
+            return self.activated(0, self._gate(number) + peeped)
 
-        kept = (1.0 - gate(0) if operator.coupled else gate(2)) * held + gate(0) * self._activated(1, self._gate(3))
+        kept = (1.0 - gate(0) if operator.coupled else gate(2)) * held + gate(0) * self.activated(1, self._gate(3))
         return [
             *self._all_gates(4),
             self._update(cell, clamp(kept, -operator.cell_clip, operator.cell_clip) if operator.cell_clip else kept),
-            *self._shown(hidden, gate(1) * self._activated(2, held, clipped=False)),
+            *self._shown(hidden, gate(1) * self.activated(2, held, clipped=False)),
         ]
 
     def _shown(self, hidden: Tensor, value: Expr) -> list[Statement]:
@@ -153,18 +153,18 @@ class _Recurrence:
 
     def _gru(self) -> list[Statement]:
         (hidden,), n, k = self.states, self.n, self.k
-        update, reset = (self._activated(0, self._gate(number)) for number in range(2))
+        update, reset = (self.activated(0, self._gate(number)) for number in range(2))
         if self.operator.reset_after:
             row, recurrent = axis("k", 3 * self.units), Tensor("recurrent", self.gates.shape, f32)
             sums = [
                 self._from_input(lambda row: self.bias[0, row]),
                 assign((n, row), recurrent, (n, row), self._product(hidden, row) + self.bias[1, row]),
             ]
-            update, reset = (self._activated(0, self._gate(g) + recurrent[n, k + g * self.units]) for g in range(2))
+            update, reset = (self.activated(0, self._gate(g) + recurrent[n, k + g * self.units]) for g in range(2))
             fresh = self._gate(2) + reset * recurrent[n, k + 2 * self.units]
         else:
             cleared = Tensor("cleared", hidden.shape, f32)
             sums = [*self._all_gates(2), assign((n, k), cleared, (n, k), reset * hidden[n, k])]
             sums.append(self._from_state(cleared, 2, 1))
             fresh = self._gate(2)
-        return [*sums, self._update(hidden, (1.0 - update) * self._activated(1, fresh) + update * hidden[n, k])]
+        return [*sums, self._update(hidden, (1.0 - update) * self.activated(1, fresh) + update * hidden[n, k])]
