@@ -6,7 +6,7 @@ import numpy as np
 
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
-from edgewright.ir.elements import Array, limits_of
+from edgewright.ir.elements import Array, limits_of, random_values
 
 
 def without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -96,11 +96,7 @@ def _quantised(values: Array, info: TensorInfo, tell: Callable[[str], object]) -
 
 
 def random_sample(info: TensorInfo, generator: np.random.Generator) -> Array:
-    """Bytes over their whole range, floats around zero, and wider integers small, as they are often positions."""
-    if info.dtype.kind == "f":
-        return np.asarray(generator.standard_normal(info.shape), info.dtype)
-    lo, hi = limits_of(info.dtype) if info.dtype.itemsize == 1 or info.scale else (0, 1)
-    return np.asarray(generator.integers(lo, hi, info.shape, endpoint=True), info.dtype)
+    return random_values(info.shape, info.dtype, bool(info.scale), generator)
 
 
 def random_inputs(infos: tuple[TensorInfo, ...]) -> list[Array]:

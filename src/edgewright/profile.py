@@ -130,9 +130,8 @@ class Profile:
                 if wear["call"]
                 else f"{wear['endurance'] // (wear['boot'] or 1):,} boots"
             )
-            lines.append(
-                f"{name}: up to {wear['boot']:,} write(s) to a cell at boot, and {wear['call']:,} a call. It lasts {life}."
-            )
+            writes = f"up to {wear['boot']:,} write(s) to a cell at boot, and {wear['call']:,} a call"
+            lines.append(f"{name}: {writes}. It lasts {life}.")
         return lines
 
 

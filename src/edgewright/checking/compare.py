@@ -8,16 +8,17 @@ No bound holds for the drift of a quantised ONNX model: an argmax or a sharp sof
 An output beyond its allowance is put down to rounding if the layers, which each agree, give the same when chained.
 
 Nor does one hold after a layer that a unit scales with its own arithmetic, and the evaluator cannot round as that
-does. The outputs that follow such a layer are only measured.
+does. The outputs that follow such a layer are only measured. `inexact.py` has the measures for noise and formats.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from edgewright.checking.inexact import MOST_ERROR, Accuracy, Classes, Error, inexact_layers, regions
 from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.reference import Reference, has_runtime
 from edgewright.checking.rounding import drifting, reproducible
@@ -62,6 +63,7 @@ class Difference:
     shapes: tuple[Shape, Shape] | None = None  # ours and theirs, if they differ
     samples_differing: int = 0
     samples_drifted: int = 0  # beyond what is allowed, but only by the layers' rounding
+    of_signal: bool = False  # the error is a root mean square over all samples, as a share of the signal's
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Report:
     evaluated: list[Difference]  # outputs beside the evaluator's, where the runtime's cannot hold them closely
     scaled: list[str] = field(default_factory=list)  # the program's layers that a unit scales in its own way
     scaled_untested: list[str] = field(default_factory=list)  # those of them that none does when they are alone
+    inexact: list[str] = field(default_factory=list)  # the program's layers with noise, or in a unit's own formats
+    accuracy: Accuracy | None = None  # if there are such
 
     @property
     def first_difference(self) -> Difference | None:
@@ -147,14 +151,33 @@ def _for_cuts(goals: Goals, source: Source, shapes: Shapes, apart: ModuleOp, cut
     return replace(goals, calibration=(*goals.calibration, *given))
 
 
-def _against_evaluator(source: Source, shapes: Shapes, program: Program, samples: Sequence[Sequence[Array]]) -> Report:
+def _in_shares(rows: Sequence[Difference], errors: Mapping[int, Error], allowed: float) -> list[Difference]:
+    """With 0 allowed, they are measured and not judged."""
+    shares = {
+        n: Difference(rows[n].name, error.share, allowed, not 0 < allowed < error.share, of_signal=True)
+        for n, error in errors.items()
+        if n < len(rows) and not rows[n].shapes
+    }
+    return [shares.get(n, row) for n, row in enumerate(rows)]
+
+
+def _error_of(operand: Operand) -> Error:
+    return Error(float(np.mean(operand.quant.zero_points)) if operand.quant else 0)
+
+
+def _against_evaluator(
+    source: Source, shapes: Shapes, program: Program, samples: Sequence[Sequence[Array]], inexact: list[str]
+) -> Report:
     module, state, rows = source.graph(shapes), State(), []
+    errors = {n: Error(info.zero_point or 0) for n, info in enumerate(program.outputs) if inexact}
     if has_loops(module):
         raise InputError(f"{source.name} holds loops, which only a build can run: name its model with --against")
     for sample in samples:
-        both = zip(program.outputs, program.run(*sample), interpret(module, *sample, state=state), strict=True)
+        both = list(zip(program.outputs, program.run(*sample), interpret(module, *sample, state=state), strict=True))
+        for n, error in errors.items():
+            error.add(*both[n][1:])
         rows.append([difference(info.name, got, want, 0, _OUTPUT_RELATIVE) for info, got, want in both])
-    return Report("the evaluator", len(samples), [], _worst(rows), [])
+    return Report("the evaluator", len(samples), [], _in_shares(_worst(rows), errors, 0), [], inexact=inexact)
 
 
 def compare(
@@ -165,14 +188,17 @@ def compare(
     samples: Sequence[Sequence[Array]],
     progress: Callable[[str], object] = lambda _: None,
     goals: Goals = DEFAULT,
+    labels: Array | None = None,
 ) -> Report:
-    fed = samples
+    fed, noisy = samples, inexact_layers(program._artifact.layers, chip)
+    inexact = [layer.name for layer in noisy] or ["rates of spikes"] * bool(goals.steps)
     if not has_runtime(source):
-        return _against_evaluator(source, shapes, program, samples)
+        return _against_evaluator(source, shapes, program, samples, inexact)
     if isinstance(source, StreamedSource):
         source, samples, goals = on_windows(source, shapes, samples, goals)
     module, reference = source.graph(shapes), Reference(source, shapes)
-    cuts = isolate(apart := reference.untied)
+    parts = regions(module, noisy, chip, goals)
+    cuts = isolate(apart := reference.untied, regions=parts)
     calls = (reference.call(sample, [cut.key for cut in cuts]) for sample in samples)
     first, old_format = next(calls), _computes_in_uint8(module)
     # Integers are computed as TFLite Micro computes them. ONNX leaves that to the runtime, and LiteRT rounds otherwise.
@@ -184,7 +210,7 @@ def compare(
     may_jump = drifting(module, stepped.values() if by_reals else (), through_positions=True)
     on_hardware = goals.rounding == "hardware" and bool(chip.units)
     scaled = scaled_by_units(program.profile(*fed[0]).layers) if on_hardware else []
-    unbounded = following(module, nodes_of(scaled))
+    unbounded = following(module, nodes_of(scaled).union(*parts))
     whole, held = module, []
     if stepped:
         Rewrite().apply(context(), whole)
@@ -214,6 +240,9 @@ def compare(
 
     layers, outputs, evaluated, runtime = [], [], [], ""
     names, evaluator_state, chained_state = [info.name for info in program.outputs], State(), State()
+    loose, classes = nodes_of(noisy).union(*parts), Classes()
+    errors = {n: _error_of(cut.operand) for n, cut in enumerate(cuts) if cut.layer in loose}
+    drift = {n: Error(info.zero_point or 0) for n, info in enumerate(program.outputs) if inexact and unbounded[n]}
     stateful = any(isinstance(op, StateOp) for op in operations(module))
     for number, sample in enumerate(samples):
         progress(f"checking sample {number + 1:,} of {len(samples):,}")
@@ -226,6 +255,10 @@ def compare(
         alone = ((cut.layer, got, tensors[cut.key], steps(cut)) for cut, got in zip(judged, found))
         layers.append([difference(*row, _LAYER_RELATIVE) for row in alone])
         results = program.run(*fed[number])
+        classes.add(results[0], wanted[0])
+        for pooled, ours, theirs in (errors, found, given), (drift, results, wanted):
+            for n in (n for n in pooled if ours[n].shape == theirs[n].shape):
+                pooled[n].add(ours[n], theirs[n])
         rows = zip(names, results, wanted, tolerances, strict=True)
         outputs.append([difference(name, got, want, *tolerance) for name, got, want, tolerance in rows])
         outputs[-1] = [_drifted(row) if free else row for row, free in zip(outputs[-1], unbounded)]
@@ -239,5 +272,6 @@ def compare(
                 if difference(names[n], results[n], rounded[n], *tolerances[n]).agrees:
                     outputs[-1][n] = _drifted(outputs[-1][n])
     untested = [layer.name for layer in scaled if not cuts or each_layer_alone()[1].isdisjoint(layer.sources)]
-    worst = _worst(layers), _worst(outputs), _worst(evaluated)
-    return Report(runtime, len(samples), *worst, [layer.name for layer in scaled], untested)
+    worst = _in_shares(_worst(layers), errors, MOST_ERROR), _in_shares(_worst(outputs), drift, 0), _worst(evaluated)
+    accuracy = classes.accuracy(labels) if inexact else None
+    return Report(runtime, len(samples), *worst, [layer.name for layer in scaled], untested, inexact, accuracy)

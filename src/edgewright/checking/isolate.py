@@ -1,11 +1,13 @@
 """Cutting a graph at every tensor that the model's runtime also computes, so that each layer can be judged alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from edgewright.claims.elements import moves_only
 from edgewright.ir import nn
 from edgewright.ir.graph import interface, labelled, main_function, operations, returned, set_interface
 from edgewright.ir.operators import Dequantize, Operand, Quantize
@@ -37,12 +39,31 @@ def _inside_quantised_operators(module: ModuleOp) -> set[SSAValue]:
     return dequantised | weights | (after & before)
 
 
-def isolate(module: ModuleOp, keep_outputs: bool = False) -> list[Cut]:
+def _inside(module: ModuleOp, nodes: set[str]) -> set[SSAValue]:
+    """What these nodes make for each other alone. A reshape or the like between them is passed."""
+
+    def among(op: Operation) -> bool:
+        moves = isinstance(op, nn.OperatorOp) and moves_only(op.result)
+        return not nodes.isdisjoint(nn.sources_of(op)) if not moves else only_for_them(op.results[0])
+
+    @cache
+    def only_for_them(value: SSAValue) -> bool:
+        return all(among(use.operation) for use in value.uses)
+
+    found = set[SSAValue]()
+    for op in (op for op in operations(module) if isinstance(op, nn.OperatorOp)):
+        within = not nodes.isdisjoint(nn.sources_of(op)) or not found.isdisjoint(op.inputs)
+        found.update([op.result] * (within and only_for_them(op.result)))
+    return found
+
+
+def isolate(module: ModuleOp, keep_outputs: bool = False, regions: Sequence[set[str]] = ()) -> list[Cut]:
     """Make each cut tensor an output, and give its readers a new input after the model's.
 
-    The model's own outputs are dropped, or with `keep_outputs` come last.
+    The model's own outputs are dropped, or with `keep_outputs` come last. No cut lies inside one of the `regions`.
     """
     hidden, function = _inside_quantised_operators(module), main_function(module)
+    hidden = hidden.union(*(_inside(module, nodes) for nodes in regions))
     block, names = function.body.block, [name for name, _ in interface(module)[0]]
     values = {key: value for key, value in labelled(module).items() if value not in hidden}
     cuts = []

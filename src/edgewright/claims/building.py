@@ -204,7 +204,7 @@ class Builder:
         starts, out, operands = dict(zip(written, ends)), _bytes(nn.RESULT, ends[-1]), list[SSAValue]()
 
         def firsts(view: str, cells: Array) -> Array:
-            return starts[view] + cells * (views[view].element.bits // 8)
+            return np.asarray(starts[view] + cells * (views[view].element.bits // 8))
 
         own = self._own_states(claim)
         before = self._carried(claim, own, views, firsts, out, operands) if own else []
@@ -246,8 +246,8 @@ class Builder:
             self.decoded[value] = self._decoded(claim, value)
 
     def _carried(
-        self, claim: Claim, own: Mapping[str, KeepOp], views: Mapping[str, Layout], firsts: Callable[[str, Array], Array],
-        out: Tensor, operands: list[SSAValue],
+        self, claim: Claim, own: Mapping[str, KeepOp], views: Mapping[str, Layout],
+        firsts: Callable[[str, Array], Array], out: Tensor, operands: list[SSAValue],
     ) -> list[Kernel]:  # fmt: skip
         """Its whole result becomes a state. The first kernel copies that, and `settle` drops it if the two are one."""
         initial, body = np.zeros(out.size, np.uint8), []
@@ -270,10 +270,11 @@ class Builder:
         for name in dict.fromkeys(codes.views):
             view, which = codes.layouts[name], codes.views == name
             axes, (put, taken) = _walks(np.flatnonzero(which), codes.offsets[which])
+            assert view.coding is not None
             code = _joined(_flat(0, codes.buffer), taken, view.element)
             body.append(
                 assign(axes, Tensor(nn.RESULT, (result.size,), f32), [put], view.coding.decode(code, view.exponent))
-            )  # type: ignore[union-attr]
+            )
         layer = self._add(claim, "decode", [codes.buffer], result, body)
         layer.attributes.update({name: fact for name, fact in value.owner.attributes.items() if name == "tensor"})  # type: ignore[union-attr]
         return layer.result

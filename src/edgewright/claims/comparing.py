@@ -1,4 +1,4 @@
-"""Whether a command makes of its gates what a layer makes of its own, and with which gate, state and constant for which."""
+"""Whether a command makes of its gates what a layer makes of its own, and which gate, state and constant is which."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ def _constants(roots: Sequence[Expr]) -> list[Expr]:
 def _points(count: int, landmarks: Array, chance: np.random.Generator) -> Array:
     """A row for each variable. Sizes range widely; then each is at, and beside, each constant while the rest are 0."""
     columns = landmarks.shape[1]
-    values = (
+    values: Array = (
         chance.normal(size=(count, columns))
         * 10.0 ** chance.uniform(-2, 2, columns)
         * chance.uniform(0.1, 1, (count, columns))
@@ -64,7 +64,7 @@ def choices(
     for_states = itertools.product(
         range(len(gates), len(sources) if len(leaves) < len(states) else fixed.start), repeat=len(states)
     )
-    options = [
+    options: list[Sequence[tuple[int, ...]]] = [
         list(itertools.permutations(range(len(gates)))),
         [picks for picks in for_states if set(picks) >= set(range(len(gates), fixed.start))],
         *([(number,) for number in fixed] for _ in cell.parameters),

@@ -1,4 +1,4 @@
-"""Searching a graph for claims: first recurrences, then regions without weights, and last the products that are left."""
+"""Searching a graph for claims: first recurrences, then regions without weights, and last the other products."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -208,7 +208,7 @@ class Finder:
                 ]
             except Refused:
                 continue
-            found = []
+            found = list[tuple[int, int, int, _Step]]()
             for fitting in self._fittings(root, layer, able):
                 equal = fitting.choice.equal
                 gives = {view: tensors[same[0]] for view, same in equal.items() if same}

@@ -76,7 +76,8 @@ def _recurrence(value: SSAValue, operator: Recurrent, cone: Cone, elements: Elem
     cone.numbers |= {tensor.name: numbers for tensor, numbers in zip(kept.values(), first)}
     leaves = [tensor[unit + 0] for tensor in kept.values()]
     states = [
-        State(leaf if _holds(split.values, leaf) else None, *rest) for leaf, *rest in zip(leaves, first, split.values)
+        State(leaf if _holds(split.values, leaf) else None, numbers, following)
+        for leaf, numbers, following in zip(leaves, first, split.values)
     ]
     shown = slice(None, None, -1 if operator.backward else 1)
     outcome: Outcome = [(split.values[0], shown), *((state, -1) for state in split.values)]

@@ -1,6 +1,8 @@
 """The `spike` and `claim` stages."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from edgewright.claims import rates
 from edgewright.claims.building import Builder, in_order
@@ -95,22 +98,30 @@ class Spike(ModulePass):
     chip: Chip
     goals: Goals
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        asked, steps = self.goals.steps is not None, self.goals.steps or USUAL_STEPS
-        if not asked and not (self.goals.rounding == "hardware" and any(job.is_real for job in self.chip.jobs)):
-            return
-        chains, room = rates.chains_in(op), _neuron_room(self.chip)
-        if asked and not chains:
-            raise InputError("steps turns the ReLUs between float products into spikes, and this model has none")
-        samples, converted = _Samples(op, self.goals, "the neurons' thresholds"), []
-        for chain in chains if asked or room else ():
-            if (needed := sum(link.synapses for link in chain) * _SYNAPSE_BYTES) > room and not asked:
+    @property
+    def is_wanted(self) -> bool:
+        may = self.goals.rounding == "hardware" and any(job.is_real for job in self.chip.jobs)
+        return self.goals.steps is not None or (may and _neuron_room(self.chip) > 0)
+
+    def chains(self, module: ModuleOp) -> Iterator[list[rates.Link]]:
+        """Those that are to be converted."""
+        room = _neuron_room(self.chip) if self.goals.steps is None else math.inf
+        for chain in rates.chains_in(module):
+            if (needed := sum(link.synapses for link in chain) * _SYNAPSE_BYTES) > room:
                 reason = f"as spikes: its chain needs about {needed:,} bytes of synapses, and {room:,} are free"
                 nn.tell(nn.maker_of(chain[0].weighted), "refused", [reason])
-                continue
-            *inner, last = (*(link.source for link in chain[1:]), chain[-1].weighted)
-            tops = [*(rates.highest(samples.of(value)) for value in inner), rates.highest(np.abs(samples.of(last)))]
-            room, converted = room - needed, [*converted, (chain, tops)]
+            else:
+                room -= needed
+                yield chain
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        steps, chains = self.goals.steps or USUAL_STEPS, list(self.chains(op)) if self.is_wanted else []
+        if self.goals.steps and not chains:
+            raise InputError("steps turns the ReLUs between float products into spikes, and this model has none")
+        samples, converted = _Samples(op, self.goals, "the neurons' thresholds"), []
+        for chain in chains:
+            tops = [rates.highest(samples.of(link.source)) for link in chain[1:]]
+            converted.append((chain, [*tops, rates.highest(np.abs(samples.of(chain[-1].weighted)))]))
         for chain, tops in reversed(converted):
             rates.convert(chain, steps, tops)
         if count := sum(len(chain) - 1 for chain, _ in converted):
@@ -184,4 +195,4 @@ class ClaimRegions(ModulePass):
             in_order(block)
         drop_unused(op)
         for state in [node for node in operations(op) if isinstance(node, StateOp) and not node.result.uses]:
-            state.detach()
+            Rewriter.erase_op(state)

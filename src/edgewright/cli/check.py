@@ -50,7 +50,7 @@ def check(
 
     from edgewright.checking.compare import compare
     from edgewright.checking.sliding import random_stream
-    from edgewright.cli.data import samples_for
+    from edgewright.cli.data import labels_in, samples_for
     from edgewright.program import Program
     from edgewright.streaming.source import StreamedSource
 
@@ -59,8 +59,9 @@ def check(
         samples = samples_for(program.inputs, files)
         if not files and isinstance(job.source, StreamedSource):
             samples = random_stream(job.source, job.shapes, program.inputs[0])
+        labels = labels_in(files, program.inputs, len(samples))
         model = job if against is None else asked.job(model=against, schedule=None, passes=None)
-        report = compare(model.source, job.chip, model.shapes, program, samples, step, job.goals)
+        report = compare(model.source, job.chip, model.shapes, program, samples, step, job.goals, labels)
     if as_json:
         first = report.first_difference
         print(
@@ -74,6 +75,10 @@ def check(
 def _verdict(row: Difference, samples: int) -> str:
     if row.shapes:
         return f"DIFFERS: its shape is {row.shapes[0]}, not {row.shapes[1]}"
+    if row.of_signal and row.agrees:
+        return f"inexact: its error is {row.error:.1%} of the signal"
+    if row.of_signal:
+        return f"DIFFERS: its error is {row.error:.1%} of the signal, allowed {row.allowed:.0%}"
     if row.error == 0:
         return "exact"
     off = f"off by {row.error:.3g}, allowed {row.allowed:.3g}"
@@ -96,6 +101,20 @@ def _on_hardware_rounding(report: Report, against: str) -> str:
     )
 
 
+def _on_inexact_units(report: Report, against: str) -> str:
+    text = f"{len(report.inexact):,} of the program's layers have noise or formats of their own."
+    if report.layers:
+        text += f" Each error is that of the layer alone, against {against}; an output's is that of the whole program."
+    if (first := report.first_difference) is not None:
+        text += f" The first that differs too much is {first.name}: give it wider formats, or another unit."
+    if (accuracy := report.accuracy) is not None:
+        text += f" The first output is greatest in the same place on {accuracy.same_class:.1%} of the samples."
+        if accuracy.on_chip is None:
+            return f"{text} For the accuracy, give -i an .npz with labels in y."
+        text += f" The accuracy is {accuracy.on_chip:.1%}, and {accuracy.in_runtime:.1%} in the runtime."
+    return text
+
+
 def _print(report: Report) -> None:
     from edgewright.profile import printable
 
@@ -108,7 +127,9 @@ def _print(report: Report) -> None:
         print(f"{name:{width}}  {_verdict(row, report.samples)}")
     first, against = report.first_difference, f"{report.runtime} on {report.samples:,} sample(s)"
     drifted = [row for row in report.outputs if row.samples_drifted]
-    if first is None and report.scaled:
+    if report.inexact and (first is None or first.of_signal):
+        print(f"\n{wrapped(printable(_on_inexact_units(report, against)), 0)}")
+    elif first is None and report.scaled:
         print(f"\n{wrapped(_on_hardware_rounding(report, against), 0)}")
     elif first is None and drifted:
         print(f"\nEach layer alone agrees with {against}, and the program gives what those layers give in turn.")

@@ -14,7 +14,7 @@ from edgewright.files import write_files
 from edgewright.inputs import random_inputs
 from edgewright.ir.elements import Array
 from edgewright.ir.kernel import fresh_name
-from edgewright.samples import read_samples
+from edgewright.samples import read_labelled, read_samples
 
 
 def samples_for(infos: tuple[TensorInfo, ...], files: Sequence[Path] | None) -> list[Sequence[Array]]:
@@ -22,6 +22,14 @@ def samples_for(infos: tuple[TensorInfo, ...], files: Sequence[Path] | None) -> 
         return [random_inputs(infos)]
     stacked = read_samples(files, infos, tell)
     return [[array[number, ...] for array in stacked] for number in range(len(stacked[0]))]
+
+
+def labels_in(files: Sequence[Path] | None, infos: tuple[TensorInfo, ...], count: int) -> Array | None:
+    """Those of an .npz that holds a class for each sample."""
+    if not files or len(files) > 1 or files[0].suffix.lower() != ".npz":
+        return None
+    labels = read_labelled(files[0], infos, lambda _: None)[1]
+    return labels.ravel() if labels is not None and labels.size == count and labels.dtype.kind in "iuf" else None
 
 
 def require_npz(path: Path | None) -> None:

@@ -11,7 +11,7 @@ from edgewright.describe.formats import as_real
 from edgewright.describe.symbols import Symbol, Value, unwrap
 from edgewright.describe.tracing import LAUNCH, current
 from edgewright.ir import floatmath
-from edgewright.ir.elements import u32
+from edgewright.ir.elements import Array, u32
 from edgewright.ir.scalar import Expr, apply, clamp, const, shift, wrap
 from edgewright.ir.tensors import Tensor
 
@@ -28,7 +28,7 @@ def _curve(function: Callable[[Expr], Expr]) -> Callable[[Value], Symbol]:
 exp, sigmoid, sqrt, tanh = map(_curve, (floatmath.exp, floatmath.sigmoid, floatmath.sqrt, floatmath.tanh))
 
 
-def lookup(values: Sequence[float], index: Value) -> Symbol:
+def lookup(values: Sequence[float] | Array, index: Value) -> Symbol:
     """An entry of a fixed table. An index beyond it gives the nearer end."""
     listed = list(values) if isinstance(values, list | tuple | range | np.ndarray) else []
     sound = 1 <= len(listed) <= _MOST_ENTRIES and all(isinstance(value, Real) for value in listed)

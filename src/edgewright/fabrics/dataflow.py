@@ -59,7 +59,7 @@ Operand = int | Literal
 
 
 class Dataflow:
-    """`axes` are the loops that the fabric runs. Each node has one constant, which for a load or store is its stream."""
+    """`axes` are the loops that the fabric runs. Each node has one constant: for a load or store, its stream."""
 
     def __init__(self, fabric: Fabric, axes: Sequence[Expr]) -> None:
         self.uses, self.axes = uses_of(fabric), frozenset(axes)

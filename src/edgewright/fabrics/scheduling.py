@@ -188,7 +188,7 @@ def _depths(nodes: Sequence[Node]) -> tuple[list[int], list[int]]:
 
 
 def _in_order(nodes: Sequence[Node], depths: Sequence[int]) -> list[int]:
-    """Each as soon as possible after its operands, the deepest of those first. Sources are made where they are needed."""
+    """Each as soon as possible after its operands, the deepest of those first. Sources are made where needed."""
     order: dict[int, None] = {}
 
     def visit(number: int) -> None:

@@ -55,7 +55,7 @@ class _Importer:
         return self._map("add", x, offset) if np.any(offset) else x
 
     def _state(self, like: SSAValue, first: Array | float = 0.0) -> SSAValue:
-        values = np.moveaxis(first, 0, -1) if np.ndim(first) else first
+        values = np.moveaxis(np.asarray(first), 0, -1) if np.ndim(first) else first
         return self.graph.state(np.broadcast_to(np.asarray(values, np.float32), nn.operand_of(like).shape).copy())
 
     def _neurons(self, node: Any, x: SSAValue) -> SSAValue:
@@ -126,7 +126,7 @@ class _Importer:
 
     def _turned(self, x: SSAValue, inwards: bool) -> SSAValue:
         rank = nn.operand_of(x).rank
-        return self.graph.transpose(x, np.roll(range(rank), -1 if inwards else 1)) if rank > 1 else x
+        return self.graph.transpose(x, np.roll(range(rank), -1 if inwards else 1).tolist()) if rank > 1 else x
 
     def _node(self, node: Any, x: SSAValue) -> SSAValue:
         match kind := _kind(node):
@@ -165,16 +165,15 @@ class _Importer:
                 following[source].append(target)
         seen, order, pending = set(starts), [], [(name, iter(following[name])) for name in starts]
         while pending:
-            name, rest = pending[-1]
-            if (target := next((other for other in rest if other not in seen), None)) is None:
+            if (new := next((other for other in pending[-1][1] if other not in seen), None)) is None:
                 order.append(pending.pop()[0])
             else:
-                seen.add(target)
-                pending.append((target, iter(following[target])))
+                seen.add(new)
+                pending.append((new, iter(following[new])))
         return order[::-1]
 
     def _result(self, name: str, ahead: set[str]) -> SSAValue:
-        """In a cycle, a node that is still ahead is run on its input of the step before, or else gives its result then."""
+        """In a cycle, a node still ahead is run on its input of the step before, or else gives its result then."""
         if name not in ahead:
             return self.values[name]
         node = self.nodes[name]

@@ -98,3 +98,11 @@ def trimmed(outputs: Sequence[Array], axes: Mapping[int, int]) -> list[Array]:
         for n, output in enumerate(outputs)
         if n - 1 not in axes
     ]
+
+
+def random_values(shape: tuple[int, ...], dtype: np.dtype[Any], scaled: bool, generator: np.random.Generator) -> Array:
+    """Bytes over their whole range, floats around zero, and wider integers small, as they are often positions."""
+    if dtype.kind == "f":
+        return np.asarray(generator.standard_normal(shape), dtype)
+    lo, hi = limits_of(dtype) if dtype.itemsize == 1 or scaled else (0, 1)
+    return np.asarray(generator.integers(lo, hi, shape, endpoint=True), dtype)

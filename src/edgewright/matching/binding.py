@@ -77,12 +77,24 @@ def bind(role: Role, piece: Piece, places: Places) -> Bound:
         if not found:
             raise Refused("one command cannot take the whole sum, and it cannot add to an earlier result")
     refusals = []
-    for assignment in sorted(found, key=lambda assignment: assignment.rough_cycles(role.job))[:_MAX_ATTEMPTS]:
+    padded = range(len(lines) - len(masked), len(lines))
+
+    def rank(assignment: Assignment) -> tuple[bool, float]:
+        dimensions = (_dimension_of(role.source, assignment.bound, line) for line in padded if role.source)
+        return None in dimensions, assignment.rough_cycles(role.job)
+
+    for assignment in sorted(found, key=rank)[:_MAX_ATTEMPTS]:
         try:
             return _Binder(role, piece, places, assignment, cells, lines).bound()
         except Refused as refusal:
             refusals.append(refusal)
     raise refusals[0] if refusals else Refused("its axes cannot follow the layer's, with their extents and strides")
+
+
+def _dimension_of(access: Access, bound: Mapping[Expr, Loop], line: int) -> int | None:
+    """The one that just the same loops move as move this line."""
+    moving = {index for index, loop in bound.items() if loop.strides[line]}
+    return next((d for d, at in enumerate(access.index) if moving and at.free & set(bound) == moving), None)
 
 
 def _masked(piece: Piece) -> list[tuple[Expr, int]]:
@@ -173,10 +185,7 @@ class _Binder:
         wanted: dict[int, Expr] = {}
         for line, (_, extent) in enumerate(_masked(self.piece), first_line):
             moving = {index: loop.strides[line] for index, loop in self.bound_loops.items() if loop.strides[line]}
-            fitting = (
-                d for d, at in enumerate(access.index) if moving and at.free & set(self.bound_loops) == set(moving)
-            )
-            if (dimension := next(fitting, None)) is None:
+            if (dimension := _dimension_of(access, self.bound_loops, line)) is None:
                 raise Refused("it cannot pad the dimensions that the layer pads")
             start, reach = self._driven_origin(line), total(self.real[a] * n for a, n in moving.items())
             wanted[dimension] = (start + reach >= 0) & (start + reach < extent)

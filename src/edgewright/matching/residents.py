@@ -28,7 +28,7 @@ class Residents:
     taken: Mapping[str, int] = field(default_factory=dict)  # bytes
 
     def with_block(self, memory: Memory, content: object, rows: int, width: int, alignment: int) -> "Residents":
-        """It goes in the smallest gap that holds it. What is left is cut so that the larger part is as large as can be."""
+        """It goes in the smallest gap that holds it. What is left is cut to keep the larger part as large as can be."""
         pitch, height, width = (
             pitch_of(memory),
             memory.tiles[0] if memory.tiles else 1,

@@ -2,7 +2,7 @@
 
 import base64
 import gzip
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -73,10 +73,11 @@ def _costliest(study: Study) -> Iterator[Markup]:
 
 def _by_operator(study: Study) -> str:
     """In a deep network no one layer stands out."""
-    shares = Counter[str]()
+    shares = defaultdict[str, float](float)
     for row in study.rows:
         shares[row.detail("operator", "other")] += row.share
-    return ", ".join(f"{operator} {share:.0%}" for operator, share in shares.most_common(3) if share >= 0.005)
+    largest = sorted(shares.items(), key=lambda entry: -entry[1])[:3]
+    return ", ".join(f"{operator} {share:.0%}" for operator, share in largest if share >= 0.005)
 
 
 def _section(title: str, note: object, *content: object) -> Markup:

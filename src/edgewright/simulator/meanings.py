@@ -164,7 +164,8 @@ class JobPrinter:
         for lanes in job.sized.values():
             add(f"run->shape = run->shape * 65599 + {self.text(lanes)};")
         if job.sized:
-            add(f"run->multipliers = {self.text(math.prod({**job.lanes, **job.sized}.values(), start=ONE))};")
+            fixed = math.prod(lanes for index, lanes in job.lanes.items() if index not in job.sized)
+            add(f"run->multipliers = {self.text(math.prod(job.sized.values(), start=ONE) * fixed)};")
 
     def _statements(self, body: Sequence[Statement], fixed: frozenset[Expr] = frozenset()) -> None:
         for statement in body:

@@ -46,7 +46,7 @@ def _require_room(module: ModuleOp) -> None:
     arena, state = dict[Buffer, str](), dict[Buffer, str]()
     for root, buffer in held.items():
         attributes = root.owner.attributes  # type: ignore[union-attr]
-        offsets = dict(attributes["offsets"].data) if "offsets" in attributes else {}
+        offsets = dict(getattr(attributes.get("offsets"), "data", ()))
         buffer.offset = offsets.get(nn.RESULT, getattr(attributes.get("offset"), "data", -1))
         arena[buffer] = f"the result of {first_source(root.owner)!r}"  # type: ignore[arg-type]
     for time, layer in enumerate(layers(module)):

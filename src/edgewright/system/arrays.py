@@ -42,8 +42,9 @@ def _unmasked(access: Expr, inner: set[Expr], name: str) -> tuple[Kernel, Expr]:
         raise Refused("its loads cannot be masked")
     copy = Tensor(name, tuple(reach.expr.hi - reach.expr.lo + 1 for reach in reaches), access.attr.element)
     starts = (
-        line.part(lambda t, r=r: t not in r.terms, line.offset).expr + r.expr.lo for line, r in zip(lines, reaches)
-    )  # type: ignore[misc]
+        line.part((line.terms.keys() - r.terms.keys()).__contains__, line.offset).expr + r.expr.lo
+        for line, r in zip(lines, reaches)
+    )
     axes = grid(copy.shape, "u")
     value = access.attr.get(*(start + index for start, index in zip(starts, axes)), outside=outside_of(access))
     return assign(axes, copy, axes, value), read(copy, [reach.expr - reach.expr.lo for reach in reaches])

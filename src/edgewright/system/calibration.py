@@ -6,10 +6,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from edgewright.artifact import TensorInfo
-from edgewright.inputs import random_sample
 from edgewright.ir import nn
-from edgewright.ir.elements import Array
+from edgewright.ir.elements import Array, random_values
 from edgewright.ir.evaluate import evaluate, run
 from edgewright.ir.graph import interface
 from edgewright.ir.interpret import State, values_of
@@ -60,5 +58,5 @@ class Calibration:
 def random_samples(module: ModuleOp) -> tuple[Blob, ...]:
     """In place of the user's."""
     operands, random = [nn.operand_of(value) for _, value in interface(module)[0]], np.random.default_rng(0)
-    infos = (TensorInfo("", (_RANDOM_SAMPLES, *x.shape), x.element.dtype, x.quant and 1.0, None) for x in operands)
-    return tuple(Blob.of(random_sample(info, random)) for info in infos)
+    drawn = (random_values((_RANDOM_SAMPLES, *x.shape), x.element.dtype, bool(x.quant), random) for x in operands)
+    return tuple(map(Blob.of, drawn))

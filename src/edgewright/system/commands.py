@@ -7,7 +7,7 @@ import numpy as np
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.ir import nn
-from edgewright.ir.elements import u8
+from edgewright.ir.elements import Array, u8
 from edgewright.ir.kernel import Kernel, assign
 from edgewright.ir.layers import Body, LayerOp
 from edgewright.ir.loops import Launch
@@ -51,7 +51,7 @@ def _launch(layer: LayerOp, job: Job, packed: tuple[Tensor, ...], nest: Nest) ->
     nest.add(Stage((job.unit, job.lane), nest.hardware.issue_cycles(job), cycles, femtojoules, (launch,)), 0)
 
 
-def _content(values: np.ndarray, *_: object) -> np.ndarray:  # type: ignore[type-arg]
+def _content(values: Array, *_: object) -> Array:
     return values.view(np.uint8)
 
 

@@ -1,7 +1,7 @@
 """The `distribute` stage: each layer becomes a driver, which moves tiles and starts units and cores."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from xdsl.context import Context
@@ -64,7 +64,7 @@ class Distribute(ModulePass):
             held += draft.hold(held)
             with pinned_on(first_source(layer)):
                 draft.plan(left)
-            draft.calibrate(lambda layer=layer: samples.reaching(layer))
+            draft.calibrate(partial(samples.reaching, layer))
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
             draft.fetch_early()
             drafts.append(draft)

@@ -71,7 +71,7 @@ def _summed(role: Role) -> list[Expr]:
 def calibrated(
     offer: Offer, launch: Launch, wanted: Mapping[str, Expr], sampled: Sampled, samples: int
 ) -> dict[str, int]:
-    """A value for each of the `wanted` knobs, judged at the outermost `approx` that it reaches. One is set at a time."""
+    """A value for each of the `wanted` knobs, judged at the outermost `approx` that it reaches, one at a time."""
     role, job = offer.path.main, offer.path.main.job
     fields = {job.value_of(name): value for name, value in zip(job.fields, launch.fields) if name not in wanted}
     terms = math.prod(substitute(job.extents[index], fields).lo for index in _summed(role))

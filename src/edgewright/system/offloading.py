@@ -301,7 +301,7 @@ class _Side:
 
 
 def ways_for(offers: Sequence[Offer], around: Surroundings, reasons: Reasons) -> Iterator[OnUnit]:
-    """Those that the units can really do, the least work for the cores first, until one keeps its command's lanes busy."""
+    """Those that the units can do, the least work for the cores first, until one keeps its command's lanes busy."""
     waste: dict[tuple[str, str], float] = {}
     refusals: dict[Role, Refused] = {}
     for form, offer in itertools.product(get_args(Form), offers):

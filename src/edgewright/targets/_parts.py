@@ -1,5 +1,7 @@
 """What several chips have in common: a host, and the arithmetic around a convolution."""
 
+from typing import Any
+
 from edgewright.describe import Chip, Memory, Unit, i32, maximum, minimum, sat, shift, wrap
 from edgewright.targets.cv32e40p import chip as single_core
 
@@ -8,7 +10,7 @@ def beside_a_core(memories: list[Memory], units: list[Unit], mhz: float, leakage
     return Chip(cores=single_core().cores, memories=memories, units=units, mhz=mhz, leakage_uw=leakage_uw)
 
 
-def rescaled(total, result, factors, k, zero, low, high):
+def rescaled(total: Any, result: Any, factors: Any, k: Any, zero: Any, low: Any, high: Any) -> Any:
     """A sum, or what TFLite makes of it: `factors` has a bias, a multiplier and a shift for each channel."""
     if result is i32:
         return wrap(i32, total)

@@ -1,12 +1,12 @@
 """Analog compute-in-memory in SRAM, beside a CV32E40P: ternary cells, noisy sums, and converters that clip.
 
-The array of 1152 by 512 ternary cells, the 7-bit inputs and the 6-bit outputs are DIANA's. The noise, and the scaling of
-each window by its largest input, are the defaults of IBM's aihwkit. The rest is our own, and energies are assumed.
+The array of 1152 by 512 ternary cells, the 7-bit inputs and the 6-bit outputs are DIANA's. The noise, and the scaling
+of each window by its largest input, are the defaults of IBM's aihwkit. The rest is our own, and energies are assumed.
 """
 
 from edgewright.describe import (
-    Chip, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, approx, axis, ceildiv, cost, i, i8, i16, i32, launch, lookup, maximum,
-    minimum, noise, require, sat, shift, u, u4, u8, u16, u32,
+    Chip, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, approx, axis, ceildiv, cost, i, i8, i16, i32, launch, lookup,
+    maximum, minimum, noise, require, sat, shift, u, u4, u8, u16, u32,
 )  # fmt: skip
 from edgewright.targets._parts import beside_a_core, rescaled
 

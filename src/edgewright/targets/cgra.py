@@ -5,6 +5,7 @@ operations, each in one cycle, the streams of addresses, the configuration words
 """
 
 import operator
+from typing import Any
 
 from edgewright.describe import Chip, Fabric, Memory, MiB, Mmio, i8, maximum, minimum, where, wrap
 from edgewright.targets.rv32imc import chip as single_core
@@ -25,7 +26,7 @@ def array(ram: Memory, rows: int, columns: int, contexts: int) -> Fabric:
     fabric.operation(name="multiply_add", pj=1.1)(lambda a, b, total: total + a * b)
 
     @fabric.operation(pj=1.2)
-    def dot(a, b, total):
+    def dot(a: Any, b: Any, total: Any) -> Any:
         return total + sum(wrap(i8, a >> bit) * wrap(i8, b >> bit) for bit in (0, 8, 16, 24))
 
     return fabric

@@ -5,7 +5,8 @@ commands, the skipping of empty bit planes and all energies are our own.
 """
 
 from edgewright.describe import (
-    Chip, KiB, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, axis, bit_length, ceildiv, cost, i8, i16, i32, u, u4, u8, u16, u32,
+    Chip, KiB, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, axis, bit_length, ceildiv, cost, i8, i16, i32, u, u4, u8,
+    u16, u32,
 )  # fmt: skip
 from edgewright.targets._parts import beside_a_core, rescaled
 
@@ -35,7 +36,7 @@ def macro(ram: Memory, cells: Memory) -> Unit:
         Y = ram.view(result, y, (oh, ow, oc), (y_row, y_pixel, 1))
         Y[r, c, k] = rescaled(total, result, ram.view(i32, q, (oc, 3)), k, zero, low, high)
 
-        # Each bank that a window touches takes a cycle for each bit of its largest input. Gathering it runs beside that.
+        # Each bank that a window touches takes a cycle for each bit of its largest input.
         terms, planes = fh * fw * ic, Sum((r, c), bit_length(Max(window, pixel)))
         banks, moved = ceildiv(terms, SIDE) * ceildiv(oc, SIDE), ceildiv(terms + oc * result.bits // 8, ram.width)
         cost(setup=12, cycles=planes * banks + oh * ow * moved, pj=0.05)

@@ -6,10 +6,11 @@ are FlexASR's. The registers, the wider bias, the clipped cell and all costs are
 
 from functools import reduce
 from operator import add
+from typing import Any
 
 from edgewright.describe import (
-    Chip, Fixed, Format, KiB, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, axis, ceildiv, cost, exp, i, maximum, minimum,
-    nearest, sigmoid, sqrt, steps, tanh, u8, u16, u32,
+    Chip, Fixed, Format, KiB, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, axis, ceildiv, cost, exp, i, maximum,
+    minimum, nearest, sigmoid, sqrt, steps, tanh, u8, u16, u32,
 )  # fmt: skip
 from edgewright.targets._parts import beside_a_core
 
@@ -18,23 +19,24 @@ GATES = "input", "forget", "cell", "output"  # in the order of the weights
 bias = i(6)
 
 
-def adaptive_float(bits: int, exponent: int):
+def adaptive_float(bits: int, exponent: int) -> Any:
     """A sign, an exponent and a fraction. There are no subnormals, and the least magnitude stands for zero."""
     fraction = bits - 1 - exponent
     sizes = [(1 + code % 2**fraction / 2**fraction) * 2.0 ** (code >> fraction) for code in range(1, 2 ** (bits - 1))]
     return Format([0, *sizes, 0, *(-size for size in sizes)])
 
 
-def engine(gb: Memory, pe: Memory, flash: Memory, number) -> Unit:
+def engine(gb: Memory, pe: Memory, flash: Memory, number: Any) -> Unit:
     unit, at, stored = Unit("engine", Mmio(0x4000_0000, latched=True)), gb.addr(align=4), pe.addr(align=4)
     data = gb.addr()
 
-    def gates(count, x, w, b, t, size, width, ex, ew, eb):
+    def gates(count: int, t: Any, shape: tuple[Any, ...], *operands: tuple[Any, Any]) -> tuple[Any, list[Any]]:
         """For each gate, the weighted sum of an input with its bias; and the axis of the units."""
+        (rows, size, width), ((x, ex), (w, ew), (b, eb)) = shape, operands
         n, k = axis(size, lanes=UNITS), axis(width, lanes=TERMS)
-        X = gb.view(number.scaled(ex), x, (t[1], width))
+        X = gb.view(number.scaled(ex), x, (rows, width))
         W, B = pe.view(number.scaled(ew), w, (count, size, width)), pe.view(number.scaled(eb), b, (count, size))
-        return n, [Sum(k, W[gate, n, k] * X[t[0], k]) + B[gate, n] for gate in range(count)]
+        return n, [Sum(k, W[gate, n, k] * X[t, k]) + B[gate, n] for gate in range(count)]
 
     @unit.command()
     def load(source: flash.addr(), to: pe.addr(), n: u32) -> None:
@@ -44,11 +46,11 @@ def engine(gb: Memory, pe: Memory, flash: Memory, number) -> Unit:
 
     @unit.command()
     def linear(
-        x: data, w: stored, b: stored, y: data, rows: u16, size: u16, width: u16, ex: bias, ew: bias, eb: bias, ey: bias,
-        curve: OneOf("none", "relu", "sigmoid", "tanh"),
+        x: data, w: stored, b: stored, y: data, rows: u16, size: u16, width: u16, ex: bias, ew: bias, eb: bias,
+        ey: bias, curve: OneOf("none", "relu", "sigmoid", "tanh"),
     ) -> None:  # fmt: skip
         row = axis(rows)
-        n, (total,) = gates(1, x, w, b, (row, rows), size, width, ex, ew, eb)
+        n, (total,) = gates(1, row, (rows, size, width), (x, ex), (w, ew), (b, eb))
         curves = {"none": lambda z: z, "relu": lambda z: maximum(z, 0.0), "sigmoid": sigmoid, "tanh": tanh}
         gb.view(number.scaled(ey), y, (rows, size))[row, n] = curves[curve](total)
         cost(setup=30, pj=0.3)
@@ -62,7 +64,7 @@ def engine(gb: Memory, pe: Memory, flash: Memory, number) -> Unit:
         H = gb.view(number.scaled(eh), h, (count + 1, size))  # its first row holds the first state
         R, Q = pe.view(number.scaled(er), r, (number_of, size, size)), pe.view(REGISTER, q, (size,))
         for t in steps(count):
-            n, fresh = gates(number_of, x, w, b, (t, count), size, width, ex, ew, eb)
+            n, fresh = gates(number_of, t, (count, size, width), (x, ex), (w, ew), (b, eb))
             k = axis(size, lanes=TERMS)
             old = [Sum(k, R[gate, n, k] * H[t, k]) for gate in range(number_of)]
             z = [nearest(REGISTER, a + b) for a, b in zip(fresh, old)]
@@ -103,26 +105,18 @@ def engine(gb: Memory, pe: Memory, flash: Memory, number) -> Unit:
 
     @unit.command()
     def attend(
-        q: data, k: data, v: data, f: stored, s: at, y: data, heads: u16, queries: u16, keys: u16, depth: u16, size: u16,
-        eq: bias, ek: bias, ev: bias, ey: bias,
+        q: data, k: data, v: data, f: stored, s: at, y: data, heads: u16, queries: u16, keys: u16, depth: u16,
+        size: u16, eq: bias, ek: bias, ev: bias, ey: bias,
     ) -> None:  # fmt: skip
-        h, m, key, d, n = (
-            axis(heads),
-            axis(queries),
-            axis(keys, lanes=TERMS),
-            axis(depth, lanes=TERMS),
-            axis(size, lanes=TERMS),
-        )
-        Q, K = (
-            gb.view(number.scaled(eq), q, (heads, queries, depth)),
-            gb.view(number.scaled(ek), k, (heads, keys, depth)),
-        )
+        h, m = axis(heads), axis(queries)
+        key, d, n = (axis(extent, lanes=TERMS) for extent in (keys, depth, size))
+        Q = gb.view(number.scaled(eq), q, (heads, queries, depth))
+        K = gb.view(number.scaled(ek), k, (heads, keys, depth))
         V, S = gb.view(number.scaled(ev), v, (heads, keys, size)), gb.view(Fixed(24, 14), s, (heads, queries, keys))
         S[h, m, key] = Sum(d, Q[h, m, d] * K[h, key, d]) * pe.view(REGISTER, f, (1,))[0]
         share = exp(S[h, m, key] - Max(key, S[h, m, key]))
-        gb.view(number.scaled(ey), y, (heads, queries, size))[h, m, n] = Sum(key, share * V[h, key, n]) / Sum(
-            key, share
-        )
+        Y = gb.view(number.scaled(ey), y, (heads, queries, size))
+        Y[h, m, n] = Sum(key, share * V[h, key, n]) / Sum(key, share)
         cost(setup=30, pj=0.3)
 
     return unit

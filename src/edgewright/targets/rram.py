@@ -5,12 +5,13 @@ the cells' spread after a second and after a day, and of their drift. The rest i
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from edgewright.describe import (
-    Chip, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, approx, axis, ceildiv, cost, i, i8, i16, i32, launch, lookup, maximum,
-    minimum, noise, require, sat, shift, u, u4, u8, u16,
+    Chip, Max, Memory, MiB, Mmio, OneOf, Sum, Unit, approx, axis, ceildiv, cost, i, i8, i16, i32, launch,
+    lookup, maximum, minimum, noise, require, sat, shift, u, u4, u8, u16,
 )  # fmt: skip
 from edgewright.targets._parts import beside_a_core, rescaled
 
@@ -27,7 +28,7 @@ def crossbars(ram: Memory, cells: Memory, pairs: int, age: float, seed: int) -> 
     relaxed = np.sqrt(np.maximum(late**2 - early**2, 0) * math.log(max(age, 1)) / math.log(DAY))
     sunk = round(0.089 * math.log(max(age, 1)) * per_microsiemens)
 
-    def within_a_tile(at, rows, columns) -> None:
+    def within_a_tile(at: Any, rows: Any, columns: Any) -> None:
         require((at % SIDE + columns <= SIDE) & (at // SIDE % SIDE + rows <= SIDE), "a block lies within one tile")
 
     @unit.command()

@@ -3,8 +3,11 @@
 Imsys Alice is known to be tiled, and no more. So all of this is our own invention, and every figure is assumed.
 """
 
+from typing import Any
+
 from edgewright.describe import (
-    Chip, KiB, Memory, Mesh, MiB, Mmio, OneOf, Sum, Unit, axis, cost, i8, i16, i32, runs_on, travels, u, u4, u8, u16, u32,
+    Chip, KiB, Memory, Mesh, MiB, Mmio, OneOf, Sum, Unit, axis, cost, i8, i16, i32, runs_on, travels,
+    u, u4, u8, u16, u32,
 )  # fmt: skip
 from edgewright.targets._parts import beside_a_core, rescaled
 
@@ -22,9 +25,10 @@ def tiles(ram: Memory, local: Memory, mesh: Mesh) -> Unit:
             a: source.addr(), b: target.addr(), n: u24, sender: u8, rows: u24, receiver: u8, a_pitch: u32, b_pitch: u32,
             a_first: at, a_size: u32, b_first: at, b_size: u32,
         ) -> None:  # fmt: skip
-            def side(memory: Memory, start, pitch, ring, tile):
-                own = {"ring": ring, "of": tile} if memory is local else {}
-                return memory.view(u8, start, (rows, n), (pitch, 1), **own)
+            def side(memory: Memory, start: Any, pitch: Any, ring: tuple[Any, Any], tile: Any) -> Any:
+                if memory is ram:
+                    return ram.view(u8, start, (rows, n), (pitch, 1))
+                return local.view(u8, start, (rows, n), (pitch, 1), ring=ring, of=tile)
 
             r, c = axis(rows), axis(n, lanes=local.width)
             old = side(source, a, a_pitch, (a_first, a_size), sender)
@@ -40,8 +44,8 @@ def tiles(ram: Memory, local: Memory, mesh: Mesh) -> Unit:
     @unit.command()
     def convolve(
         x: at, w: at, y: at, q: local.addr(align=4), x_first: at, y_first: at, x_size: u24, fh: u4, fw: u4, y_size: u24,
-        sh: u4, sw: u4, x_row: u24, tile: u8, y_row: u24, top: u4, left: u4, x_pixel: u16, y_pixel: u16, ih: u16, iw: u16,
-        oh: u16, ow: u16, ic: u16, oc: u16, low: i16, high: i16, zero: i8, fill: i8, result: OneOf(i32, i8),
+        sh: u4, sw: u4, x_row: u24, tile: u8, y_row: u24, top: u4, left: u4, x_pixel: u16, y_pixel: u16, ih: u16,
+        iw: u16, oh: u16, ow: u16, ic: u16, oc: u16, low: i16, high: i16, zero: i8, fill: i8, result: OneOf(i32, i8),
         kind: OneOf("dense", "depthwise"),
     ) -> None:  # fmt: skip
         runs_on(tile)

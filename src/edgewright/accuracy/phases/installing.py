@@ -19,7 +19,9 @@ from edgewright.frontends.onnx.marks import Marks
 from edgewright.frontends.tuned import TunedSource
 from edgewright.frontends.tuned_file import Frontier, Point, UnitKnobs
 from edgewright.goals import Goals
+from edgewright.inputs import stacked_samples
 from edgewright.ir.elements import Array
+from edgewright.ir.tensors import Blob
 from edgewright.ir.traverse import substitute
 from edgewright.profile import Profile
 from edgewright.program import Program
@@ -29,7 +31,7 @@ from edgewright.search.trials import Trials
 from edgewright.system.hardware import Hardware, Knobs
 
 _MAX_SETTINGS, _MAX_VALUES = 6, 16  # of a unit, and of a knob
-_LEAST_GAIN = 0.005
+_LEAST_GAIN, _SAMPLES = 0.005, 16
 
 
 def unit_settings(chip: Chip) -> Iterator[tuple[str, Knobs]]:
@@ -65,11 +67,11 @@ class Installation:
     trials: Trials
     task: Task | None  # without samples, the chip's knobs are left alone
 
-    def _program(self, point: Point) -> Program:
+    def _program(self, point: Point, calibration: tuple[Blob, ...] = ()) -> Program:
         source = TunedSource.of(
             "the tuned model", replace(self.frontier, points=(point,), chosen=0, target=self.chip.name)
         )
-        goals = Goals(objective=self.frontier.objective)  # type: ignore[arg-type]
+        goals = Goals(objective=self.frontier.objective, calibration=calibration)  # type: ignore[arg-type]
         return Program(build_artifact(source, self.chip, {}, "model", goals), self.chip)
 
     def _key(self, what: str, point: Point) -> str:
@@ -101,8 +103,23 @@ class Installation:
                     for x, info in zip(found, program.outputs)
                 ]
 
+    def _calibrated(self, base: Point, knobs: UnitKnobs, task: Task) -> UnitKnobs:
+        """With the knobs that cost nothing set on the samples, so that the tuned file needs none."""
+        if not any(job.free_knobs for unit, _ in knobs.values() for job in self.chip.unit(unit).jobs):
+            return knobs
+
+        def run() -> UnitKnobs:
+            infos = self._program(base).inputs
+            given = {info.name: rows[:: -(-len(rows) // _SAMPLES)] for info, rows in zip(infos, task.data.inputs)}
+            samples = tuple(map(Blob.of, stacked_samples(given, infos, lambda _: None)))
+            layers = self._program(replace(base, _unit_knobs=knobs), samples)._artifact.layers
+            found = {name: layer.details.get("knobs", ()) for layer in layers for name in layer.sources}
+            return {name: (unit, (*own, *map(tuple, found.get(name, ())))) for name, (unit, own) in knobs.items()}
+
+        return self.trials.here((self._key("gains", replace(base, _unit_knobs=knobs)), task.data.key), run)
+
     def _with(self, base: Point, knobs: UnitKnobs, task: Task) -> Point:
-        point = self._costed(replace(base, _unit_knobs=knobs))
+        point = self._costed(replace(base, _unit_knobs=(knobs := self._calibrated(base, knobs, task))))
         quality = task.judge(
             self.trials.here((self._key("outputs", point), task.data.key), lambda: stacked(self._outputs(point, task)))
         )

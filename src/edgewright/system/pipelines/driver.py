@@ -124,7 +124,7 @@ class _Driver:
             home, whole = self.hardware.chip.code_memory.name, range(content.size)
             stored = Constant(
                 self.places.new("block", home), home, content.size, (), lambda *_, c=content: np.ravel(c.values)
-            )  # type: ignore[misc]
+            )
             local = self._room(constant.memory, engine, content.size)
             self.nest.constants.append(stored)
             self.nest.alias(constant.name, local, 0)

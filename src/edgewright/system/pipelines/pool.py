@@ -80,7 +80,8 @@ class _Shapes:
         return np.asarray(evaluate(substitute(job.cycles, fields), axes).ravel() * bound.launches, float)
 
     def _picks(self, shape: int) -> Iterable[tuple[tuple[Expr, Array, Array], int]]:
-        return zip(self._sides, np.unravel_index(shape, [len(values) for _, values, _ in self._sides] or [1]))
+        picks = np.unravel_index(shape, [len(values) for _, values, _ in self._sides] or [1])
+        return zip(self._sides, map(int, picks))
 
     def settings(self, shape: int) -> Settings:
         return [(field, const(values[pick])) for (field, values, _), pick in self._picks(shape)]
@@ -128,7 +129,7 @@ class _Builder:
             picks = [next((point for point in frontier if point.cycles <= limit), frontier[-1]) for frontier in own]
             times, count = [pick.cycles for pick in picks], sum(pick.multipliers for pick in picks)
             for pacing in fitting if count <= self.pool.multipliers else ():
-                driving = issue * sum(pace.blocks for pace in pacing.paces)
+                driving = issue * sum(pace.blocks * task.launches for pace, task in zip(pacing.paces, tasks))
                 cycles = max(pacing.cycles(times), driving) + driving / 4 + _LAYER_CYCLES
                 points.append(
                     _Point(count, cycles, ((tasks, pacing.most, cycles, [pick.choice[0] for pick in picks]),))

@@ -190,6 +190,10 @@ class Task:
                 self._trials[parts] = None
         return self._trials[parts]
 
+    @property
+    def launches(self) -> int:
+        return bound.launches if (bound := self.trial(1)) else 1
+
     def constant_bytes(self, parts: int) -> int:
         bound, alignment = self.trial(parts), max(self.hardware.alignments.values())
         assert bound is not None
@@ -212,7 +216,7 @@ def task_of(layer: LayerOp, unit: str, hardware: Hardware, goals: Goals, reasons
         return None
     if (pins := Pins.of(kernel.pins)) != Pins(unit=pins.unit, memory=pins.memory) or pins.unit not in (None, unit):
         return None
-    own, found = hardware.with_roles(roles), []
+    own, found = hardware.with_roles(roles), list[tuple[int, bool, float, int, Task]]()
     try:
         offers = Offers(kernel, cheaper(kernel, own.repertoire).value, own, goals.rounding == "exact", None, reasons)
         dense = Linear.of(kernel.output.offset(kernel.index)) == Linear.of(flat_index(kernel.axes))
