@@ -6,6 +6,7 @@ from pathlib import Path
 import trading
 from caches import caches
 from chart import draw
+from chips import behaviours, chips, denoiser, hybrids
 from compiling import compiling
 from following import lanes
 from host import LARGER, host
@@ -19,6 +20,7 @@ from worst_case import bounds
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
     "benchmarks": (cores, memory, options, systems, offloads, bounds, caches, host, compiling, scaling),
+    "families": (chips, hybrids, denoiser, behaviours),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }
 SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}
@@ -43,5 +45,5 @@ def main(folder: Path, names: list[str]) -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or not {*PAGES, *SECTIONS} >= set(sys.argv[2:]):
-        sys.exit(f"{__doc__}\nThe pages are {' and '.join(PAGES)}. The sections are {', '.join(SECTIONS)}.")
+        sys.exit(f"{__doc__}\nThe pages are {', '.join(PAGES)}. The sections are {', '.join(SECTIONS)}.")
     main(Path(sys.argv[1]), sys.argv[2:] or ["benchmarks"])

@@ -96,7 +96,7 @@ BAD_FILES = {
     "model.keras": (zipped("config.json", "model.weights.h5"), "from_keras_model"),
     "saved_model.pb": (b"\x08\x01", "from_saved_model"),
     "samples.npz": (zipped("x.npy"), "export the model"),
-    "spikes.nir": (b"\x89HDF\r\n\x1a\n", "spiking"),
+    "spikes.nir": (b"\x89HDF\r\n\x1a\n", "export it again"),
     "keras.h5": (b"\x89HDF\r\n\x1a\n", "TFLiteConverter"),
     "samples.npy": (b"\x93NUMPY\x01\x00", "with -i"),
     "frozen.pb": (b"\n\x03\n\x01x", "TFLiteConverter"),

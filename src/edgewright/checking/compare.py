@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from edgewright.checking.inexact import MOST_ERROR, Accuracy, Classes, Error, inexact_layers, regions
+from edgewright.checking.inexact import Accuracy, Classes, Error, inexact_layers, regions
 from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.reference import Reference, has_runtime
 from edgewright.checking.rounding import drifting, reproducible
@@ -45,6 +45,8 @@ from edgewright.pipeline import compile_module
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
 from edgewright.streaming.source import StreamedSource
+from edgewright.system.calibration import random_samples
+from edgewright.system.gains import MOST_ERROR
 
 _LAYER_RELATIVE, _OUTPUT_RELATIVE = 1e-4, 1e-3  # of a float tensor's largest magnitude
 _DRIFT = 0.1  # of an output's range: single steps, which ONNX allows each layer, add up along a network
@@ -219,13 +221,14 @@ def compare(
     @functools.cache  # not before the runtime has been found to work
     def each_layer_alone() -> tuple[Program, set[str]]:
         """With the nodes that a unit scales in it."""
-        larger = _with_room(chip, cuts)
+        larger, drawn = _with_room(chip, cuts), inexact and not goals.calibration and not stateful
+        own = replace(goals, calibration=random_samples(module)) if drawn else goals  # as the program's were
         built = compile_module(
             apart,
             larger,
             "model",
             replace(
-                _for_cuts(goals, source, shapes, apart, cuts), ram=None, effort=0, passes=None, rules=(), schedule=()
+                _for_cuts(own, source, shapes, apart, cuts), ram=None, effort=0, passes=None, rules=(), schedule=()
             ),
             lambda stage: progress(f"compiling each layer alone: {stage}"),
         )

@@ -16,8 +16,6 @@ from edgewright.ir.elements import Array
 from edgewright.ir.parsing import context
 from edgewright.rewrites.graph import Rewrite
 
-MOST_ERROR = 0.25  # of a layer's signal: two bits are left of it
-
 
 def inexact_layers(layers: Sequence[LayerInfo], chip: Chip) -> list[LayerInfo]:
     units = {job.unit for job in chip.jobs if job.is_real or not job.is_exact(dict.fromkeys(job.knobs.values(), 0))}

@@ -11,7 +11,8 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from edgewright.claims.exponents import Samples, encoded, exponents
+from edgewright.claims import weights
+from edgewright.claims.exponents import Samples, encoded, exponents, seen_in
 from edgewright.claims.finding import Finder
 from edgewright.claims.sizing import Claim
 from edgewright.describe.tracing import Layout
@@ -75,7 +76,8 @@ def _flat(position: int, value: SSAValue) -> Tensor:
 
 
 class Builder:
-    def __init__(self, finder: Finder, samples: Samples, keeps: Sequence[KeepOp]) -> None:
+    def __init__(self, finder: Finder, samples: Samples, keeps: Sequence[KeepOp], calibrated: bool) -> None:
+        self.calibrated = calibrated
         self.finder, self.elements, self.samples, self.keeps = finder, finder.elements, samples, list(keeps)
         self.codes: dict[SSAValue, _Codes] = {}
         self.decoded: dict[SSAValue, SSAValue] = {}
@@ -194,7 +196,8 @@ class Builder:
         self._begun.add(claim)
         for value in (value for value in self.elements.origins(claim.numbers) if value in self.finder.claimed):
             self.build(self.finder.claimed[value])
-        sized = replace(claim.sized, fields=exponents(claim, self.samples, self._adopted(claim)))
+        seen = seen_in(claim, self.samples)
+        sized = replace(claim.sized, fields=exponents(claim, seen, self._adopted(claim)))
         views = {
             name: replace(view, exponent=substitute(view.exponent, sized.fields))
             for name, view in claim.job.views.items()
@@ -217,10 +220,7 @@ class Builder:
             buffer, start = self._input(claim, numbers, views[name])
             operands += [buffer] * (buffer not in operands)
             places[name] = nn.input_name(operands.index(buffer)), start
-        packed = [
-            Tensor.holding(name, encoded(views[name], values, {}), views[name].element)
-            for name, values in claim.constants.items()
-        ]
+        packed = weights.packed(claim, views, seen if self.calibrated else {})
         buffers = {nn.RESULT: out} | {nn.input_name(n): _flat(n, value) for n, value in enumerate(operands)}
         tensors = sized.tensors(actual=True) | {tensor.name: tensor for tensor in packed}
         meaning = _meaning(

@@ -266,6 +266,9 @@ class Fitting:
                 raise Refused("it keeps only the last step's value of a result that the layer needs")
             return view, cells[steps].ravel()
 
+        for dense in (synapses for synapses in self._terms[1] if synapses.table is None):
+            weights = dense.weight.attr.name, sized.cells(dense.weight, [cell.unit, dense.term])
+            claim.products.append((weights, (dense.source.attr.name, read_from(dense))))
         for view, synapses in cell.inputs.items():
             claim.inputs[view] = np.full(sized.size(view), NOTHING)
             claim.inputs[view][read_from(synapses)] = inputs

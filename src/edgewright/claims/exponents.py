@@ -25,7 +25,7 @@ def encoded(view: Layout, values: Array, fields: Mapping[Expr, Expr]) -> Array:
     return evaluate(code, [cell]).astype(view.element.dtype)
 
 
-def _seen(claim: Claim, samples: Samples) -> dict[str, Array]:
+def seen_in(claim: Claim, samples: Samples) -> dict[str, Array]:
     """All that each view holds, when the command's ideal side is run on the samples."""
     sized, found = claim.sized, {view: [values] for view, values in claim.constants.items()}
     given = {**claim.inputs, **{view: numbers for view, (numbers, _, _) in claim.states.items()}}
@@ -57,13 +57,11 @@ def _losses(view: Layout, values: Array, knob: Expr, settings: Array, fields: Ma
     return np.asarray(np.square(rounded - values.astype(float)).sum(axis=1) / np.square(values.astype(float)).sum())
 
 
-def exponents(claim: Claim, samples: Samples, fixed: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+def exponents(claim: Claim, seen: Mapping[str, Array], fixed: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
     """All of its fields. Of settings that lose alike, the one with the most room above is taken."""
     fields, views = {**claim.sized.fields, **fixed}, claim.job.views
     knobs = {knob: None for view in views.values() for knob in fields_in(view.exponent) if knob not in fixed}
     users = {knob: [name for name, view in views.items() if knob in fields_in(view.exponent)] for knob in knobs}
-    needs_data = any(name not in claim.constants for names in users.values() for name in names)
-    seen = _seen(claim, samples) if needs_data else claim.constants
     for knob, names in users.items():
         settings = np.unique(np.linspace(knob.lo, knob.hi, _MOST_SETTINGS).round().astype(int))
         losses = sum(

@@ -17,6 +17,8 @@ from edgewright.ir.traverse import Linear, rewrite, substitute, total
 from edgewright.matching.equations import Equations
 from edgewright.matching.refusal import Refused
 
+Cells = tuple[str, Array]  # of a view
+
 
 @dataclass(frozen=True)
 class Sized:
@@ -111,7 +113,8 @@ class Claim:
     constants: dict[str, Array] = field(default_factory=dict)
     inputs: dict[str, Array] = field(default_factory=dict)
     states: dict[str, tuple[Array, Array, Array]] = field(default_factory=dict)  # numbers; its cells at first, and last
-    results: dict[SSAValue, list[tuple[str, Array]]] = field(default_factory=dict)  # runs of views' cells, in order
+    results: dict[SSAValue, list[Cells]] = field(default_factory=dict)  # runs of views' cells, in order
+    products: list[tuple[Cells, Cells]] = field(default_factory=list)  # weights by unit, and their inputs by row
 
     @property
     def job(self) -> Job:

@@ -179,12 +179,13 @@ class ClaimRegions(ModulePass):
             kind = "it takes floats" if not nn.operand_of(node.result).element.real else "no command computes the same"
             nn.tell(node, "refused", reasons or [f"{units}: {kind}"] * (not is_weighted(node.result) or not reasons))
         samples = _Samples(op, self.goals, "the ranges of the units' formats")
-        if any(job.knobs.keys() for claim in finder.claims for job in [claim.job]):
+        if finder.claims:
             samples.runs  # noqa: B018  # before the graph changes
         builder = Builder(
             finder,
             lambda numbers: samples.of_elements(finder.elements, numbers),
             [k for k in operations(op) if isinstance(k, KeepOp)],
+            bool(self.goals.calibration),
         )
         for claim in finder.claims:
             builder.build(claim)

@@ -75,12 +75,12 @@ def check(
 def _verdict(row: Difference, samples: int) -> str:
     if row.shapes:
         return f"DIFFERS: its shape is {row.shapes[0]}, not {row.shapes[1]}"
+    if row.error == 0:
+        return "exact"
     if row.of_signal and row.agrees:
         return f"inexact: its error is {row.error:.1%} of the signal"
     if row.of_signal:
         return f"DIFFERS: its error is {row.error:.1%} of the signal, allowed {row.allowed:.0%}"
-    if row.error == 0:
-        return "exact"
     off = f"off by {row.error:.3g}, allowed {row.allowed:.3g}"
     if not row.agrees:
         return f"DIFFERS: {off}, on {row.samples_differing:,} of {samples:,} sample(s)"
@@ -102,11 +102,13 @@ def _on_hardware_rounding(report: Report, against: str) -> str:
 
 
 def _on_inexact_units(report: Report, against: str) -> str:
+    from edgewright.profile import printable
+
     text = f"{len(report.inexact):,} of the program's layers have noise or formats of their own."
     if report.layers:
         text += f" Each error is that of the layer alone, against {against}; an output's is that of the whole program."
     if (first := report.first_difference) is not None:
-        text += f" The first that differs too much is {first.name}: give it wider formats, or another unit."
+        text += f" The first that differs too much is {printable(first.name)}: give it wider formats, or another unit."
     if (accuracy := report.accuracy) is not None:
         text += f" The first output is greatest in the same place on {accuracy.same_class:.1%} of the samples."
         if accuracy.on_chip is None:
@@ -128,7 +130,7 @@ def _print(report: Report) -> None:
     first, against = report.first_difference, f"{report.runtime} on {report.samples:,} sample(s)"
     drifted = [row for row in report.outputs if row.samples_drifted]
     if report.inexact and (first is None or first.of_signal):
-        print(f"\n{wrapped(printable(_on_inexact_units(report, against)), 0)}")
+        print(f"\n{wrapped(_on_inexact_units(report, against), 0)}")
     elif first is None and report.scaled:
         print(f"\n{wrapped(_on_hardware_rounding(report, against), 0)}")
     elif first is None and drifted:

@@ -12,13 +12,15 @@ from edgewright.goals import Goals
 from edgewright.ir import nn
 from edgewright.ir.attributes import Plain
 from edgewright.ir.graph import add_notes, main_function, module_fact
+from edgewright.ir.kernel import kernels
 from edgewright.ir.layers import LayerOp, callers_of, layers
 from edgewright.ir.naming import first_source
-from edgewright.ir.pins import pinned_on
+from edgewright.ir.pins import Pins, pinned_on
 from edgewright.matching.residents import Residents
 from edgewright.system.calibration import Calibration, random_samples
 from edgewright.system.commands import commanded
 from edgewright.system.drafts import Draft
+from edgewright.system.gains import MOST_ERROR
 from edgewright.system.hardware import Hardware
 from edgewright.system.homes import choose_homes
 from edgewright.system.pipelines.allotting import allot
@@ -59,12 +61,20 @@ class Distribute(ModulePass):
             setting = next((settings[name] for name in nn.sources_of(layer) if name in settings), None)
             if setting is not None and setting not in tuned:
                 tuned[setting] = Hardware(chip, dict([setting])), replace(self.goals, rounding="hardware")
-            draft = Draft(layer, time, *tuned[setting], homes, sizes, reached, before, takeovers.get(layer))
-            draft.locate(callers, drafts[-1].places.residents if drafts else Residents())
-            held += draft.hold(held)
-            with pinned_on(first_source(layer)):
-                draft.plan(left)
-            draft.calibrate(partial(samples.reaching, layer))
+            for way in tuned[setting], None:
+                hardware, goals = way or (Hardware(chip), replace(self.goals, rounding="exact"))
+                draft = Draft(layer, time, hardware, goals, homes, sizes, reached, before, takeovers.get(layer))
+                draft.locate(callers, drafts[-1].places.residents if drafts else Residents())
+                held += draft.hold(held)
+                with pinned_on(first_source(layer)):
+                    draft.plan(left)
+                error = draft.calibrate(partial(samples.reaching, layer))
+                chosen = setting is not None or any(Pins.of(kernel.pins).unit for kernel in kernels(layer.body))
+                if error <= MOST_ERROR or chosen or not self.goals.calibration:
+                    break
+                add_notes(
+                    op, f"{first_source(layer)} is computed exactly: its unit would err by {error:.0%} of the signal"
+                )
             left -= draft.constant_bytes * (draft.store == chip.code_memory.name)
             draft.fetch_early()
             drafts.append(draft)

@@ -161,8 +161,9 @@ class Draft:
             )
         return plan
 
-    def calibrate(self, calibration: Callable[[], Calibration | None]) -> None:
-        """Set the free knobs of its units, unless `tune` has."""
+    def calibrate(self, calibration: Callable[[], Calibration | None]) -> float:
+        """Set the free knobs of its units, unless `tune` has. The result is the greatest error, against the signal."""
+        worst = 0.0
         for plan, _ in self.plans:
             if not isinstance(plan.way, OnUnit):
                 continue
@@ -172,11 +173,12 @@ class Draft:
                 continue
             launches = (s for stage in stages for s in statements(stage.code) if isinstance(s, Launch))
             launch = next(launch for launch in launches if (launch.unit, launch.job) == (job.unit, job.name))
-            found = calibrated(plan.way.offer, launch, wanted, samples.sampled, samples.count)
+            found, error = calibrated(plan.way.offer, launch, wanted, samples.sampled, samples.count)
             setting = functools.partial(_with_knobs, unit=self.hardware.chip.unit(job.unit), knobs=found)
             stages[:] = [replace(stage, code=map_code(stage.code, setting)) for stage in stages]
             plan.nest.notes.append(f"calibrated: {', '.join(f'{name}={value}' for name, value in found.items())}")
-            self.knobs |= found
+            self.knobs, worst = self.knobs | found, max(worst, error)
+        return worst
 
     @property
     def constant_bytes(self) -> int:

@@ -18,6 +18,7 @@ from edgewright.matching.roles import Role
 from edgewright.system.offers import Offer
 
 Sampled = Callable[[Expr, tuple[Expr, ...]], Array]  # a value of the layer over some axes, for each calibration sample
+MOST_ERROR = 0.25  # of a layer's signal: two bits are left of it
 _MOST_VALUES, _MOST_SUMS, _MOST_CELLS = 32, 4096, 1 << 21
 
 
@@ -70,8 +71,11 @@ def _summed(role: Role) -> list[Expr]:
 
 def calibrated(
     offer: Offer, launch: Launch, wanted: Mapping[str, Expr], sampled: Sampled, samples: int
-) -> dict[str, int]:
-    """A value for each of the `wanted` knobs, judged at the outermost `approx` that it reaches, one at a time."""
+) -> tuple[dict[str, int], float]:
+    """A value for each of the `wanted` knobs, judged at the outermost `approx` that it reaches, one at a time.
+
+    With them comes the error that is left, as a share of what varies in the sums.
+    """
     role, job = offer.path.main, offer.path.main.job
     fields = {job.value_of(name): value for name, value in zip(job.fields, launch.fields) if name not in wanted}
     terms = math.prod(substitute(job.extents[index], fields).lo for index in _summed(role))
@@ -87,5 +91,11 @@ def calibrated(
         setting = axis("setting", len(tried))
         error = substitute(actual - ideal, found | {knob: Tensor.holding("tried", tried)[setting]})
         errors = evaluate(error, [setting, *sorted(error.free - {setting}, key=lambda index: index.attr)])
-        found[knob] = const(tried[np.square(errors.reshape(len(tried), -1), dtype=float).sum(axis=1).argmin()])
-    return {name: found[knob].lo for name, knob in wanted.items()}
+        squares = np.square(errors.reshape(len(tried), -1), dtype=float).mean(axis=1)
+        found[knob] = const(tried[squares.argmin()])
+    meant = evaluate(ideal, sorted(ideal.free, key=lambda index: index.attr))
+    whole, varying = (
+        np.square((x * weights).sum(axis=1), dtype=float).mean() for x in (inputs, inputs - inputs.mean())
+    )
+    signal = np.square(meant, dtype=float).mean() * varying / (whole or 1)
+    return {name: found[knob].lo for name, knob in wanted.items()}, math.sqrt(squares.min() / signal) if signal else 0

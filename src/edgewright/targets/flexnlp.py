@@ -1,7 +1,7 @@
 """An engine for recurrent networks and attention in AdaptivFloat, after FlexASR, beside a CV32E40P.
 
 The 8-bit format, the 20-bit activation registers, the 1,024 multipliers, the memories' sizes and the list of operations
-are FlexASR's. The registers, the wider bias, the clipped cell and all costs are our own.
+are FlexASR's. The registers, the range of the exponents' biases, the 24-bit cell and all costs are our own.
 """
 
 from functools import reduce
@@ -15,6 +15,7 @@ from edgewright.describe import (
 from edgewright.targets._parts import beside_a_core
 
 UNITS, TERMS, REGISTER = 64, 16, Fixed(20, 14)  # four elements of 16 lanes, each taking 16 terms a cycle
+CELL = Fixed(24, 12)  # a denoiser's cells pass 1,000, and a register ends at 32
 GATES = "input", "forget", "cell", "output"  # in the order of the weights
 bias = i(6)
 
@@ -62,14 +63,14 @@ def engine(gb: Memory, pe: Memory, flash: Memory, number: Any) -> Unit:
     ) -> None:  # fmt: skip
         number_of = {"lstm": 4, "gru": 3, "rnn": 1}[cell]
         H = gb.view(number.scaled(eh), h, (count + 1, size))  # its first row holds the first state
-        R, Q = pe.view(number.scaled(er), r, (number_of, size, size)), pe.view(REGISTER, q, (size,))
+        R, Q = pe.view(number.scaled(er), r, (number_of, size, size)), pe.view(CELL, q, (size,))
         for t in steps(count):
             n, fresh = gates(number_of, t, (count, size, width), (x, ex), (w, ew), (b, eb))
             k = axis(size, lanes=TERMS)
             old = [Sum(k, R[gate, n, k] * H[t, k]) for gate in range(number_of)]
             z = [nearest(REGISTER, a + b) for a, b in zip(fresh, old)]
             if cell == "lstm":  # Q limits the cell
-                gate, C = dict(zip(GATES, z)), gb.view(REGISTER, c, (size,))
+                gate, C = dict(zip(GATES, z)), gb.view(CELL, c, (size,))
                 kept = sigmoid(gate["forget"]) * C[n] + sigmoid(gate["input"]) * tanh(gate["cell"])
                 C[n] = minimum(maximum(kept, -Q[n]), Q[n])
                 H[t + 1, n] = sigmoid(gate["output"]) * tanh(C[n])

@@ -8,7 +8,7 @@ import numpy as np
 
 from edgewright.accuracy.knobs.moves import Move, Stage, on_layer
 from edgewright.accuracy.nets.net import Moments, Net, Step
-from edgewright.accuracy.widths.rounding import damped
+from edgewright.analysis.compensating import damped
 from edgewright.ir.elements import Array
 from edgewright.ir.operators import Conv, MatMul
 

@@ -8,7 +8,8 @@ import numpy as np
 from edgewright.accuracy.knobs.channels import Channels, without_channels
 from edgewright.accuracy.knobs.moves import Move, Stage, on_layer
 from edgewright.accuracy.nets.net import Net, Step
-from edgewright.accuracy.widths.rounding import compensated, damped, mean_effect
+from edgewright.accuracy.widths.rounding import mean_effect
+from edgewright.analysis.compensating import compensated, damped
 from edgewright.ir.elements import Array
 
 _SHARES = (0.875, 0.75, 0.625, 0.5, 0.375, 0.25)  # of channels that are kept

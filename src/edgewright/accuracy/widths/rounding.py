@@ -1,21 +1,14 @@
 """Rounding or dropping a layer's weights so that its result changes least."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from edgewright.accuracy.nets.grids import for_weights
 from edgewright.accuracy.nets.net import Moments, Net, Step
+from edgewright.analysis.compensating import compensated, damped
 from edgewright.ir.elements import Array
 from edgewright.ir.operators import MatMul
-
-_DAMPING = 0.02  # of the mean variance, so that few samples do not lead the weights astray
-_BLOCK = 64
-
-
-def damped(covariance: Array, share: float = _DAMPING) -> Array:
-    return np.asarray(covariance + np.eye(len(covariance)) * (share * np.trace(covariance) / len(covariance) + 1e-12))
 
 
 def mean_effect(net: Net, step: Step, rows: Array) -> Array:
@@ -28,21 +21,6 @@ def mean_effect(net: Net, step: Step, rows: Array) -> Array:
         else step.moments.mean[None]
     )
     return np.asarray(np.einsum("grt,gt->gr", rows.reshape(groups, -1, rows.shape[1]), means).ravel())
-
-
-def compensated(rows: Array, rounded: Callable[[Array], Array], zeros: Array, covariance: Array) -> Array:
-    """Each term's error is made up by the terms that are not yet rounded (Frantar and others' GPTQ)."""
-    order = np.argsort(-np.diag(covariance), kind="stable")
-    upper = np.linalg.cholesky(np.linalg.inv(damped(covariance[np.ix_(order, order)]))).T
-    left, zeros = rows[:, order].astype(np.float64), zeros[:, order]
-    for start in range(0, len(order), _BLOCK):
-        stop, errors = min(start + _BLOCK, len(order)), []
-        for term in range(start, stop):
-            column = left[:, term : term + 1]
-            errors.append((column - rounded(np.where(zeros[:, term : term + 1], 0, column))) / upper[term, term])
-            left[:, term:stop] -= errors[-1] * upper[term, term:stop]
-        left[:, stop:] -= np.hstack(errors) @ upper[start:stop, stop:]
-    return np.asarray(rounded(np.where(zeros, 0, left))[:, np.argsort(order)], np.float32)
 
 
 def rounded_weights(net: Net, step: Step, bits: float, training: bool) -> tuple[str, str]:

@@ -28,6 +28,9 @@ _MOST_POINTS = 256  # that are kept of a frontier
 _ROWS_SHARE, _SHARED_ROOM, _LAYER_CYCLES = 0.3, 0.25, 250  # of the memory that is left; of all of it; a driver's own
 
 
+_DOUBT = 1.1  # on a split's estimate, which misses what its pipeline's rows take from the tiles of the other layers
+
+
 class _Point(NamedTuple):
     multipliers: int
     cycles: float
@@ -207,7 +210,7 @@ def from_pool(chains: Sequence[Sequence[Task]], pool: Pool, hardware: Hardware) 
             f"{hardware.chip.name} cannot give {counts[0]} layer(s) engines of their own: {options[counts[0]]}. "
             "Raise its budget, or dedicate fewer."
         )
-    count = min(able, key=lambda count: able[count].cycles)
+    count = min(able, key=lambda count: able[count].cycles * (1 if count in (0, every) else _DOUBT))
     pure = (
         (title, options.get(n))
         for n, title in ((0, "shared engines alone"), (every, "an engine for every layer"))
