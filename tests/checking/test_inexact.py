@@ -13,7 +13,7 @@ from support.trained import EXAMPLES, digits, normal
 
 def test_a_badly_chosen_format_is_named(tmp_path):
     pytest.importorskip("onnxruntime")
-    graph = "two (float[1, 32] x) => (float[1, 6] y) { p = MatMul(x, a) q = Tanh(p) y = MatMul(q, b) }"
+    graph = "(float[1, 32] x) => (float[1, 6] y) { p = MatMul(x, a) q = Tanh(p) y = MatMul(q, b) }"
     a, b, x = normal(32, 24) / 6, normal(24, 6, seed=1), normal(40, 1, 32, seed=2)
     (tmp_path / "two.onnx").write_bytes(from_text(graph, a=a, b=b).SerializeToString())
     np.savez(tmp_path / "x.npz", x=x, y=(np.tanh(x @ a) @ b).argmax(-1))
