@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
 EXAMPLES = [
-    pytest.param(page, language, text, id=f"{page.stem}-{language}")
+    pytest.param(page, language, text, id=f"{page.stem}-{language}", marks=[pytest.mark.slow] * ("tune" in text))
     for page in PAGES
     if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

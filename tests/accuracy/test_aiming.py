@@ -38,6 +38,7 @@ def test_a_speed_up_beyond_reach_is_sought_once():
     assert gain_and_searches(50, 1, most=10) == (pytest.approx(10), 1)
 
 
+@pytest.mark.slow
 def test_a_speed_up_holds_on_the_chip():
     _, model, given, _ = digits()
     result = ew.tune(model, given, speedup=3, target="cv32e40p", integer_io=True, trials=400, workers=0)

@@ -65,6 +65,7 @@ def test_magnitude_drops_the_smallest_weights_and_activation_those_that_matter_l
     assert np.mean(by_use[:20] == 0) > 0.97 and np.mean(by_use == 0) == 0.5
 
 
+@pytest.mark.slow
 def test_a_pruned_model_can_be_quantised_and_is_then_faster():
     _, model, given, (x, y) = digits()
     result = ew.prune(model, given, keep=0.5, workers=0)
@@ -74,6 +75,7 @@ def test_a_pruned_model_can_be_quantised_and_is_then_faster():
     assert right(in_program(small, x), y) > 90
 
 
+@pytest.mark.slow
 def test_fine_tuning_heals_deep_pruning():
     pytest.importorskip("torch")
     _, model, given, (x, _) = digits()

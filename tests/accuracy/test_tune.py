@@ -123,6 +123,7 @@ def test_the_second_phase_simulates_each_point_of_a_saved_result():
     assert ew.compile(result, "cv32e40p").profile().cycles == point.cycles
 
 
+@pytest.mark.slow
 def test_points_that_gain_nothing_on_one_chip_are_kept_for_another(tmp_path):
     chips = "rv32imc", ew.target("cv32e40p", xpulpnn=True)
     ew.tune(STORED, target=chips[0], speedup=1).save(path := tmp_path / "x.tuned")

@@ -68,6 +68,7 @@ def test_a_recurrence_is_one_command(kind):
     assert error < CLOSE and profile.to_dict()["offloaded"] == 1
 
 
+@pytest.mark.slow
 def test_layers_and_directions_each_get_one():
     error, profile, _ = on_unit(Looped(nn.LSTM, num_layers=2, bidirectional=True), randn(1, 5, 12))
     assert commands(profile) == ["engine recur(cell=lstm)"] * 4 and error < CLOSE
@@ -143,6 +144,7 @@ def test_exact_rounding_keeps_floats_on_the_cores():
     assert "the rounding 'hardware' allows" in " ".join(program.profile().why().split())
 
 
+@pytest.mark.slow
 def test_fewer_bits_lose_more():
     x, model = randn(1, 6, 12), Looped(nn.LSTM)
     narrow, wide = (on_unit(model, x, ew.target("flexnlp", bits=bits))[0] for bits in (5, 10))

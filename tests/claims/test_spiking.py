@@ -120,6 +120,7 @@ def test_delays_shift_each_channel(tmp_path):
         assert np.array_equal(found[:, channel], np.pad(inputs[:, channel], (steps, 0))[:12])
 
 
+@pytest.mark.slow
 def test_a_classifier_keeps_its_accuracy_as_rates():
     model, (x, y) = digits().model, digits().unseen
     x, y = x[:150], y[:150]

@@ -64,6 +64,7 @@ LOG_OF_PRODUCT = from_text(
 )
 
 
+@pytest.mark.slow
 def test_the_order_of_rules_does_not_matter_even_if_they_undo_each_other():
     for rules in itertools.permutations([multiply_exponentials, log_of_exp, split_exponential]):
         assert operators(LOG_OF_PRODUCT, *rules) == ["add"]

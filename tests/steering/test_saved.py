@@ -167,6 +167,7 @@ def test_measurements_are_written_on_the_operations(until):
     assert dearest.attributes["sources"].data[0] == max(profile.layers, key=lambda row: row.cycles).name
 
 
+@pytest.mark.slow
 def test_every_verb_takes_the_file(tmp_path):
     pytest.importorskip("onnxruntime")
     early, late = tmp_path / "early.mlir", tmp_path / "late.mlir"

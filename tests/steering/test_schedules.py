@@ -149,6 +149,7 @@ module attributes {transform.with_named_sequence} {
 """
 
 
+@pytest.mark.slow
 def test_a_script_is_the_same_schedule(tmp_path):
     (script := tmp_path / "schedule.mlir").write_text(SCRIPT)
     pins = {"tiles": {"y": 4, "k": 8}, "order": ["k", "y", "x"], "unit": "cores"}

@@ -117,6 +117,7 @@ def test_bad_goals_are_refused(tmp_path, options, message):
         ew.compile(tmp_path / "model.tflite", "vta", **options)
 
 
+@pytest.mark.slow
 def test_the_objective_decides_between_a_quick_unit_and_frugal_cores(tmp_path):
     text = (Path(ew.__file__).parent / "targets/pulp_ne16.py").read_text("utf-8")
     (tmp_path / "hot.py").write_text(re.sub(r"pj=[\d.]+", "pj=20", text), "utf-8")
@@ -142,6 +143,7 @@ def _disguised(text):
 
 
 @pytest.mark.parametrize("target", ["pulp-ne16", "vta"])
+@pytest.mark.slow
 def test_names_and_the_places_of_fields_change_no_result(tmp_path, target):
     text = (Path(ew.__file__).parent / f"targets/{target.replace('-', '_')}.py").read_text("utf-8")
     (tmp_path / "other.py").write_text(_disguised(text), "utf-8")
