@@ -51,7 +51,8 @@ def _cell(folder: Path, name: str, target: str) -> str:
     # A plain core gives what the host does, which is quicker to ask.
     judged = _program(folder, name, "host") if target == "cv32e40p" else program
     accuracy = _top1(judged, x, y) if profile.cycles < _TOO_SLOW else "not run"
-    return f"{profile.cycles / 1e3:,.0f}k, {profile.energy_uj:.3g} µJ<br>{accuracy}, {profile.offloaded:.0%}"
+    energy = float(f"{profile.energy_uj:.3g}")
+    return f"{profile.cycles / 1e3:,.0f}k, {energy:,g} µJ<br>{accuracy}, {profile.offloaded:.0%}"
 
 
 def chips(folder: Path) -> list[Table]:

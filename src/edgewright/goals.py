@@ -12,7 +12,7 @@ from edgewright.ir.tensors import Blob
 Rounding = Literal["exact", "hardware"]
 Objective = Literal["cycles", "energy", "size"]
 
-MAX_THREADS, MAX_EFFORT, MAX_STEPS = 64, 32, 4096
+MAX_THREADS, MAX_EFFORT, MAX_STEPS = 64, 32, 1024
 
 
 @dataclass(frozen=True)

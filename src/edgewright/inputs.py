@@ -1,5 +1,6 @@
 """Users' arrays, made to fit a model's inputs."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -37,6 +38,8 @@ def arguments_for(
 
 def stacked_samples(given: object, infos: tuple[TensorInfo, ...], tell: Callable[[str], object]) -> list[Array]:
     """For each input, its samples in rows. They come as an array or, by the inputs' names, as a mapping of those."""
+    if isinstance(given, str | os.PathLike):
+        raise InputError(f"calibration takes arrays, not a path: load {os.fspath(given)!r} with np.load first")
     names = [info.name for info in infos]
     by_name = given if isinstance(given, Mapping) else dict.fromkeys(names[:1], given)
     if set(by_name) != set(names):

@@ -84,9 +84,7 @@ def stopped(job: Job, until: str | None, measure: bool, warn: Tell, progress: Te
     stop_early(module, job.chip, job.goals, until or ("pin" if pinned else PORTABLE), built, progress)
     given = [name for name in _FOR_LATER if getattr(job.goals, name) != getattr(DEFAULT, name)]
     if given and not built and not module_fact(module, "made_for", None):
-        warn(
-            f"the IR stops before {' and '.join(given)} would matter, and does not keep that: repeat it when compiling"
-        )
+        warn(f"the IR does not keep {' and '.join(given)} for the stages that are left: repeat that when compiling")
     if built and measure:
         progress("measuring")
         _write_back(module, Program(built, job.chip))

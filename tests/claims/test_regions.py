@@ -136,6 +136,19 @@ def test_a_transformer_block_leaves_no_product_on_the_cores():
     assert profile.to_dict()["offloaded"] == 1 and "attend" in choices(profile) and error < CLOSE
 
 
+@pytest.mark.parametrize("chip", ["flexnlp", "spiking"])
+def test_a_gather_of_rows_and_columns_survives_register_blocking(chip):
+    torch.manual_seed(0)
+    error, profile, _ = on_unit(nn.Conv2d(4, 4, 3, 1, 1), randn(1, 4, 5, 5), chip)
+    assert error < CLOSE and profile.offloaded
+
+
+def test_formats_that_drown_a_layer_are_named():
+    with pytest.warns(match="lose .* of the signal in 'layer_norm'"):
+        error, _, _ = on_unit(lambda x: F.layer_norm(x / 10, (16,), eps=0.1), randn(1, 6, 16))
+    assert error > 0.25
+
+
 def test_exact_rounding_keeps_floats_on_the_cores():
     x, model = randn(1, 3, 12), Looped(nn.GRU)
     with pytest.warns(match="give the rounding 'hardware' to use it"):

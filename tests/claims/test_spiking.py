@@ -129,6 +129,13 @@ def test_a_classifier_keeps_its_accuracy_as_rates():
     assert right(in_program(program, x.reshape(-1, *program.inputs[0].shape)), y) >= right(in_runtime(model, x), y) - 2
 
 
+def test_a_whole_number_is_a_time_step_too(tmp_path):
+    graph = nir.NIRGraph.from_list(nir.LI(np.full(1, 4.0), np.ones(1), np.zeros(1)))
+    graph.metadata["dt"] = 2
+    nir.write(tmp_path / "net.nir", graph)
+    assert ew.compile(tmp_path / "net.nir").run(np.ones(1, np.float32))[0] == 0.5
+
+
 def test_bad_files_and_options_are_refused(tmp_path):
     path = saved(tmp_path, nir.Affine(np.ones((2, 3)), np.zeros(2)), lif(2))
     assert "give dt" in cli("run", path).stderr

@@ -84,7 +84,7 @@ def test_a_graph_that_was_chosen_for_another_target_gets_a_note():
 
 
 def test_options_and_pins_without_effect():
-    with pytest.warns(match="stops before objective would matter"):
+    with pytest.warns(match="does not keep objective"):
         ew.opt(DIGITS, "c", objective="size")
     with pytest.raises(TypeError, match="'layers'"):
         ew.opt(DIGITS, "c", layers=(0, 2))

@@ -47,7 +47,7 @@ def replacing(old, new):
     return edit
 
 
-@pytest.mark.parametrize("target", ["cv32e40p", "pulp-ne16"])
+@pytest.mark.parametrize("target", ["cv32e40p", pytest.param("pulp-ne16", marks=pytest.mark.slow)])
 def test_every_stage_saves_and_goes_on_to_the_same_ir(network, tmp_path, target):
     last = ew.passes(target)[-1]
     straight = str(ew.opt(network, target, until=last))

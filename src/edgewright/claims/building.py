@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from edgewright.claims import weights
-from edgewright.claims.exponents import Samples, encoded, exponents, seen_in
+from edgewright.claims.exponents import Samples, encoded, error_left, exponents, seen_in
 from edgewright.claims.finding import Finder
 from edgewright.claims.sizing import Claim
 from edgewright.describe.tracing import Layout
@@ -81,6 +81,7 @@ class Builder:
         self.finder, self.elements, self.samples, self.keeps = finder, finder.elements, samples, list(keeps)
         self.codes: dict[SSAValue, _Codes] = {}
         self.decoded: dict[SSAValue, SSAValue] = {}
+        self.errors: dict[Claim, float] = {}
         self._begun: set[Claim] = set()
 
     def _add(
@@ -223,9 +224,9 @@ class Builder:
         packed = weights.packed(claim, views, seen if self.calibrated else {})
         buffers = {nn.RESULT: out} | {nn.input_name(n): _flat(n, value) for n, value in enumerate(operands)}
         tensors = sized.tensors(actual=True) | {tensor.name: tensor for tensor in packed}
-        meaning = _meaning(
-            sized.body(tensors, actual=True), tensors, places, buffers, [*claim.inputs, *claim.states], ends
-        )
+        actual = sized.body(tensors, actual=True)
+        self.errors[claim] = error_left(claim, actual, views, self.samples)
+        meaning = _meaning(actual, tensors, places, buffers, [*claim.inputs, *claim.states], ends)
         layer = self._add(claim, "command", operands, Operand(out.shape, u8), [*before, *meaning])
         knobs = [(name, sized.fields[knob].lo) for name, knob in claim.job.knobs.items()]
         fields = [sized.fields[claim.job.value_of(name)].lo for name in claim.job.fields]

@@ -1,6 +1,8 @@
 """Choosing the fields that scale a command's formats, so that its operands lose least."""
 
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -8,13 +10,14 @@ from edgewright.claims.sizing import Claim
 from edgewright.describe.tracing import Layout
 from edgewright.ir.elements import Array, f32
 from edgewright.ir.evaluate import evaluate, run
+from edgewright.ir.kernel import Statement, repeated_kernels
 from edgewright.ir.scalar import Expr, axis, const
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import substitute
 from edgewright.matching.roles import fields_in
 
 Samples = Callable[[Array], Sequence[Array]]  # the values of some elements in each calibration sample
-_MOST_VALUES, _MOST_SETTINGS = 1 << 14, 64
+_MOST_VALUES, _MOST_SETTINGS, _MOST_TURNS = 1 << 14, 64, 1 << 13
 
 
 def encoded(view: Layout, values: Array, fields: Mapping[Expr, Expr]) -> Array:
@@ -25,18 +28,44 @@ def encoded(view: Layout, values: Array, fields: Mapping[Expr, Expr]) -> Array:
     return evaluate(code, [cell]).astype(view.element.dtype)
 
 
-def seen_in(claim: Claim, samples: Samples) -> dict[str, Array]:
-    """All that each view holds, when the command's ideal side is run on the samples."""
-    sized, found = claim.sized, {view: [values] for view, values in claim.constants.items()}
+def _decoded(view: Layout, codes: Array) -> Array:
+    if view.coding is None:
+        return codes
+    cell = axis("cell", codes.size)
+    return evaluate(view.coding.decode(Tensor.holding("codes", codes, view.element)[cell], view.exponent), [cell])
+
+
+def _filled(claim: Claim, samples: Samples) -> Iterator[dict[str, Array]]:
+    """The ideal views as the command finds them, for each sample."""
     given = {**claim.inputs, **{view: numbers for view, (numbers, _, _) in claim.states.items()}}
-    tensors = sized.tensors(actual=False)
-    body = sized.body(tensors)
+    tensors = claim.sized.tensors(actual=False)
     for values in zip(*map(samples, given.values())):
-        memory = {
-            name: np.zeros(tensor.shape, tensor.element.dtype) for name, tensor in tensors.items()
-        } | claim.constants
+        memory = {name: np.zeros(t.shape, t.element.dtype) for name, t in tensors.items()} | claim.constants
         for view, own in zip(given, values):
             memory[view][claim.states[view][1] if view in claim.states else slice(None)] = own
+        yield memory
+
+
+def error_left(claim: Claim, actual: Sequence[Statement], views: Mapping[str, Layout], samples: Samples) -> float:
+    """Of its results in formats on the first sample, as a share of their signal."""
+    ideal = next(_filled(claim, samples))
+    codes = {name: encoded(views[name], own, {}) for name, own in ideal.items() if name not in claim.constants}
+    run(actual, codes)
+    run(claim.sized.body(claim.sized.tensors(actual=False)), ideal)
+    shares = [0.0]
+    for view, cells in (part for parts in claim.results.values() for part in parts if views[part[0]].coding):
+        meant = np.nan_to_num(ideal[view][cells]).astype(float)
+        if signal := np.square(meant).sum():
+            shares.append(math.sqrt(np.square(_decoded(views[view], codes[view][cells]) - meant).sum() / signal))
+    return max(shares)
+
+
+def seen_in(claim: Claim, samples: Samples) -> dict[str, Array]:
+    """All that each view holds, when the command's ideal side is run on the samples."""
+    found = {view: [values] for view, values in claim.constants.items()}
+    body = claim.sized.body(claim.sized.tensors(actual=False))
+    turns = sum(repeats for _, repeats in repeated_kernels(body))
+    for memory in itertools.islice(_filled(claim, samples), max(_MOST_TURNS // turns, 2)):
         run(body, memory)
         for view in memory.keys() - claim.constants:
             found.setdefault(view, []).append(memory[view])

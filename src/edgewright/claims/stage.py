@@ -36,6 +36,7 @@ from edgewright.ir.scalar import Kind, axis, var
 from edgewright.ir.tensors import Tensor
 from edgewright.matching.refusal import Refused
 from edgewright.system.calibration import random_samples, sample_values
+from edgewright.system.gains import MOST_ERROR
 
 USUAL_STEPS = 64
 _SYNAPSE_BYTES = 4  # about
@@ -117,7 +118,9 @@ class Spike(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         steps, chains = self.goals.steps or USUAL_STEPS, list(self.chains(op)) if self.is_wanted else []
         if self.goals.steps and not chains:
-            raise InputError("steps turns the ReLUs between float products into spikes, and this model has none")
+            raise InputError(
+                "steps turns the ReLUs between float products on a batch of one into spikes, and this model has none"
+            )
         samples, converted = _Samples(op, self.goals, "the neurons' thresholds"), []
         for chain in chains:
             tops = [rates.highest(samples.of(link.source)) for link in chain[1:]]
@@ -189,6 +192,13 @@ class ClaimRegions(ModulePass):
         )
         for claim in finder.claims:
             builder.build(claim)
+        for claim, error in builder.errors.items():
+            if error > MOST_ERROR:
+                add_notes(
+                    op,
+                    f"the formats of {claim.job.unit} lose {error:.0%} of the signal in {claim.sources[0]!r}: "
+                    "rescale that part of the model, or pin it to the cores",
+                )
         for old, new in builder.decoded.items():
             old.replace_all_uses_with(new)
         drop_unused(op)

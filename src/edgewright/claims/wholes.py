@@ -100,8 +100,7 @@ def regions_to(root: SSAValue, stops: Container[SSAValue], users: Callable[[SSAV
 
 def _shaped(shape: Sequence[int], rank: int) -> list[int]:
     """Without its dimensions of size one, and with the outer ones merged."""
-    own = [*[1] * rank, *(extent for extent in shape if extent > 1)]
-    return [math.prod(own[: len(own) - rank + 1]), *own[len(own) - rank + 1 :]]
+    return _merged([extent for extent in shape if extent > 1], rank)
 
 
 def _turned(values: Array, turns: bool) -> Array:

@@ -108,7 +108,8 @@ def _on_inexact_units(report: Report, against: str) -> str:
     if report.layers:
         text += f" Each error is that of the layer alone, against {against}; an output's is that of the whole program."
     if (first := report.first_difference) is not None:
-        text += f" The first that differs too much is {printable(first.name)}: give it wider formats, or another unit."
+        text += f" The first that differs too much is {printable(first.name)}:"
+        text += " give it wider formats, more --steps if it spikes, or another unit."
     if (accuracy := report.accuracy) is not None:
         text += f" The first output is greatest in the same place on {accuracy.same_class:.1%} of the samples."
         if accuracy.on_chip is None:

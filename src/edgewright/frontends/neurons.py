@@ -1,6 +1,7 @@
 """One time step of a NIR graph as `nn` operators. NIR has channels first; between its nodes they are last."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -191,10 +192,12 @@ class _Importer:
             self.graph.sources = (name,)
             self.values[name] = self._turned(self.graph.input(name, Operand(shape, f32)), inwards=True)
         order = self._order(list(self.values))
+        for fed, feeder in ((name, own) for name in order for own in self.feeding[name] if own not in order):
+            raise ModelError(f"{source.name}: no Input leads to {feeder!r}, which feeds {fed!r}: add the missing edge")
         ahead = set(order) - self.values.keys()
         for name in (name for name in order if name not in self.values):
             try:
-                first, *others = (self._result(own, ahead) for own in self.feeding[name] if own in order)
+                first, *others = (self._result(own, ahead) for own in self.feeding[name])
                 self.graph.sources = (name,)
                 for other in others:
                     first = self._map("add", first, other)
@@ -217,7 +220,7 @@ def _each(value: Any, rank: int) -> tuple[int, ...]:
 def import_network(source: NirSource, shapes: Shapes, given: Given) -> ModuleOp:
     nodes, edges, stated = source.read()
     timed = any(_kind(node) in _LEAKY for node in nodes.values())
-    dt = source.dt or (float(stated) if isinstance(stated, float | np.floating) and stated > 0 else None)
+    dt = source.dt or (float(stated) if isinstance(stated, Real) and stated > 0 else None)
     importer = _Importer(nodes, edges, dt or (_USUAL_STEP if timed else 1.0), given)
     if dt is None and timed:
         importer.graph.notes.append(

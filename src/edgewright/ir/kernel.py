@@ -150,6 +150,11 @@ def tensor_names(body: Sequence[Statement]) -> set[str]:
     return written | {access.attr.name for kernel in kernels(body) for access in reads(kernel.value, *kernel.index)}
 
 
+def axis_names(kernel: Kernel) -> set[str]:
+    """Axes of one name and extent are one axis, so a new one must keep clear of these."""
+    return {expr.name for expr in walk(kernel.value, *kernel.index, *kernel.axes) if expr.op == "axis"}
+
+
 def fresh_name(stem: str, taken: set[str]) -> str:
     """A name outside `taken`, which then holds it too."""
     name = next(name for count in range(len(taken) + 1) if (name := f"{stem}{count or ''}") not in taken)

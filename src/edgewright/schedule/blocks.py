@@ -11,7 +11,7 @@ import numpy as np
 from edgewright.describe.core import FUSED_LOADS, HARDWARE_LOOPS
 from edgewright.ir.elements import Element, i32, to_bytes, u8
 from edgewright.ir.expand import expand
-from edgewright.ir.kernel import Kernel
+from edgewright.ir.kernel import Kernel, axis_names, fresh_name
 from edgewright.ir.loops import Code, For, Let, Store, Update
 from edgewright.ir.scalar import (
     ONE,
@@ -94,7 +94,7 @@ class BlockWriter:
         self.lane = lane(block.used, block.lanes) if self.vector else ZERO
         # The longer side goes outside, so that only the shorter side's operands stay in registers.
         self.sides = sorted([block.column, block.row], key=lambda side: -side.extent)
-        self.part = axis("part", len(self.dot.parts) if self.dot else 1)
+        self.part = axis(fresh_name("part", axis_names(self.kernel)), len(self.dot.parts) if self.dot else 1)
         if self.part.extent > 1 or (self.dot and self.dot.depth > 1 and FUSED_LOADS in site.core.features):
             self.sides = [block.row, block.column]  # the weights stay in registers anyway
         elif self.vector and site.core.simulated:
@@ -219,12 +219,13 @@ class BlockWriter:
     def _steps(self, reduction: Expr) -> tuple[list[Expr], list[Expr], list[Expr]]:
         """Split the reduction's axes into loops and unrolled steps. Gives those, and the terms with packed weights."""
         assert self.kernel.blocking is not None
-        axes, depth = reduce_axes(reduction), axis("depth", self.dot.depth if self.dot else 1)
+        axes, taken = reduce_axes(reduction), axis_names(self.kernel)
+        depth = axis(fresh_name("depth", taken), self.dot.depth if self.dot else 1)
         loops, steps, split = [], [], {}
         for index, factor in zip(axes, self.kernel.blocking.unroll, strict=True):
-            inner = depth if index is axes[-1] else axis("depth", 1)
+            inner = depth if index is axes[-1] else axis(depth.name, 1)
             loops.append(axis(index.name, index.extent // inner.extent // factor))
-            steps.append(axis(f"{index.name}_step", factor))
+            steps.append(axis(fresh_name(f"{index.name}_step", taken), factor))
             split[index] = (loops[-1] * factor + steps[-1]) * inner.extent + inner
         terms = [substitute(term, split) for term in reduce_terms(reduction)]
         packer = self._packer(loops, steps, [depth])

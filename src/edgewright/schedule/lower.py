@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from edgewright.analysis.instructions import Repertoire
 from edgewright.analysis.ranges import points
-from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps
+from edgewright.ir.kernel import Blocking, Kernel, Statement, Steps, axis_names, fresh_name
 from edgewright.ir.loops import Code, For, If, Shared, nested
 from edgewright.ir.scalar import Expr, axis, reduce_axes
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
@@ -133,17 +133,13 @@ def _blocks(kernel: Kernel, site: Site, outer: tuple[Expr, ...], numbers: Iterat
     """One loop nest for the whole blocks, and one for each ragged edge."""
     blocking, axes = kernel.blocking, _ordered_axes(kernel)
     assert blocking is not None
-    row, column = (
-        next((a for a in axes if a.name == name), axis("none", 1)) for name in (blocking.row, blocking.column)
-    )
+    taken = axis_names(kernel)
+    none, *names = (fresh_name(stem, taken) for stem in ("none", "lane", "row", "column"))
+    row, column = (next((a for a in axes if a.name == name), axis(none, 1)) for name in (blocking.row, blocking.column))
     code: list[Code] = []
     columns = _column_runs(column.extent, blocking, kernel.instruction is not None, site.core.simulated)
     for across, down in itertools.product(columns, _runs(row.extent, blocking.rows)):
-        lane, in_row, in_column = (
-            axis("lane", across.lanes),
-            axis("row", down.registers),
-            axis("column", across.registers),
-        )
+        lane, in_row, in_column = map(axis, names, (across.lanes, down.registers, across.registers))
         split = {}
         for index, run, inside in (row, down, in_row), (column, across, in_column * across.used + lane):
             loop = axis(index.name, run.trips)

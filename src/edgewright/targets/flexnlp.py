@@ -23,6 +23,8 @@ bias = i(6)
 def adaptive_float(bits: int, exponent: int) -> Any:
     """A sign, an exponent and a fraction. There are no subnormals, and the least magnitude stands for zero."""
     fraction = bits - 1 - exponent
+    if fraction < 0:
+        raise ValueError(f"{bits} bits do not hold a sign and an exponent of {exponent}")
     sizes = [(1 + code % 2**fraction / 2**fraction) * 2.0 ** (code >> fraction) for code in range(1, 2 ** (bits - 1))]
     return Format([0, *sizes, 0, *(-size for size in sizes)])
 
