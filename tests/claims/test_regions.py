@@ -143,6 +143,20 @@ def test_a_gather_of_rows_and_columns_survives_register_blocking(chip):
     assert error < CLOSE and profile.offloaded
 
 
+def test_a_computed_operand_stays_out_of_a_resident_memory():
+    error, _, _ = on_unit(lambda x: x @ x.transpose(1, 2), randn(1, 6, 16))
+    assert error < CLOSE
+
+
+@pytest.mark.parametrize("model", [Looped(nn.LSTM), lambda x: F.layer_norm(x, (12,))], ids=["lstm", "norm"])
+def test_saved_commands_run_on_a_chip_without_the_unit(model):
+    x = randn(1, 4, 12)
+    options = {"example_inputs": (x,), "rounding": "hardware", "calibration": x.numpy()[None]}
+    with pytest.warns(match="does not keep rounding"):
+        saved = ew.opt(as_module(model).eval(), "flexnlp", **options)
+    assert noise(ew.compile(saved).run(x.numpy())[0], model(x).detach().numpy()) < CLOSE
+
+
 def test_formats_that_drown_a_layer_are_named():
     with pytest.warns(match="lose .* of the signal in 'layer_norm'"):
         error, _, _ = on_unit(lambda x: F.layer_norm(x / 10, (16,), eps=0.1), randn(1, 6, 16))

@@ -19,14 +19,14 @@ from edgewright.describe.tracing import Layout
 from edgewright.ir import nn
 from edgewright.ir.attributes import type_of
 from edgewright.ir.control import KeepOp, StateOp
-from edgewright.ir.elements import Array, Element, f32, u8
+from edgewright.ir.elements import Array, Element, f32, narrowest, u8
 from edgewright.ir.graph import state_op
-from edgewright.ir.kernel import Kernel, Statement, assign, compute
+from edgewright.ir.kernel import Kernel, Statement, assign, compute, fresh_name, map_kernels, tensor_names
 from edgewright.ir.layers import Body, LayerOp
 from edgewright.ir.operators import Operand
-from edgewright.ir.scalar import Expr, axis, lift, wrap
+from edgewright.ir.scalar import Expr, axis, lift, reduce_axes, wrap
 from edgewright.ir.tensors import Tensor
-from edgewright.ir.traverse import substitute, total
+from edgewright.ir.traverse import reductions, substitute, total
 from edgewright.matching.roles import fields_in
 
 _ALIGNMENT = 8
@@ -296,7 +296,22 @@ def _meaning(
             put.append(_in_bytes([cell], buffers[buffer], cell * size + start, tensor[cell], tensor.element))
             spare = axis("spare", max(min(end for end in ends if end > start) - start - tensor.nbytes, 0))
             put += [assign([spare], buffers[buffer], [spare + start + tensor.nbytes], 0)] * bool(spare.extent)
-    return [*taken, *body, *put]
+    names = tensor_names([*taken, *body, *put])
+    return [*taken, *map_kernels(body, lambda kernel: _one_reduction_each(kernel, names)), *put]
+
+
+def _one_reduction_each(kernel: Kernel, names: set[str]) -> list[Kernel]:
+    """As cores need them. A command may have several in one assignment."""
+    before = []
+    while len(found := reductions(kernel.value)) > 1:
+        moving = dict.fromkeys([*kernel.axes, *(index for other in found for index in reduce_axes(other))])
+        axes = [index for index in moving if index in found[0].free]
+        limits = None if found[0].real else (found[0].lo, found[0].hi)
+        element = f32 if limits is None else narrowest(*limits)
+        held = Tensor(fresh_name("folded", names), tuple(index.extent for index in axes), element, limits=limits)
+        before.append(assign(axes, held, axes, found[0]))
+        kernel = replace(kernel, value=substitute(kernel.value, {found[0]: held[tuple(axes)]}))
+    return [*before, kernel]
 
 
 def in_order(block: Block) -> None:

@@ -145,6 +145,9 @@ class ClaimRegions(ModulePass):
             unit = Pins.of(entries).unit
             if unit not in (None, claim.job.unit) and names_matching(str(selector), claim.sources):
                 raise Refused(f"the schedule puts it on {unit}")
+        for view in (claim.job.views[name] for name in claim.inputs):
+            if self.chip.memory(view.memory).resident:
+                raise Refused(f"an operand is computed at run time, and {view.memory} is filled only at boot")
         needs = Counter[str]()
         for name, view in claim.job.views.items():
             needs[view.memory] += -(-claim.sized.nbytes(name) // 8) * 8

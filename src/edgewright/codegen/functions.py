@@ -1,6 +1,7 @@
 """One layer's loops as a C function."""
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from edgewright.ir.loops import Code, For, If, Let, Shared, Store, Update, buffe
 from edgewright.ir.scalar import Expr, lanes_used, maximum, minimum
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import Linear
+
+_LOCAL = re.compile(r"(v|t|acc)\d*")  # names that a function gives its own values
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class FunctionPrinter:
 
 def parameter_names(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
     taken: set[str] = set()
-    return {tensor: fresh_name(tensor.name, taken) for tensor in tensors}
+    return {tensor: fresh_name(tensor.name + "_" * bool(_LOCAL.fullmatch(tensor.name)), taken) for tensor in tensors}
 
 
 def print_function(

@@ -149,7 +149,7 @@ class Mapper:
             fitting = (self.price(c) for c in choice.candidates if c.scratch <= self.room.most)
             if min(fitting, default=math.inf) > _WORTH_STRIPS * quickest and not kernel.pins:
                 choice.candidates += self._in_strips(kernel, choice, repeats)
-        if self.rewrites and len(found) == 1:
+        if self.rewrites:
             others = [*self._rewritten(kernel, choice.candidates, repeats)]
             if others and not choice.candidates:
                 choice.candidates.append(Candidate.of(PLAIN, "", [kernel], self.site, repeats))
