@@ -156,6 +156,19 @@ def stop_early(
     _Passage(module, chip, goals, progress, until).finish(module, *(like.recipe if like else (None, ())))
 
 
+def lower_unchecked(
+    module: ModuleOp, chip: Chip, goals: Goals, like: Artifact | None, settled: Callable[[], object]
+) -> Goals:
+    """Take a module to its last form, but refuse no race. `settled` is called where the target's own stages begin."""
+    passage = _Passage(module, chip, goals, lambda _: None, None)
+    if form_of(module) != "settled" or module_fact(module, "made_for", None):
+        raise InputError("a proof needs the layers' meaning: save the IR no later than `opt --until analyse`")
+    settled()
+    passage.ahead = [step for step in passage.ahead if isinstance(step, OwnPass) or not step.analysis]
+    passage.finish(module, *(like.recipe if like else (None, ())))
+    return passage.goals
+
+
 def compile_module(
     module: ModuleOp, chip: Chip, name: str, goals: Goals = DEFAULT, progress: Progress = lambda _: None
 ) -> Artifact:

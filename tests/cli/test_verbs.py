@@ -56,18 +56,9 @@ def test_float_data_is_quantised_with_a_note(tmp_path):
 
 def test_targets_lists_the_chips():
     chips = json.loads(cli("targets", "--json").stdout)
-    assert {chip["name"] for chip in chips} == {
-        "host",
-        "c",
-        "rv32imc",
-        "rv32imfc",
-        "rv32-vector",
-        "cortex-m4",
-        "cv32e40p",
-        "pulp",
-        "pulp-ne16",
-        "vta",
-    }
+    cores = "host c rv32imc rv32imfc rv32-vector cortex-m4 cv32e40p"
+    systems = "pulp pulp-ne16 vta flexnlp dimc aimc rram spiking cgra vsa fibha tiled"
+    assert {chip["name"] for chip in chips} == {*cores.split(), *systems.split()}
     listed = cli("targets").stdout
     assert all(chip["summary"] in " ".join(listed.split()) and ew.target(chip["file"]) for chip in chips[:2])
     assert max(map(len, listed.splitlines())) <= 80

@@ -32,7 +32,8 @@ def moved(names, name, before):
 
 
 def test_the_command_lists_what_python_does():
-    listed = [line.split()[0] for line in cli("passes", "-t", "pulp").stdout.splitlines()]
+    lines = cli("passes", "-t", "pulp").stdout.splitlines()
+    listed = [line.split()[0] for line in lines if not line.endswith("if you name it")]
     assert listed == ew.passes("pulp") and "distribute" in listed and "distribute" not in ew.passes("host")
 
 

@@ -1,4 +1,4 @@
-"""Seeded random RV32IMFC programs, as assembly, written from the specification's list of instructions."""
+"""Seeded random RV32IMFC and CORE-V programs, as assembly, written from the specification's list of instructions."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -34,6 +34,10 @@ _FLOAT_MAGNITUDES = (
 AWKWARD_FLOATS = tuple(sign | magnitude for magnitude in _FLOAT_MAGNITUDES for sign in (0, 1 << 31))
 
 _ACCESSES = {"lb": 1, "lbu": 1, "lh": 2, "lhu": 2, "lw": 4, "flw": 4, "sb": 1, "sh": 2, "sw": 4, "fsw": 4}
+_CORE_V = (
+    *(f"cv.sdot{signs}.{size}" for signs in ("sp", "usp", "up") for size in "bh"),
+    "cv.min", "cv.max", "cv.min.b", "cv.max.b", "cv.minu.b", "cv.maxu.b", "cv.mac", "cv.addnr",
+)  # fmt: skip
 _SHORT = range(8, 16)  # the registers that a 3-bit field names
 _COUNTERS = range(16, 32)
 
@@ -237,6 +241,63 @@ class _Writer:
         }  # fmt: skip
         for step in self.rng.choices(list(weights), list(weights.values()), k=count):
             step()
+
+
+class _CoreVWriter(_Writer):
+    """Integers only, with CORE-V's instructions. Its runs of dependent instructions meet each stall of the pipeline."""
+
+    def plain(self, among: Sequence[str]) -> str:
+        """One instruction that may stand in a hardware loop. x30 points into the data, and x29 holds a step."""
+        rng, (rd, a, b) = self.rng, (self.rng.choice(among) for _ in range(3))
+        load, store = rng.choice(["lb", "lbu", "lh", "lhu", "lw"]), rng.choice(["sb", "sh", "sw"])
+        place = rng.choice([f"(x30), {rng.randint(-5, 5)}", "(x30), x29", "x29(x30)"])
+        return rng.choice([
+            f"{rng.choice(REGISTER_OPERATIONS)} {rd}, {a}, {b}",
+            f"{rng.choice(['add', 'xor', 'sub', 'mul'])} {rd}, {a}, {b}",
+            f"{rng.choice(_CORE_V)} {rd}, {a}, {b}",
+            f"{rng.choice(_CORE_V)} {rd}, {a}, {b}",
+            f"{rng.choice(['cv.clip', 'cv.clipu'])} {rd}, {a}, {rng.randrange(32)}",
+            f"{load} {rd}, {rng.randint(-64, 64)}(x30)",
+            f"cv.{load} {rd}, {place}",
+            f"cv.{load} {rd}, {place}",
+            f"{store} {a}, {rng.randint(-64, 64)}(x30)",
+            f"cv.{store} {a}, {place}",
+        ])  # fmt: skip
+
+    def run(self) -> None:
+        if {"x28", "x29", "x30"} & set(self.counters):
+            return
+        rng, among = self.rng, [self.source(among=range(1, 28)) for _ in range(4)]
+        self.emit(f"li x30, {RAM + DATA_BYTES // 2 + rng.randrange(4)}", f"li x29, {rng.randint(-4, 4)}")
+        ends, levels = [], rng.choice([[], [], [0], [1], [1, 0]])
+        for level in levels:
+            ends.append(self.label())
+            self.emit(f"li x28, {rng.randint(1, 4)}", ".balignw 4, 1", f"cv.setup {level}, 28, {ends[-1]}")
+        for end in reversed(ends or [self.label()]):
+            self.emit(*(self.plain(among) for _ in range(rng.randint(3, 8))), f"{end}:")
+        for name in among:
+            self.log(name)
+
+    def access(self) -> None:
+        name = self.rng.choice([name for name in _ACCESSES if name[0] != "f"])
+        self.transfer(name, self.source(), self.scratch(), self.signed(12), 1)
+
+    def steps(self, count: int) -> None:
+        weights = {
+            self.arithmetic: 8, self.with_immediate: 8, self.compressed: 12, self.access: 8, self.branch: 8,
+            self.jump: 6, self.loop: 2, self.run: 16,
+        }  # fmt: skip
+        for step in self.rng.choices(list(weights), list(weights.values()), k=count):
+            step()
+
+
+def random_core_v_program(seed: int, steps: int = 300) -> tuple[str, bytes]:
+    """It lies between two short ebreaks."""
+    writer = _CoreVWriter(seed)
+    writer.emit("c.ebreak")
+    writer.steps(steps)
+    writer.emit("c.ebreak")
+    return "\n".join(writer.lines), writer.rng.randbytes(DATA_BYTES)
 
 
 def random_program(seed: int, steps: int = 1000) -> tuple[str, bytes]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import edgewright as ew
+from edgewright.simulator.machine import Listener
 from support.tflite_models import SAME, Model, Tensor, constant, random_inputs
 
 DRAM = 0x2000_0000
@@ -122,11 +123,11 @@ def stream(layer):
     """The words of one inference, the job that the simulator took each for, DRAM afterwards, and the output."""
     program, inputs = layer
     machine = program._runner._machine
-    log = machine.record(5000)
+    listener, launches = Listener(), []
+    listener.before_launch = lambda job, word: launches.append((word, job))
+    machine.listen(listener)
     (output,) = program.run(*inputs)
-    rows = log[: machine.system.logged].reshape(-1, 5)
-    words = [int.from_bytes(row[1:].tobytes(), "little") for row in rows]
-    return words, [CHIP.jobs[row[0]] for row in rows], machine.memory(DRAM, 1 << 20).copy(), output
+    return *zip(*launches), machine.memory(DRAM, 1 << 20).copy(), output
 
 
 def test_tokens_of_a_layer_are_legal_and_cover_every_queue(stream):

@@ -47,8 +47,8 @@ def _filled(claim: Claim, samples: Samples) -> Iterator[dict[str, Array]]:
 
 
 def error_left(claim: Claim, actual: Sequence[Statement], views: Mapping[str, Layout], samples: Samples) -> float:
-    """Of its results in formats on the first sample, as a share of their signal."""
-    ideal = next(_filled(claim, samples))
+    """Of its results in formats on the loudest sample, as a share of their signal."""
+    ideal = max(_filled(claim, samples), key=lambda views: sum(np.abs(views[name]).sum() for name in claim.inputs))
     codes = {name: encoded(views[name], own, {}) for name, own in ideal.items() if name not in claim.constants}
     run(actual, codes)
     run(claim.sized.body(claim.sized.tensors(actual=False)), ideal)

@@ -50,6 +50,7 @@ class Library:
     faults: dict[str, str]  # each one's message by its macro, in the order of their codes from 1
     levels: Levels | None
     functions: tuple[str, ...]  # the name of each layer's
+    constants: dict[tuple[object, ...], str]  # each one's name, by its data, its element and its memory
 
     def header(self, stack_bytes: int) -> str:
         sizes = self.state_bytes, self.arena_bytes, self.layers, stack_bytes
@@ -274,6 +275,7 @@ def print_library(module: ModuleOp, chip: Chip, name: str) -> Library:
         constant_bytes=sum(constant.tensor.nbytes for constant in printer.constants.values() if not constant.memory),
         layers=len(ordered),
         functions=tuple(printer.called),
+        constants={key: constant.name for key, constant in printer.constants.items()},
         stack_bound=max(map(_stack_bound, ordered), default=0),
         instructions=tuple(sorted(printer.prelude.used)),
         sources=sources,

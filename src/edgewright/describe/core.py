@@ -52,11 +52,14 @@ class Timing:
     # Stalls, added to the above:
     load_use: int = 1  # the next instruction uses the loaded value
     jump_register: int = 0  # a jump uses the result of the instruction before
+    load_overwrite: int = 0  # the next instruction is no load, and writes the loaded register
     misaligned_access: int = 1  # an access crosses a word boundary
     misaligned_target: int = 0  # a jump or branch lands on a 32-bit instruction that crosses one
+    hidden_jump: int = 0  # the cycles of a jump that pass while an instruction of several is still at work
 
     def __post_init__(self) -> None:
         insist(all(is_count(n, 0, 1000) for n in astuple(self)), "timings are whole cycles, from 0 to 1,000")
+        insist(self.hidden_jump < max(self.jump, 1), "hidden_jump must leave a jump one cycle")
         insist(self.vector_bits in (32, 64, 128, 256, 512), "vector_bits is a power of two from 32 to 512")
 
 

@@ -77,6 +77,17 @@ class Job:
     def value_of(self, name: str) -> Expr:
         return field_value(name, self.fields[name])
 
+    def decoded(self, bits: int) -> tuple[int, ...]:
+        """Its fields, from all the bits of a command."""
+        parts = ((bits >> operand.bit, operand.element) for operand in self.fields.values())
+        return tuple((part - kind.lo) % (1 << kind.bits) + kind.lo for part, kind in parts)
+
+    def encoded(self, values: Sequence[int]) -> int:
+        parts = (
+            value << operand.bit & operand.mask for value, operand in zip(values, self.fields.values(), strict=True)
+        )
+        return self.encoding.bits | sum(parts)
+
     def body(self, kernels: Sequence[Kernel]) -> list[Statement]:
         """Its kernels, or others in their places, in its loop."""
         if self.loop is None:

@@ -22,7 +22,7 @@ _TIMING_SECONDS = 0.05
 _copy = np.ndarray.copy
 
 
-def _aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _ALIGNMENT, np.uint8)
     return room[-room.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
@@ -32,8 +32,8 @@ class _Buffers:
     """All that one call needs. Arrays are copied through them: for small models that beats taking their addresses."""
 
     def __init__(self, artifact: Artifact, ffi: Any, function: Callable[..., int], state: Array) -> None:
-        inputs, outputs = ([_aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs))
-        pointers = [*map(ffi.from_buffer, [state, _aligned((artifact.arena_bytes + 1,)), *inputs, *outputs])]
+        inputs, outputs = ([aligned(t.shape, t.dtype) for t in side] for side in (artifact.inputs, artifact.outputs))
+        pointers = [*map(ffi.from_buffer, [state, aligned((artifact.arena_bytes + 1,)), *inputs, *outputs])]
         self.arena, call = pointers[1], functools.partial(function, *pointers)
 
         def run(arrays: Sequence[Array]) -> list[Array]:
@@ -65,7 +65,7 @@ class NativeRunner:
         ffi, self._library = load_library(
             artifact.binary, declarations + watch_declarations(name, len(artifact.layers))
         )
-        self._kept = _aligned((artifact.state_bytes + 1,))
+        self._kept = aligned((artifact.state_bytes + 1,))
         self._state = ffi.from_buffer(self._kept)
         self._new = functools.partial(_Buffers, artifact, ffi, self._symbol("run"), self._kept)
         self._idle: list[_Buffers] = []

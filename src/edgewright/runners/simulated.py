@@ -37,11 +37,14 @@ class SimulatedRunner:
         labels = ((re.fullmatch(r"board_layer_(\d+)_\d+", name), at) for name, at in self._image.symbols.items())
         self._layer_at = {address: int(label[1]) for label, address in labels if label}
 
+    def _loaded(self) -> AnyMachine:
+        return load(self._chip, self._image, self._observed)
+
     def _booted(self) -> AnyMachine:
         """The waiting machine. It is handed back only after a clean call, so a fault or an interrupt reboots it."""
         machine, self._machine = self._machine, None
         if machine is None:
-            machine, symbols = load(self._chip, self._image, self._observed), self._image.symbols
+            machine, symbols = self._loaded(), self._image.symbols
             machine.break_at(symbols[f"{self._artifact.name}_init"])
             machine.break_at(symbols[f"{self._artifact.name}_run"])
             for address in self._layer_at:

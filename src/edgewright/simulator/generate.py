@@ -51,7 +51,7 @@ def _decoder(row: Row, number: int, core: Core, prelude: Prelude) -> str:
     pj = core.energy.base + (getattr(core.energy, operation.category) if operation.pj is None else operation.pj)
     traits = ["LOADS"] * (operation.load is not None) + ["JUMPS"] * (operation.target is not None)
     jumps_always = operation.target is not None and operation.condition is None
-    traits += ["JUMPS_BY_REGISTER"] * (jumps_always and row.rs1 is not ZERO)
+    traits += ["JUMPS_ALWAYS"] * jumps_always + ["JUMPS_BY_REGISTER"] * (jumps_always and row.rs1 is not ZERO)
     traits += ["NOT_IN_LOOPS"] * (not operation.in_loops)
     lines.append(f"op->kind = FIRST_KIND + {number}; op->cycles = {max(operation.cycles, 1)};")
     lines.append(f"op->femtojoules = {min(round(pj * 1000), i32.hi)}; op->traits = {' | '.join(traits) or 0};")

@@ -6,7 +6,7 @@
 #include "units.h"
 
 enum { UNDEFINED, BREAKPOINT, FIRST_KIND };
-enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, NOT_IN_LOOPS = 8, LOOP_CHECKED = 16 };
+enum { LOADS = 1, JUMPS = 2, JUMPS_BY_REGISTER = 4, NOT_IN_LOOPS = 8, LOOP_CHECKED = 16, JUMPS_ALWAYS = 32 };
 enum { SINK = 64 };
 
 static void decode(Op *op, int64_t word) {
@@ -17,7 +17,9 @@ static int uses(const Op *op, int reg) { return op->rs1 == reg || op->rs2 == reg
 
 /* The cycles for which `next` waits, when it comes straight after `op`. */
 static int stall(const Op *op, const Op *next) {
-  if (op->traits & JUMPS || !uses(next, op->rd)) return 0;
+  const int overwrites = op->traits & LOADS && !(next->traits & LOADS) && next->rd == op->rd && op->rd != SINK;
+  if (op->traits & JUMPS) return 0;
+  if (!uses(next, op->rd)) return overwrites ? CYCLES_LOAD_OVERWRITE : 0;
   return (op->traits & LOADS ? CYCLES_LOAD_USE : 0) + (next->traits & JUMPS_BY_REGISTER ? CYCLES_JUMP_REGISTER : 0);
 }
 
@@ -44,6 +46,8 @@ void machine_decode(Machine *m, const uint8_t *code) {
   /* Whether the next instruction has to wait for this one is known in advance, so this one pays for it. */
   for (Op *op = m->code; op < m->code + count; op++) {
     const Op *next = op + op->size;
+    const int hides = op->cycles > CYCLES_HIDDEN_JUMP && !(op->traits & JUMPS) && next->traits & JUMPS_ALWAYS && !stall(op, next);
+    op->cycles -= hides * CYCLES_HIDDEN_JUMP;
     op->cycles += stall(op, next) + (next < m->code + count ? late_stall(op, next, next + next->size) : 0);
     if (op->traits & JUMPS_BY_REGISTER && op->rd == op->rs1) op->cycles += CYCLES_JUMP_REGISTER; /* for its own link */
   }

@@ -131,8 +131,8 @@ typedef struct System {
   uint32_t fault_core, fault_job, fault_detail;
   int32_t *tables;
   uint64_t table_room;
-  uint32_t *log; /* if not null: for each launch, its job and then its words */
-  uint32_t logged, log_room;
+  void (*before_launch)(uint32_t job, const uint32_t *words); /* either may be null */
+  void (*after_access)(uint32_t address, uint32_t value, int writes); /* of a unit's register */
   Observations seen;
 } System;
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from edgewright.describe.chip import Chip
 from edgewright.describe.fabric import Fabric
+from edgewright.describe.jobs import Job
+from edgewright.describe.transports import WINDOW
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
 from edgewright.simulator.faults import Stop, explain, lane_names
@@ -67,6 +69,16 @@ def _interpreter(chip: Chip, observed: bool) -> tuple[Any, Any]:
     return _INTERPRETERS[key]
 
 
+class Listener:
+    """Hears what the cores tell the units."""
+
+    def before_launch(self, job: Job, bits: int) -> None:
+        """`bits` are the unit's registers, or the words of a queue, the first in the lowest bits."""
+
+    def after_access(self, address: int, value: int, writes: int) -> None:
+        pass
+
+
 class Machine:
     """`state` is core 0's."""
 
@@ -78,6 +90,7 @@ class Machine:
         self.system = self._ffi.new("System *")
         self.state = self._ffi.addressof(self.system.cores, 0)
         self._owned: list[Array] = []
+        self._raised: list[BaseException] = []
         self._contents = [np.full(memory.size * memory.copies, UNWRITTEN, np.uint8) for memory in chip.memories]
         self.wear: dict[str, Array] = {}  # how often each byte was written, in the memories that wear out
         self._map_memories()
@@ -171,17 +184,29 @@ class Machine:
         assert 0 <= address - self.state.code_base < self.state.code_size
         self._library.machine_break_at(self.state, address)
 
-    def record(self, words: int) -> Array:
-        """An array that gets, for each launch from now on, its job's number and then the words of a queue."""
-        log = np.zeros(words, np.uint32)
-        self.system.log, self.system.logged, self.system.log_room = self._pointer("uint32_t", log), 0, words
-        return log
+    def listen(self, listener: Listener) -> None:
+        """What the listener raises is raised by `run`, once the program has stopped."""
+        jobs = self.chip.jobs
+
+        def launched(number: int, words: Any) -> None:
+            listener.before_launch(jobs[number], int.from_bytes(self._ffi.buffer(words, WINDOW), "little"))
+
+        def keep(_: object, problem: BaseException, __: object) -> None:
+            self._raised.append(problem)
+
+        self._callbacks = (
+            self._ffi.callback("void(uint32_t, const uint32_t *)", launched, onerror=keep),
+            self._ffi.callback("void(uint32_t, uint32_t, int)", listener.after_access, onerror=keep),
+        )
+        self.system.before_launch, self.system.after_access = self._callbacks
 
     def run(self, allowed_cycles: int, place: str) -> Stop:
         """Run to the next ebreak or breakpoint. `place` says what the program is doing, in case it goes wrong."""
         deadline, stop = self.state.cycles + allowed_cycles, Stop.OUT_OF_CYCLES
         while stop == Stop.OUT_OF_CYCLES and (now := max(core.cycles for core in self._cores)) < deadline:
             stop = Stop(self._library.system_run(self.system, min(deadline, now + _SLICE_CYCLES)))
+            if self._raised:
+                raise self._raised[0]
         if stop in (Stop.HALTED, Stop.AT_BREAKPOINT):
             return stop
         runaway = f"was still running after {allowed_cycles:,} cycles"

@@ -141,10 +141,7 @@ static Stop launch(Machine *m, Unit *unit, const Protocol *protocol) {
   Lane *const lane = &s->lanes[own];
   lane->last_job = number;
   if ((tokens & 5 && !place) || (tokens & 10 && place + 1 == protocol->lanes)) return NO_TOKEN;
-  if (s->log && s->logged + 1 + protocol->port_words <= s->log_room) {
-    s->log[s->logged++] = number;
-    for (uint32_t n = 0; n < protocol->port_words; n++) s->log[s->logged++] = words[n];
-  }
+  if (s->before_launch) s->before_launch(number, words);
   sleep_until(m, room_at(unit, protocol));
   uint64_t start = m->cycles > lane->busy_until ? m->cycles : lane->busy_until;
   learn(&lane->knowledge, &s->knowledge);
@@ -224,9 +221,12 @@ static Stop access_unit(Machine *m, Unit *unit, const Protocol *protocol, uint32
 /* A word at an address that no memory has. HALTED means that it went well. */
 static Stop access_bus(Machine *m, uint32_t at, uint32_t *value, int writes) {
   if (HAS_BARRIER && at == BARRIER_ADDRESS && !writes) return *value = 0, m->released ? m->released = 0, HALTED : AT_BARRIER;
-  for (int n = 0; n < UNITS; n++)
-    if (at - protocols[n].base < UNIT_WINDOW)
-      return access_unit(m, &m->system->units[n], &protocols[n], at - protocols[n].base, value, writes);
+  for (int n = 0; n < UNITS; n++) {
+    if (at - protocols[n].base >= UNIT_WINDOW) continue;
+    const Stop stop = access_unit(m, &m->system->units[n], &protocols[n], at - protocols[n].base, value, writes);
+    if (stop == HALTED && m->system->after_access) m->system->after_access(at, *value, writes);
+    return stop;
+  }
   return writes ? BAD_STORE : BAD_LOAD;
 }
 

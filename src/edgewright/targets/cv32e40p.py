@@ -1,6 +1,6 @@
 """OpenHW's CV32E40P: RV32IMC with CORE-V dot products, post-increment and hardware loops.
 
-Encodings and cycles are from its user manual; energies are assumed. Only instructions of use to the compiler are here.
+Encodings and cycles are from its user manual and its RTL; energies are assumed. It has only what the compiler can use.
 """
 
 from collections.abc import Callable
@@ -87,7 +87,7 @@ def packed_dots() -> Unit:
 
 def chip(ram: int = 512 * KiB, flash: int = 4 * MiB, mhz: float = 100, xpulpnn: bool = False) -> Chip:
     """`xpulpnn` adds dot products of packed weights and fused loads, after XpulpNN but in encodings of our own."""
-    cycles = Timing(mulh=5, divide_least=3, jump_register=1, misaligned_target=1)
+    cycles = Timing(mulh=5, divide_least=3, jump_register=1, load_overwrite=1, misaligned_target=1, hidden_jump=1)
     features = [POST_INCREMENT, HARDWARE_LOOPS, MISALIGNED_ACCESS, *[FUSED_LOADS] * xpulpnn]
     core = Core("rv32imc", units=[alu, simd, *([packed_dots()] if xpulpnn else [])], features=features, cycles=cycles)
     return Chip(cores=[core], memories=memories(ram, flash), mhz=mhz, leakage_uw=60)

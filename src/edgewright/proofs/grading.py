@@ -1,0 +1,190 @@
+"""Each layer's grade: from its proof where there is one, and from runs of the program in any case."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgewright.analysis.places import places_in
+from edgewright.errors import RunFault
+from edgewright.inputs import random_sample
+from edgewright.ir.elements import Array
+from edgewright.ir.graph import has_control_flow, lengths
+from edgewright.ir.interpret import interpret
+from edgewright.ir.layers import LayerOp, layers
+from edgewright.ir.loops import Launch, Task, buffers, statements
+from edgewright.proofs import trials
+from edgewright.proofs.equalities import Equality
+from edgewright.proofs.executing import Executor, Miscounted
+from edgewright.proofs.graphs import MOST_TERMS
+from edgewright.proofs.layout import Layout, Written
+from edgewright.proofs.liveness import overwriting
+from edgewright.proofs.probing import Command, Probe, Visit
+from edgewright.proofs.results import Counterexample, Finding, Grade
+from edgewright.proofs.subject import Layer, Subject
+from edgewright.races.checking import races_in
+from edgewright.symbolic.engine import MOST_BYTES, Beyond, Engine, Outcome, Stopped
+
+Verdict = tuple[Grade, str, Counterexample | None]
+_NO_THEORY = {
+    Outcome.STEERED: "addresses or branches that data decides",
+    Outcome.TOO_WIDE: "values of more than 64 bits",
+    Outcome.NO_ROOM: f"terms that take more than {MOST_BYTES >> 30} GiB",
+}
+_DOUBTS = {
+    "unknown": "the solver ran out of time, or has no theory for what is left",
+    "vacuous": "its assumptions contradict each other, so nothing follows from them",
+    "fails": "the solver's counterexample did not go wrong when it was run, so it rests on bytes that nothing wrote",
+}
+
+
+class Grader:
+    def __init__(self, subject: Subject, seconds: float) -> None:
+        self._subject, self._seconds, self._probe, self._layout = subject, seconds, Probe(subject), Layout(subject)
+        self._executor, chance = Executor(subject, self._layout), np.random.default_rng(0)
+        self._samples = [[random_sample(info, chance) for info in subject.artifact.inputs] for _ in range(2)]
+        self._calls = [self._probe.call(sample) for sample in self._samples]
+        self._booted = list(self._probe.boot)
+        self._written: dict[LayerOp, Written] = {}
+
+    def _boot(self) -> None:
+        engine, heard = Engine(), iter(self._booted)
+        with contextlib.suppress(Stopped, Beyond):  # the layers that need its weights then find unknown bytes
+            for job, fields in heard:
+                self._executor.command(engine, job, fields)
+        self._layout.finish_layer()
+
+    def _refutation(self, layer: Layer, candidates: Sequence[Sequence[Array]] = ()) -> Verdict | None:
+        for given in candidates or trials.inputs_to_try(layer):
+            visit = self._probe.replay(self._samples[0], layer, given)
+            if visit and (fault := trials.fault_in(layer, visit)):
+                return "refuted", *fault
+        return None
+
+    def _equality(self, layer: Layer, heard: Sequence[Command] | None) -> Verdict:
+        equality = Equality.of(layer, self._layout, self._executor, heard)
+        verdict, example, solved = "holds", list[Array](), 0
+        if equality.unsettled.size:
+            if refuted := self._refutation(layer):
+                return refuted
+            verdict, example, solved = equality.solved(self._seconds)
+        if verdict != "holds":
+            return (example and self._refutation(layer, [example])) or ("unknown", _DOUBTS[verdict], None)
+        if not equality.keeps_range:
+            return "bounded", "its results are right, and the range that later layers rely on is not shown", None
+        if heard is None and self._has_commands(layer.code):
+            return "bounded", "no trial reached it, so this is of the driver's commands before they are encoded", None
+        closed = f"{equality.engine.splits:,} question(s) closed by splitting ranges, and {solved:,} by the solver"
+        return "proved", f"{equality.wanted.size:,} results; {closed}", None
+
+    def _has_commands(self, code: LayerOp) -> bool:
+        return any(isinstance(statement, Launch) for statement in statements(code.body))
+
+    def _attempt(self, layer: Layer, visits: Sequence[Visit]) -> Verdict:
+        """Raises `Beyond`, if no proof applies."""
+        heard = visits[0].commands if visits else None
+        if layer.sums_floats:
+            raise Beyond("sums of floats, whose order is free")
+        if layer.terms > MOST_TERMS:
+            raise Beyond(f"more than {MOST_TERMS:,} terms")
+        try:
+            if any(visit.commands != heard for visit in visits):
+                raise Miscounted
+            return self._equality(layer, heard)
+        except Miscounted:
+            doubt = "its units get other commands than its driver has, or not the same in every call"
+        except Stopped as stop:
+            if stop.outcome in _NO_THEORY:
+                raise Beyond(_NO_THEORY[stop.outcome]) from None
+            doubt = {
+                Outcome.STRAYS: f"it goes outside {stop.subject}",
+                Outcome.RACES: f"it reads and writes the same bytes of {stop.subject} at once",
+                Outcome.CONTRADICTS: _DOUBTS["vacuous"],
+            }[stop.outcome]
+        return self._refutation(layer) or ("unknown", f"{doubt}, though no trial went wrong", None)
+
+    def _verdict(self, layer: Layer, visits: Sequence[Visit]) -> Verdict:
+        code = layer.code
+        inexact = code.fact("own_rounding", False)
+        for visit in visits:
+            if (visit.result is None or not inexact) and (fault := trials.fault_in(layer, visit)):
+                return "refuted", *fault
+        if inexact:
+            measured = visits and not code.fact("command", None)
+            error = trials.error_of(layer, visits) if measured else "`check` gives its error"
+            return "approximate", f"its unit has arithmetic of its own: {error}", None
+        tasks = (statement for statement in statements(code.body) if isinstance(statement, Task))
+        by_hand = self._subject.library.by_hand and any(
+            isinstance(s, Launch) for t in tasks for s in statements(t.body)
+        )
+        if by_hand or code.fact("unit", "") in {job.unit for job in self._subject.chip.jobs if job.function}:
+            return "trusted", "it calls hand-written C, which did what its description says on random input", None
+        try:
+            return self._attempt(layer, visits)
+        except Beyond as beyond:
+            if not visits:
+                return "unknown", f"no proof covers {beyond}, and no trial reached it", None
+            return "tested", f"no proof covers {beyond}; it agrees with the evaluator on random input", None
+
+    def _passed_over(self, code: LayerOp, heard: Sequence[Command] | None) -> Written:
+        """A layer with no proof is taken to write its own buffers. What it fetches for the next one is followed."""
+        places, sizes = places_in(code, self._subject.callers), {t.name: t.nbytes for t in buffers(code.body)}
+        inputs = {f"in{number}" for number in range(len(code.inputs))}
+        own = [
+            self._layout.buffer(places[name], size) for name, size in sizes.items() if name in places.keys() - inputs
+        ]
+        for region, start, size in own:
+            region.forget(start, start + size)
+        with contextlib.suppress(Stopped, Beyond, Miscounted):
+            self._executor.run(Engine(), code, code.body, heard, copies=True)
+        written = self._layout.finish_layer()
+        for region, start, size in own:
+            written[region] = np.vstack([written.get(region, np.zeros((0, 2), int)), [[start, start + size]]])
+        return written
+
+    def _graded(self, number: int, code: LayerOp) -> Verdict:
+        layer, visits = self._subject.layers[number], [c.visits[number] for c in self._calls if number in c.visits]
+        verdict: Verdict = "trusted", "an expert's pass made it, and it stands for no layer of the model", None
+        verdict = self._verdict(layer, visits) if layer else verdict
+        self._written[code] = self._layout.finish_layer()
+        if verdict[0] not in ("proved", "bounded"):
+            self._written[code] = self._passed_over(code, visits[0].commands if visits else None)
+        elif memory := next(self._layout.strays(self._written[code]), None):
+            return "refuted", f"it writes bytes of {memory} that are not the model's", self._witness()
+        return verdict
+
+    def _witness(self) -> Counterexample:
+        """For a fault that no input is needed for. It has the outputs, if they show it."""
+        sample = self._samples[0]
+        self._probe.restart()
+        with contextlib.suppress(RunFault):
+            outputs = self._probe.call(sample).outputs if not lengths(self._subject.module) else None
+            for expected, found in zip(interpret(self._subject.reference, *sample), outputs or ()):
+                if trials.wrong_in(expected, found, False).any():
+                    return Counterexample("model", sample, expected, found)
+        return Counterexample("model", sample, None, None)
+
+    def findings(self, progress: Callable[[str], object]) -> list[Finding]:
+        subject, found = self._subject, dict[LayerOp, Finding]()
+        self._boot()
+        for number, (code, info) in enumerate(zip(layers(subject.module), subject.artifact.layers)):
+            progress(f"proving layer {number + 1} of {len(subject.layers)}")
+            if has_control_flow(subject.module) and not _follows_on(code, next(reversed(found), None)):
+                self._layout.forget_buffers()
+            grade, reason, example = self._graded(number, code)
+            found[code] = Finding(info.name, grade, reason, info.unit, info.macs, example)
+        faults = overwriting(subject, self._layout, self._written)
+        faults |= {code: f"it has a race: {race}" for code, race in races_in(subject.module, subject.chip)}
+        for code, reason in faults.items():
+            if found[code].grade != "refuted":
+                found[code] = replace(found[code], grade="refuted", reason=reason, counterexample=self._witness())
+        return list(found.values())
+
+
+def _follows_on(layer: LayerOp, before: LayerOp | None) -> bool:
+    """Whether it always runs straight after that one."""
+    op = layer.prev_op
+    while op is not None and op is not before and not op.regions:
+        op = op.prev_op
+    return op is not None and op is before

@@ -1,0 +1,60 @@
+"""Judging a run of one layer by the evaluator, and looking for an input on which it goes wrong."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from edgewright.ir import nn
+from edgewright.ir.elements import Array
+from edgewright.proofs.probing import Visit
+from edgewright.proofs.results import Counterexample
+from edgewright.proofs.subject import Layer, Port
+
+_RELATIVE = 1e-4  # of the largest expected magnitude
+_SPREADS = 1, 1 / 4, 1 / 16, 1 / 64, 1, 1 / 8, 1 / 2, 1 / 32  # of an input's range: a wide one saturates many results
+
+
+def wrong_in(expected: Array, found: Array, reorders: bool) -> Array:
+    """Integers are exact, unless they are rounded from sums of floats, whose order is free."""
+    if expected.dtype.kind != "f":
+        return np.asarray(np.abs(found.astype(float) - expected) > 1 if reorders else found != expected)
+    with np.errstate(invalid="ignore", over="ignore"):
+        allowed = _RELATIVE * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        return np.asarray(~(np.abs(found - expected) <= allowed) & (found != expected) & ~np.isnan(expected))
+
+
+def told_difference(expected: Array, found: Array, wrong: Array) -> str:
+    place = tuple(np.argwhere(wrong)[0].tolist())
+    return f"{wrong.sum():,} of {wrong.size:,} results differ: at {list(place)} it gives {found[place]}, for {expected[place]}"
+
+
+def fault_in(layer: Layer, visit: Visit) -> tuple[str, Counterexample] | None:
+    if visit.result is None:
+        return visit.trap, Counterexample("layer", visit.inputs, None, None)
+    expected = layer.expected(visit.inputs)
+    if not (wrong := wrong_in(expected, visit.result, layer.sums_floats)).any():
+        return None
+    return told_difference(expected, visit.result, wrong), Counterexample("layer", visit.inputs, expected, visit.result)
+
+
+def _drawn(port: Port, spread: float, chance: np.random.Generator) -> Array:
+    operand = nn.operand_of(port.value)
+    if port.element.real:
+        return chance.normal(0, 4 * spread, operand.shape).astype(np.float32)
+    lo, hi = port.range
+    centre = min(max(operand.zero_point if operand.quant and operand.quant.axis is None else 0, lo), hi)
+    reach = max(int((hi - lo) * spread), 1)
+    return chance.integers(max(centre - reach, lo), min(centre + reach, hi), operand.shape, port.element.dtype, True)
+
+
+def inputs_to_try(layer: Layer) -> Iterator[Sequence[Array]]:
+    chance = np.random.default_rng(layer.number)
+    return ([_drawn(port, spread, chance) for port in layer.inputs] for spread in _SPREADS)
+
+
+def error_of(layer: Layer, visits: Sequence[Visit]) -> str:
+    pairs = [(layer.expected(visit.inputs), visit.result) for visit in visits if visit.result is not None]
+    expected, found = (np.concatenate([np.ravel(own).astype(float) for own in side]) for side in zip(*pairs))
+    errors = np.nan_to_num(found - expected)
+    share = np.sqrt(np.square(errors).mean()) / (np.nanstd(expected) or 1)
+    return f"on random input it errs by {share:.1%} of the signal, and by {np.abs(errors).max():g} at most"

@@ -1,0 +1,1 @@
+"""Running kernels, loops and commands on unknown inputs. Equal results are one term."""

@@ -1,0 +1,36 @@
+"""RTL as a shared library, by Verilator."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from edgewright.errors import ToolchainError
+
+_MOST_SECONDS, _SHOWN_LINES = 900, 12
+
+
+def verilated(sources: Sequence[Path], harness: str, options: Sequence[str] = ()) -> bytes:
+    """`harness` is C++ around the top module, which it knows as `Vtop`."""
+    if missing := [name for name in ("verilator", "make", "g++") if not shutil.which(name)]:
+        raise ToolchainError(f"simulating RTL needs {' and '.join(missing)}: run `apt-get install verilator make g++`")
+    with tempfile.TemporaryDirectory(prefix="edgewright-") as name:
+        (folder := Path(name)).joinpath("harness.cpp").write_text(harness, "utf-8")
+        for number, source in enumerate(sources):  # its makefiles cannot name a path with a space
+            (folder / f"source{number}").symlink_to(source.absolute().parent)
+        files = [f"source{number}/{source.name}" for number, source in enumerate(sources)]
+        command = [
+            "verilator", "--cc", "--exe", "--build", "-j", str(os.cpu_count() or 1), "--prefix", "Vtop", "-Wno-fatal",
+            "-Wno-lint", "-Wno-style", "-CFLAGS", "-fPIC", "-LDFLAGS", "-shared", "-o", "library",
+            "--relative-includes", *options, *files, "harness.cpp",
+        ]  # fmt: skip
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=_MOST_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise ToolchainError(f"Verilator took more than {_MOST_SECONDS} s: give it a smaller design") from None
+        if done.returncode:
+            said = [line for line in done.stderr.splitlines() if "rror" in line] or done.stderr.splitlines()
+            raise ToolchainError("\n".join([f"Verilator cannot build {sources[-1]}:", *said[:_SHOWN_LINES]]))
+        return (folder / "obj_dir" / "library").read_bytes()
