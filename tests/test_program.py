@@ -21,7 +21,7 @@ def digits(request):
 
 
 def test_the_public_names():
-    verbs = ["chain", "compile", "opt", "passes", "prune", "quantize", "target", "tune"]
+    verbs = ["chain", "compile", "opt", "passes", "prune", "quantize", "target", "tune", "verify"]
     assert sorted(ew.__all__) == ["EdgewrightError", "NeedsConstant", *verbs]
     assert all(hasattr(edgewright.describe, name) for name in edgewright.describe.__all__)
     public = {name for name in dir(ew.compile(DIGITS)) if not name.startswith("_")}

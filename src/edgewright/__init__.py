@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from edgewright.catalogue import target
     from edgewright.compiler import compile
     from edgewright.frontends.chain import chain
+    from edgewright.proofs.verify import verify
     from edgewright.stopping import opt, passes
 
 __all__ = [
@@ -25,11 +26,12 @@ __all__ = [
     "quantize",
     "target",
     "tune",
+    "verify",
 ]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {"chain": "edgewright.frontends.chain", "compile": "edgewright.compiler", "target": "edgewright.catalogue"}
-_HOMES |= dict.fromkeys(["opt", "passes"], "edgewright.stopping")
+_HOMES |= dict.fromkeys(["opt", "passes"], "edgewright.stopping") | {"verify": "edgewright.proofs.verify"}
 _HOMES |= {name: f"edgewright.accuracy.{name}" for name in ("prune", "quantize", "tune")}
 
 

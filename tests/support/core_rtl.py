@@ -36,12 +36,17 @@ def _library():
     return load_library(built["core"], _DECLARATIONS)
 
 
+@functools.cache
+def _handler():
+    return assemble(_RESUME)
+
+
 class Core:
     def __init__(self, image):
         ffi, self._library = _library()
         self._core = self._library.core_new(image.entry, HANDLER)
         self._memories = {memory.host: np.full(memory.size, UNWRITTEN, np.uint8) for memory in CHIP.memories}
-        self._memories[HANDLER] = np.frombuffer(assemble(_RESUME).ljust(64, b"\0"), np.uint8).copy()
+        self._memories[HANDLER] = np.frombuffer(_handler().ljust(64, b"\0"), np.uint8).copy()
         for base, content in self._memories.items():
             self._library.core_map(self._core, base, content.size, ffi.cast("uint8_t *", content.ctypes.data))
         for section in image.sections:
@@ -53,7 +58,8 @@ class Core:
 
     def run(self):
         """The cycles to the next ebreak, those of a trap and its return included."""
-        assert (cycles := self._library.core_run(self._core, 100_000_000)), "the core is still running"
+        cycles = self._library.core_run(self._core, 100_000_000)
+        assert cycles, "the core is still running"
         return cycles
 
 

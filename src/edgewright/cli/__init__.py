@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli import check, compile, export, opt, passes, prune, quantize, report, run, targets, tune
+from edgewright.cli import check, compile, export, fit, opt, passes, prune, quantize, report, run, targets, tune, verify
 from edgewright.errors import EdgewrightError
 
 app = typer.Typer(
@@ -19,12 +19,14 @@ _VERBS = (
     compile.compile,
     run.run,
     check.check,
+    verify.verify,
     report.report,
     opt.opt,
     export.export,
     quantize.quantize,
     prune.prune,
     tune.tune,
+    fit.fit,
 )
 for verb in *_VERBS, targets.targets, passes.passes:
     app.command()(verb)

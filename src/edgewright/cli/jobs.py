@@ -90,6 +90,11 @@ class Asked:
     def job(self, **changes: Any) -> Job:
         return job_of(**self.given | changes)
 
+    def changed(self) -> set[str]:
+        """The options that were given."""
+        defaults = {name: parameter.default for name, parameter in inspect.signature(job_of).parameters.items()}
+        return {name for name, value in self.given.items() if name != "model" and value not in (defaults[name], [])}
+
     def files_read(self, job: Job) -> list[Path]:
         named = [self.given["model"], self.given["target"], self.given["schedule"], *(self.given["rules"] or ())]
         return [*(Path(name) for name in named if name), *(self.given["calibration"] or ()), *job.source.weight_files]

@@ -12,10 +12,9 @@ from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.describe.transports import TOKEN_BITS, Transport
 from edgewright.ir.expand import expand
-from edgewright.ir.loops import Await, Code, For, If, Launch, Let, Task, buffers, expressions, statements
+from edgewright.ir.loops import Await, Code, For, If, Launch, Task, buffers, statements
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Tensor
-from edgewright.ir.traverse import walk
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,8 @@ class Drivers:
 
     def task(self, task: Task) -> tuple[str, list[Tensor], list[Expr]]:
         """The task's function, and what it takes: pointers, and then counters."""
-        everything = list(statements(task.body))
-        bound = {s.axis if isinstance(s, For) else s.local for s in everything if isinstance(s, For | Let)}
-        used = walk(*(expr for statement in everything for expr in expressions(statement)))
-        counters = [expr for expr in used if expr.op == "axis" and expr not in bound]
-        if any(isinstance(statement, Launch) for statement in everything):
+        counters = task.counters
+        if any(isinstance(statement, Launch) for statement in statements(task.body)):
             function, tensors = self.function(task.body)
         else:
             function, tensors = print_function(task.body, self.prelude, set())

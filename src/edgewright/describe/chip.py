@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from edgewright.describe.core import Core
 from edgewright.describe.fabric import Fabric
 from edgewright.describe.jobs import Job
 from edgewright.describe.memory import MAX_MEMORY, Memory
+from edgewright.describe.recosting import changed_costs
 from edgewright.describe.transports import WINDOW, Transport
 from edgewright.describe.units import Unit
 
@@ -160,6 +161,10 @@ class Chip:
     def near_memory(self) -> Memory:
         """The one in which the cores work fastest."""
         return min(self._in_reach, key=lambda memory: (memory.latency, memory is not self.data_memory))
+
+    def with_costs(self, costs: Mapping[str, float]) -> "Chip":
+        """This chip with other cycles and energies, by the names that `edgewright fit` prints."""
+        return changed_costs(self, costs)
 
     def with_units(self, *units: Unit, memories: Sequence[Memory] = ()) -> "Chip":
         """This chip with more instructions on its cores, more units beside them, and more memories."""

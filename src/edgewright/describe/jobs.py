@@ -83,10 +83,8 @@ class Job:
         return tuple((part - kind.lo) % (1 << kind.bits) + kind.lo for part, kind in parts)
 
     def encoded(self, values: Sequence[int]) -> int:
-        parts = (
-            value << operand.bit & operand.mask for value, operand in zip(values, self.fields.values(), strict=True)
-        )
-        return self.encoding.bits | sum(parts)
+        pairs = zip(values, self.fields.values(), strict=True)
+        return self.encoding.bits | sum(value << operand.bit & operand.mask for value, operand in pairs)
 
     def body(self, kernels: Sequence[Kernel]) -> list[Statement]:
         """Its kernels, or others in their places, in its loop."""

@@ -44,6 +44,15 @@ class Layout:
         owner = [] if self.owner is None else [self.owner]
         return self.offset, *self.shape, *self.strides, *self.bounds, *self.ring, *owner
 
+    def byte_of(self, cell: Expr) -> tuple[Expr, Expr]:
+        """Where the element with this number starts: the byte, in its owner's copy of the memory, and the bit."""
+        bits = self.element.bits
+        byte = self.offset + (cell * (bits // 8) if bits >= 8 else cell * bits >> 3)
+        if self.ring:
+            first, size = self.ring
+            byte = scalar.where(size > 0, first + (byte - first) % scalar.maximum(size, 1), byte)
+        return byte, cell * bits & 7
+
 
 @dataclass(frozen=True)
 class Loop:

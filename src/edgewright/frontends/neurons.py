@@ -220,7 +220,7 @@ def _each(value: Any, rank: int) -> tuple[int, ...]:
 def import_network(source: NirSource, shapes: Shapes, given: Given) -> ModuleOp:
     nodes, edges, stated = source.read()
     timed = any(_kind(node) in _LEAKY for node in nodes.values())
-    dt = source.dt or (float(stated) if isinstance(stated, Real) and stated > 0 else None)
+    dt = source.dt or (float(stated) if isinstance(stated, Real) and float(stated) > 0 else None)
     importer = _Importer(nodes, edges, dt or (_USUAL_STEP if timed else 1.0), given)
     if dt is None and timed:
         importer.graph.notes.append(

@@ -101,6 +101,14 @@ class Task:
     body: tuple[Code, ...]
     pointers: tuple[Pointer, ...]
 
+    @property
+    def counters(self) -> list[Expr]:
+        """The axes that it is given: the driver's, and `core`."""
+        inside = list(statements(self.body))
+        bound = {s.axis if isinstance(s, For) else s.local for s in inside if isinstance(s, For | Let)}
+        used = walk(*(expr for statement in inside for expr in expressions(statement)))
+        return [expr for expr in used if expr.op == "axis" and expr not in bound]
+
 
 Code = For | Shared | If | Let | Update | Store | Launch | Await | Task
 

@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from edgewright.ir import nn
-from edgewright.ir.elements import Array, i32
+from edgewright.ir.elements import Array
 from edgewright.ir.layers import LayerOp, root_of
 from edgewright.proofs.executing import Executor
 from edgewright.proofs.layout import Layout
@@ -21,6 +21,13 @@ from edgewright.symbolic.questions import Inquiry
 def buffer_for(value: SSAValue) -> Buffer:
     size = nn.operand_of(value).tensor.nbytes
     return Buffer(Region("a tensor", size), 0, size)
+
+
+def example_of(value: SSAValue, nodes: range, example: Mapping[int, int], others: int = 0) -> Array:
+    """A tensor's values in the solver's example."""
+    operand, numbers = nn.operand_of(value), np.array([example.get(node, others) for node in nodes], np.int64)
+    element = operand.element.stored
+    return numbers.astype(f"i{element.bits // 8}").view(element.dtype).reshape(operand.shape)
 
 
 def run_kernels(engine: Engine, parts: Sequence[LayerOp], known: dict[SSAValue, Buffer]) -> None:
@@ -57,29 +64,20 @@ class Equality:
                 engine.share(layout.buffer(port.place, port.nbytes), by_buffer[root], port.offset)
         run_kernels(engine, layer.parts, known)
         result = layer.result
-        wanted = engine.read(known[result.value], i32 if result.element.real else result.element)
+        wanted = engine.read(known[result.value], result.element)
         engine.end_reference()
-        executor.run(engine, layer.code, layer.code.body, heard)
+        executor.run(engine, layer.code, heard)
         found = engine.read(layout.buffer(result.place, result.nbytes), result.kept_as)
         found["offset"] -= result.offset
         unsettled, (lo, hi) = engine.compare(wanted, found)
         unknowns = [by_buffer[root_of(port.value)] for port in layer.inputs]
-        return Equality(
-            layer, engine, unknowns, wanted, found, unsettled, result.range[0] <= lo <= hi <= result.range[1]
-        )
+        keeps_range = result.range[0] <= lo <= hi <= result.range[1]
+        return Equality(layer, engine, unknowns, wanted, found, unsettled, keeps_range)
 
     def solved(self, seconds: float) -> tuple[str, list[Array], int]:
         """The solver's verdict on the rest; an input, if that fails; and how many questions it closed."""
         inquiry = Inquiry(self.engine, seconds)
         verdict, example = inquiry.settle(self.wanted, self.found, self.unsettled.tolist())
-        return verdict, self._inputs(example) if verdict == "fails" else [], inquiry.solved
-
-    def _inputs(self, example: Mapping[int, int]) -> list[Array]:
-        arrays = []
-        for port, nodes in zip(self.layer.inputs, self.unknowns):
-            numbers = np.array([example.get(node, np.clip(0, *port.range)) for node in nodes], np.int64)
-            values = (
-                numbers.astype(np.int32).view(np.float32) if port.element.real else numbers.astype(port.element.dtype)
-            )
-            arrays.append(values.reshape(nn.operand_of(port.value).shape))
-        return arrays
+        ports = zip(self.layer.inputs, self.unknowns) if verdict == "fails" else ()
+        given = [example_of(port.value, nodes, example, int(np.clip(0, *port.range))) for port, nodes in ports]
+        return verdict, given, inquiry.solved

@@ -7,7 +7,7 @@ from edgewright.codegen.drivers import job_of
 from edgewright.describe.fabric import Fabric
 from edgewright.describe.jobs import Job
 from edgewright.ir.layers import LayerOp
-from edgewright.ir.loops import Await, Code, For, If, Launch, Let, Task, expressions, statements
+from edgewright.ir.loops import Await, Code, For, If, Launch, Let, Task
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import substitute, walk
@@ -55,45 +55,35 @@ def _only_copies(job: Job) -> bool:
 class Executor:
     def __init__(self, subject: Subject, layout: Layout) -> None:
         self._subject, self._layout, self._chip = subject, layout, subject.chip
+        self._tasks: dict[int, tuple[Program, list[Expr]]] = {}
         self._commands: dict[Job, Program] = {}
         self._fabrics: dict[tuple[object, ...], Program] = {}
-
-    def _buffers(self, layer: LayerOp) -> None:
-        self._layer, self._places = layer, places_in(layer, self._subject.callers)
-        self._tasks: dict[int, tuple[Program, list[Expr]]] = {}
 
     def _buffer(self, tensor: Tensor) -> Buffer:
         if tensor.data is not None:
             return self._layout.constant(tensor, self._layer)
         return self._layout.buffer(self._places[tensor.name], tensor.nbytes)
 
-    def run(
-        self,
-        engine: Engine,
-        layer: LayerOp,
-        body: Sequence[Code],
-        heard: Sequence[Command] | None,
-        copies: bool = False,
-    ) -> None:
+    def run(self, engine: Engine, layer: LayerOp, heard: Sequence[Command] | None, copies: bool = False) -> None:
         """Without `heard`, commands are as the driver means them. With `copies`, nothing else is run."""
-        self._buffers(layer)
-        if not self._chip.is_system:
-            return None if copies else self._loops(engine, body)
+        self._layer, self._places, self._tasks = layer, places_in(layer, self._subject.callers), {}
+        if self._chip.is_system:
+            self._drive(engine, heard, copies)
+        elif not copies:
+            self._loops(engine, layer.body)
+
+    def _drive(self, engine: Engine, heard: Sequence[Command] | None, copies: bool) -> None:
         commands = iter(heard or ())
-        for event, known in _events(body, {}):
-            if isinstance(event, Task):
-                self._task(engine, event, known) if not copies else None
-                continue
-            meant = job_of(event, self._chip)
-            if (
-                command := self._meant(event, known) if heard is None or meant.function else next(commands, None)
-            ) is None:
-                raise Miscounted
-            if not copies or _only_copies(command[0]):
-                self.command(engine, *command)
+        for event, known in _events(self._layer.body, {}):
+            if isinstance(event, Launch):
+                if (command := self._meant(event, known) if heard is None else next(commands, None)) is None:
+                    raise Miscounted
+                if not copies or _only_copies(command[0]):
+                    self.command(engine, *command)
+            elif not copies:
+                self._task(engine, event, known)
         if next(commands, None):
             raise Miscounted
-        return None
 
     def _loops(self, engine: Engine, body: Sequence[Code]) -> None:
         def locate(tensor: Tensor) -> tuple[Region, int]:
@@ -105,12 +95,7 @@ class Executor:
 
     def _task(self, engine: Engine, task: Task, known: Known) -> None:
         if id(task) not in self._tasks:
-            inside = list(statements(task.body))
-            bound = {s.axis if isinstance(s, For) else s.local for s in inside if isinstance(s, For | Let)}
-            counters = [
-                x for x in walk(*(x for s in inside for x in expressions(s))) if x.op == "axis" and x not in bound
-            ]
-            assembler = Loops(self._chip.core, lambda tensor: starts[tensor])
+            counters, assembler = task.counters, Loops(self._chip.core, lambda tensor: starts[tensor])
             starts = {p.tensor: (self._buffer(p.buffer).region, assembler.argument()) for p in task.pointers}
             for counter in counters:
                 assembler.argument(counter)

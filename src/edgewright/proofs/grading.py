@@ -1,37 +1,33 @@
 """Each layer's grade: from its proof where there is one, and from runs of the program in any case."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from edgewright.analysis.places import places_in
+from edgewright.codegen.drivers import job_of
 from edgewright.errors import RunFault
 from edgewright.inputs import random_sample
+from edgewright.ir import nn
 from edgewright.ir.elements import Array
 from edgewright.ir.graph import has_control_flow, lengths
 from edgewright.ir.interpret import interpret
 from edgewright.ir.layers import LayerOp, layers
-from edgewright.ir.loops import Launch, Task, buffers, statements
+from edgewright.ir.loops import Code, Launch, Task, buffers, statements
 from edgewright.proofs import trials
 from edgewright.proofs.equalities import Equality
 from edgewright.proofs.executing import Executor, Miscounted
-from edgewright.proofs.graphs import MOST_TERMS
 from edgewright.proofs.layout import Layout, Written
 from edgewright.proofs.liveness import overwriting
 from edgewright.proofs.probing import Command, Probe, Visit
 from edgewright.proofs.results import Counterexample, Finding, Grade
-from edgewright.proofs.subject import Layer, Subject
+from edgewright.proofs.subject import MOST_TERMS, Layer, Subject
 from edgewright.races.checking import races_in
-from edgewright.symbolic.engine import MOST_BYTES, Beyond, Engine, Outcome, Stopped
+from edgewright.symbolic.engine import Beyond, Engine, Stopped
 
 Verdict = tuple[Grade, str, Counterexample | None]
-_NO_THEORY = {
-    Outcome.STEERED: "addresses or branches that data decides",
-    Outcome.TOO_WIDE: "values of more than 64 bits",
-    Outcome.NO_ROOM: f"terms that take more than {MOST_BYTES >> 30} GiB",
-}
 _DOUBTS = {
     "unknown": "the solver ran out of time, or has no theory for what is left",
     "vacuous": "its assumptions contradict each other, so nothing follows from them",
@@ -49,9 +45,9 @@ class Grader:
         self._written: dict[LayerOp, Written] = {}
 
     def _boot(self) -> None:
-        engine, heard = Engine(), iter(self._booted)
+        engine = Engine()
         with contextlib.suppress(Stopped, Beyond):  # the layers that need its weights then find unknown bytes
-            for job, fields in heard:
+            for job, fields in self._booted:
                 self._executor.command(engine, job, fields)
         self._layout.finish_layer()
 
@@ -73,13 +69,10 @@ class Grader:
             return (example and self._refutation(layer, [example])) or ("unknown", _DOUBTS[verdict], None)
         if not equality.keeps_range:
             return "bounded", "its results are right, and the range that later layers rely on is not shown", None
-        if heard is None and self._has_commands(layer.code):
+        if heard is None and any(_launches(layer.code.body)):
             return "bounded", "no trial reached it, so this is of the driver's commands before they are encoded", None
         closed = f"{equality.engine.splits:,} question(s) closed by splitting ranges, and {solved:,} by the solver"
         return "proved", f"{equality.wanted.size:,} results; {closed}", None
-
-    def _has_commands(self, code: LayerOp) -> bool:
-        return any(isinstance(statement, Launch) for statement in statements(code.body))
 
     def _attempt(self, layer: Layer, visits: Sequence[Visit]) -> Verdict:
         """Raises `Beyond`, if no proof applies."""
@@ -95,13 +88,9 @@ class Grader:
         except Miscounted:
             doubt = "its units get other commands than its driver has, or not the same in every call"
         except Stopped as stop:
-            if stop.outcome in _NO_THEORY:
-                raise Beyond(_NO_THEORY[stop.outcome]) from None
-            doubt = {
-                Outcome.STRAYS: f"it goes outside {stop.subject}",
-                Outcome.RACES: f"it reads and writes the same bytes of {stop.subject} at once",
-                Outcome.CONTRADICTS: _DOUBTS["vacuous"],
-            }[stop.outcome]
+            if not stop.is_fault:
+                raise Beyond(stop.what) from None
+            doubt = f"the proof found it {stop.what}" if stop.subject else f"the proof met {stop.what}"
         return self._refutation(layer) or ("unknown", f"{doubt}, though no trial went wrong", None)
 
     def _verdict(self, layer: Layer, visits: Sequence[Visit]) -> Verdict:
@@ -114,11 +103,7 @@ class Grader:
             measured = visits and not code.fact("command", None)
             error = trials.error_of(layer, visits) if measured else "`check` gives its error"
             return "approximate", f"its unit has arithmetic of its own: {error}", None
-        tasks = (statement for statement in statements(code.body) if isinstance(statement, Task))
-        by_hand = self._subject.library.by_hand and any(
-            isinstance(s, Launch) for t in tasks for s in statements(t.body)
-        )
-        if by_hand or code.fact("unit", "") in {job.unit for job in self._subject.chip.jobs if job.function}:
+        if any(job_of(launch, self._subject.chip).function for launch in _launches(code.body)):
             return "trusted", "it calls hand-written C, which did what its description says on random input", None
         try:
             return self._attempt(layer, visits)
@@ -130,14 +115,12 @@ class Grader:
     def _passed_over(self, code: LayerOp, heard: Sequence[Command] | None) -> Written:
         """A layer with no proof is taken to write its own buffers. What it fetches for the next one is followed."""
         places, sizes = places_in(code, self._subject.callers), {t.name: t.nbytes for t in buffers(code.body)}
-        inputs = {f"in{number}" for number in range(len(code.inputs))}
-        own = [
-            self._layout.buffer(places[name], size) for name, size in sizes.items() if name in places.keys() - inputs
-        ]
+        names = (sizes.keys() & places.keys()) - set(map(nn.input_name, range(len(code.inputs))))
+        own = [self._layout.buffer(places[name], sizes[name]) for name in names]
         for region, start, size in own:
             region.forget(start, start + size)
         with contextlib.suppress(Stopped, Beyond, Miscounted):
-            self._executor.run(Engine(), code, code.body, heard, copies=True)
+            self._executor.run(Engine(), code, heard, copies=True)
         written = self._layout.finish_layer()
         for region, start, size in own:
             written[region] = np.vstack([written.get(region, np.zeros((0, 2), int)), [[start, start + size]]])
@@ -180,6 +163,12 @@ class Grader:
             if found[code].grade != "refuted":
                 found[code] = replace(found[code], grade="refuted", reason=reason, counterexample=self._witness())
         return list(found.values())
+
+
+def _launches(body: Sequence[Code]) -> Iterator[Launch]:
+    for statement in statements(body):
+        if isinstance(statement, Launch | Task):
+            yield from [statement] if isinstance(statement, Launch) else _launches(statement.body)
 
 
 def _follows_on(layer: LayerOp, before: LayerOp | None) -> bool:

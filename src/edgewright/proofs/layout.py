@@ -26,7 +26,7 @@ class Layout:
     def __init__(self, subject: Subject) -> None:
         self._subject, chip, library = subject, subject.chip, subject.library
         sizes: dict[object, int] = {ARENA: library.arena_bytes, STATE: library.state_bytes}
-        sizes |= {name: size for name, size in library.sections.items()}
+        sizes.update(library.sections.items())
         sizes |= {value: nn.operand_of(value).tensor.nbytes for value in subject.callers}
         self._constants: dict[Tensor, Buffer] = {}
         self.memories = {m.name: Region(m.name, m.size * m.copies) for m in chip.memories if chip.is_system}
@@ -54,7 +54,7 @@ class Layout:
             key = tensor.data, tensor.element, dict(layer.fact("stored", ())).get(tensor.name)
             return self._at(self._image.symbols[self._subject.library.constants[key]], tensor.nbytes)
         if tensor not in self._constants:
-            self._constants[tensor] = Buffer(Region.holding(tensor.name, tensor.values), 0, tensor.nbytes)
+            self._constants[tensor] = Buffer.holding(tensor.values)
         return self._constants[tensor]
 
     def address(self, buffer: Buffer) -> int:

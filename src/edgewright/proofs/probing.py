@@ -139,9 +139,7 @@ class _Native:
         self._infos, count = (*artifact.inputs, *artifact.outputs), len(artifact.inputs) + len(artifact.outputs)
         declarations = f"extern {hooks[0]} void {name}_init(void *); int {name}_run(void *{', void *' * (count + 1)});"
         ffi, library = load_library(build_library(files, compiler_for(subject.goals)), declarations)
-        self._callback = ffi.callback(
-            "void(int, int)", lambda n, starts: (probe.entering if starts else probe.leaving)(n)
-        )
+        self._callback = ffi.callback("void(int, int)", lambda n, starts: (probe.leaving, probe.entering)[starts](n))
         setattr(library, f"{name}_probe", self._callback)
         self._arrays = [aligned(info.shape, info.dtype) for info in self._infos]
         state, arena = aligned((artifact.state_bytes + 1,)), aligned((artifact.arena_bytes + 1,))

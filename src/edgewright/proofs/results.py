@@ -1,13 +1,16 @@
 """What `verify` found."""
 
 import io
+import os
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from edgewright.files import write_files
 from edgewright.ir.elements import Array
 from edgewright.profile import printable
 
@@ -18,7 +21,7 @@ Grade = Literal["proved", "bounded", "tested", "approximate", "trusted", "unknow
 class Counterexample:
     """An input on which the program was run, and went wrong. Without `found`, the simulator stopped it."""
 
-    of: Literal["layer", "model"]  # whose input it is
+    of: Literal["layer", "model", "rule"]  # whose input it is
     inputs: list[Array]
     expected: Array | None
     found: Array | None
@@ -57,6 +60,17 @@ class Verification:
     layers: list[Finding] = field(default_factory=list)
     checks: list[Finding] = field(default_factory=list)
     trusted: list[str] = field(default_factory=list)
+    _traces: Callable[[], dict[str, bytes]] = field(default=dict, repr=False, compare=False)
+
+    def save(self, folder: str | os.PathLike[str]) -> list[str]:
+        """Writes each unit's trace or vectors, and each counterexample. Gives the files' names."""
+        files = self._traces()
+        for kind, findings in ("layer", self.layers), ("check", self.checks):
+            examples = ((n, finding.counterexample) for n, finding in enumerate(findings))
+            files |= {f"{kind}{n}_{example.of}_input.npz": example.to_npz() for n, example in examples if example}
+        if files:
+            write_files(folder, files)
+        return list(files)
 
     @property
     def refuted(self) -> list[Finding]:
@@ -70,7 +84,7 @@ class Verification:
         names = [printable(layer.name, 60) for layer in self.layers]
         width, units = (
             max(map(len, ["layer", *names])),
-            max(len(row.unit) for row in (*self.layers, Finding("", "proved", "", "unit"))),
+            max([4, *(len(row.unit) for row in self.layers)]),
         )
         lines = [f"{'layer':{width}}  {'unit':{units}}  {'MACs':>11}  grade"] * bool(names)
         for name, layer in zip(names, self.layers):
@@ -82,5 +96,6 @@ class Verification:
             proved = sum(layer.macs for layer in self.layers if layer.grade == "proved")
             share = f" Proved for every input: {proved:,} of {macs:,} MACs." * bool(macs)
             lines += ["", f"Layers on {printable(self.target)}: {grades}.{share}"]
-        lines += [_wrapped(f"{check.grade}: {printable(check.name)}. {check.reason}", 0) for check in self.checks]
+        lines += [_wrapped(f"{check.grade}: {printable(check.name, 200)}. {check.reason}", 0) for check in self.checks]
+        lines = lines or ["It describes nothing of its own to check."]
         return "\n".join([*lines, "", "Trusted, and not proved:", *(_wrapped(f"- {part}", 0) for part in self.trusted)])

@@ -1,6 +1,5 @@
 """What is to be proved: a built program, and beside each of its layers the kernels that it must equal."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from edgewright.analysis.places import Place, places_in
+from edgewright.analysis.ranges import points
 from edgewright.analysis.value_ranges import recorded_range
 from edgewright.artifact import Artifact
 from edgewright.building import build
@@ -18,15 +18,17 @@ from edgewright.compiler import Job
 from edgewright.describe.chip import Chip
 from edgewright.goals import Goals
 from edgewright.ir import nn
-from edgewright.ir.elements import Array, Element, i32
+from edgewright.ir.elements import Array, Element
 from edgewright.ir.graph import evaluate_layer, main_function
-from edgewright.ir.kernel import repeated_kernels
+from edgewright.ir.kernel import kernels, repeated_kernels
 from edgewright.ir.layers import LayerOp, ViewOp, callers_of, layers
 from edgewright.ir.naming import layer_names, summed_axes
 from edgewright.ir.primitives import Range
 from edgewright.ir.traverse import reductions
 from edgewright.pipeline import lower_unchecked
 from edgewright.steering.sequence import doubting
+
+MOST_TERMS = 64_000_000  # of one layer, or of one graph
 
 
 def behind_views(value: SSAValue) -> SSAValue:
@@ -58,8 +60,7 @@ class Port:
     @property
     def range(self) -> Range:
         """A float is its bits."""
-        whole = i32 if self.element.real else self.element
-        return recorded_range(self.value) or (whole.lo, whole.hi)
+        return recorded_range(self.value) or (self.element.lo, self.element.hi)
 
     def from_bytes(self, content: Array) -> Array:
         values = content.view(self.kept_as.dtype)
@@ -84,9 +85,7 @@ class Layer:
 
     @property
     def sums_floats(self) -> bool:
-        folds = (
-            r for part in self.parts for kernel, _ in repeated_kernels(part.body) for r in reductions(kernel.value)
-        )
+        folds = (fold for part in self.parts for kernel in kernels(part.body) for fold in reductions(kernel.value))
         return any(fold.real and fold.attr.kind == "sum" for fold in folds)
 
     @property
@@ -108,9 +107,7 @@ class Layer:
 def terms_in(layer: LayerOp) -> int:
     """How many operands its kernels fold or give."""
     counted = repeated_kernels(layer.body)
-    return sum(
-        repeats * kernel.points * math.prod(a.extent for a in summed_axes(kernel)) for kernel, repeats in counted
-    )
+    return sum(repeats * kernel.points * points(summed_axes(kernel)) for kernel, repeats in counted)
 
 
 @dataclass(frozen=True)

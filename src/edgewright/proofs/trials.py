@@ -25,7 +25,8 @@ def wrong_in(expected: Array, found: Array, reorders: bool) -> Array:
 
 def told_difference(expected: Array, found: Array, wrong: Array) -> str:
     place = tuple(np.argwhere(wrong)[0].tolist())
-    return f"{wrong.sum():,} of {wrong.size:,} results differ: at {list(place)} it gives {found[place]}, for {expected[place]}"
+    first = f"at {list(place)} it gives {found[place]}, not {expected[place]}"
+    return f"{wrong.sum():,} of {wrong.size:,} results differ: {first}"
 
 
 def fault_in(layer: Layer, visit: Visit) -> tuple[str, Counterexample] | None:

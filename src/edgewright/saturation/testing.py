@@ -1,8 +1,10 @@
 """Testing an expert's rule against the evaluator, wherever it matches."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -77,17 +79,33 @@ def _landmarks(match: Match) -> list[float]:
     return sorted({sign * number for number in far for sign in (1, -1)})[:_MOST_LANDMARKS]
 
 
+class Sides(NamedTuple):
+    """A rule where it matches. `members` has, for each class inside the pattern, the value that matched."""
+
+    pattern: SSAValue
+    replacement: SSAValue
+    free: Mapping[str, SSAValue]
+    members: Mapping[SSAValue, SSAValue]
+
+    @staticmethod
+    def of(match: Match, rule: Rule, replacement: SSAValue) -> "Sides":
+        tensors = {name: match.bound[name] for name in tensors_in(rule.pattern)}
+        free = {name: value for name, value in tensors.items() if nn.operand_of(value).data is None}
+        return Sides(match.nodes[0].member, replacement, free, {node.value: node.member for node in match.nodes[1:]})
+
+    def evaluated(self, given: Mapping[SSAValue, Array]) -> tuple[Array, ...]:
+        return tuple(_evaluated(side, self.members, dict(given)) for side in (self.pattern, self.replacement))
+
+
+PASSED: ContextVar[Callable[[Rule, Sides], object] | None] = ContextVar("passed", default=None)  # hears of each test
+
+
 def _trials(match: Match, rule: Rule, replacement: SSAValue) -> Iterator[tuple[dict[str, Array], Array, Array]]:
-    root, rng = match.nodes[0], np.random.default_rng(0)
-    free = {
-        name: match.bound[name] for name in tensors_in(rule.pattern) if nn.operand_of(match.bound[name]).data is None
-    }
-    members = {node.value: node.member for node in match.nodes[1:]}
+    root, rng, sides = match.nodes[0], np.random.default_rng(0), Sides.of(match, rule, replacement)
     count = min(max(_ENOUGH_VALUES // root.operand.size, 4), _MOST_TRIALS)
     for trial, centre in [*zip(range(count), itertools.repeat(0.0)), *enumerate(_landmarks(match))]:
-        given = {value: _random(nn.operand_of(value), rng, trial, centre) for value in free.values()}
-        sides = (_evaluated(side, members, dict(given)) for side in (root.member, replacement))
-        yield {name: given[value] for name, value in free.items()}, *sides  # type: ignore[misc]
+        given = {value: _random(nn.operand_of(value), rng, trial, centre) for value in sides.free.values()}
+        yield {name: given[value] for name, value in sides.free.items()}, *sides.evaluated(given)  # type: ignore[misc]
 
 
 def counterexample(match: Match, rule: Rule, replacement: SSAValue) -> str:
@@ -130,6 +148,8 @@ class Tested:
         key = *parts, *map(nn.operand_of, tensors), *map(tensors.index, tensors)
         if key not in self._verdicts:
             self._verdicts[key] = counterexample(match, self.rule, replacement)
+            if not self._verdicts[key] and (observer := PASSED.get()):
+                observer(self.rule, Sides.of(match, self.rule, replacement))
         if self._verdicts[key]:
             self.failures[node.sources] = self._verdicts[key]
             return None

@@ -219,13 +219,13 @@ class BlockWriter:
     def _steps(self, reduction: Expr) -> tuple[list[Expr], list[Expr], list[Expr]]:
         """Split the reduction's axes into loops and unrolled steps. Gives those, and the terms with packed weights."""
         assert self.kernel.blocking is not None
-        axes, taken = reduce_axes(reduction), axis_names(self.kernel)
-        depth = axis(fresh_name("depth", taken), self.dot.depth if self.dot else 1)
+        axes, names = reduce_axes(reduction), axis_names(self.kernel)
+        depth = axis(fresh_name("depth", names), self.dot.depth if self.dot else 1)
         loops, steps, split = [], [], {}
         for index, factor in zip(axes, self.kernel.blocking.unroll, strict=True):
             inner = depth if index is axes[-1] else axis(depth.name, 1)
             loops.append(axis(index.name, index.extent // inner.extent // factor))
-            steps.append(axis(fresh_name(f"{index.name}_step", taken), factor))
+            steps.append(axis(fresh_name(f"{index.name}_step", names), factor))
             split[index] = (loops[-1] * factor + steps[-1]) * inner.extent + inner
         terms = [substitute(term, split) for term in reduce_terms(reduction)]
         packer = self._packer(loops, steps, [depth])

@@ -140,5 +140,7 @@ void machine_decode(Machine *m, const uint8_t *code);
 void machine_break_at(Machine *m, uint32_t address);
 /* Runs until a core stops by itself, or until a jump after `until` cycles. It passes a breakpoint at pc. */
 Stop system_run(System *s, uint64_t until);
+/* A word of a unit's, as core 0 would read or write it. */
+Stop system_access(System *s, uint32_t address, uint32_t *value, int writes);
 /* Does what a job means, at once. Each of `words` is one argument. */
 Stop system_apply(System *s, uint32_t job, const uint32_t *words);

@@ -212,6 +212,16 @@ class Machine:
         runaway = f"was still running after {allowed_cycles:,} cycles"
         raise self._error(place, runaway if stop == Stop.OUT_OF_CYCLES else explain(stop, self.chip, self.system))
 
+    def access(self, address: int, value: int | None, place: str) -> None:
+        """Write a unit's register, or without a value, poll it."""
+        word = self._ffi.new("uint32_t *", value or 0)
+        if (stop := Stop(self._library.system_access(self.system, address, word, value is not None))) != Stop.HALTED:
+            raise SimulationError(f"{place} {explain(stop, self.chip, self.system)}")
+
+    def content(self, name: str) -> Array:
+        """A view of all the bytes of a memory, with each engine's copy in turn."""
+        return self._contents[self.chip.memories.index(self.chip.memory(name))]
+
     def apply(self, job: int, arguments: Sequence[int], place: str) -> None:
         """Do what a hand-written function is said to mean."""
         words = [argument & 0xFFFF_FFFF for argument in arguments]

@@ -16,7 +16,7 @@ from edgewright.describe.tracing import LAUNCH
 from edgewright.ir.elements import i32, u8
 from edgewright.ir.expand import expand
 from edgewright.ir.kernel import Statement, Steps
-from edgewright.ir.scalar import ONE, ZERO, Expr, Kind, apply, const, reduce_axes, reduce_terms, var, where, wrap
+from edgewright.ir.scalar import ONE, ZERO, Expr, Kind, apply, const, reduce_axes, reduce_terms, var, wrap
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.ir.traverse import reductions, rewrite, total
 
@@ -68,13 +68,10 @@ class JobPrinter:
         view, own = self.job.views[tensor.name], self.chip.memory(self.job.views[tensor.name].memory)
         memory, bits = self.memories.index(view.memory), view.element.bits
         cell = total(self._inside(at, size, memory) * step for at, size, step in zip(index, view.shape, view.strides))
-        byte = view.offset + (cell * (bits // 8) if bits >= 8 else cell * bits >> 3)
-        if view.ring:
-            first, size = view.ring
-            byte = where(size > 0, first + (byte - first) % apply("max", size, 1), byte)
+        byte, bit = view.byte_of(cell)
         if view.owner is not None:
             byte = self._inside(byte, const(own.size - (bits - 1) // 8), memory) + view.owner * own.size
-        return memory, self.text(byte), cell * bits & 7
+        return memory, self.text(byte), bit
 
     def _load(self, access: Expr) -> Expr:
         tensor, element = access.attr, access.attr.element

@@ -230,6 +230,8 @@ static Stop access_bus(Machine *m, uint32_t at, uint32_t *value, int writes) {
   return writes ? BAD_STORE : BAD_LOAD;
 }
 
+Stop system_access(System *s, uint32_t address, uint32_t *value, int writes) { return access_bus(s->cores, address, value, writes); }
+
 Stop system_apply(System *s, uint32_t job, const uint32_t *words) {
   Run run = {s, &s->knowledge};
   return jobs[s->fault_job = job].run(&run, words);

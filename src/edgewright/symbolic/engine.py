@@ -45,9 +45,29 @@ class Stopped(Exception):
     def __init__(self, outcome: Outcome, subject: str = "") -> None:
         self.outcome, self.subject = outcome, subject
 
+    @property
+    def what(self) -> str:
+        """What it has no theory for; or else, what the program did."""
+        return {
+            Outcome.STEERED: "addresses or branches that data decides",
+            Outcome.TOO_WIDE: "values of more than 64 bits",
+            Outcome.NO_ROOM: f"terms that take more than {MOST_BYTES >> 30} GiB",
+            Outcome.STRAYS: f"going outside {self.subject}",
+            Outcome.RACES: f"reading and writing the same bytes of {self.subject} at once",
+            Outcome.CONTRADICTS: "assumptions that contradict each other",
+        }[self.outcome]
+
+    @property
+    def is_fault(self) -> bool:
+        return self.outcome in (Outcome.STRAYS, Outcome.RACES, Outcome.CONTRADICTS)
+
 
 class Beyond(Exception):
     """The engine has no theory for this. It says for what."""
+
+    @property
+    def what(self) -> str:
+        return str(self)
 
 
 class Region:
@@ -87,13 +107,17 @@ class Region:
         cells[cells >= _FIRST_TERM] = 0
         self._writers[touched] = self._readers[touched] = 0
         self.handle.first, self.handle.end = self.size, 0
-        return edges.reshape(-1, 2)
+        return np.reshape(edges, (-1, 2))
 
 
 class Buffer(NamedTuple):
     region: Region
     start: int
     size: int
+
+    @staticmethod
+    def holding(values: Array) -> "Buffer":
+        return Buffer(Region.holding("a constant", values), 0, values.nbytes)
 
 
 @dataclass(frozen=True)
@@ -128,7 +152,7 @@ class Engine:
         self._library.engine_begin(self._handle, False)
 
     def inputs(self, buffer: Buffer, element: Element, known: tuple[int, int] | None = None) -> range:
-        """Fills it with unknowns, and gives their nodes."""
+        """Fills it with unknowns, and gives their nodes. A float is its bits."""
         first, size = self._ffi.new("uint32_t *"), element.bits // 8
         count, (lo, hi) = buffer.size // size, known or (element.lo, element.hi)
         self._call("inputs", buffer.region.handle, buffer.start, count, size, lo, hi, first)

@@ -86,9 +86,8 @@ class _Array(Assembler):
         else:
             _unless(0 <= operation - FIRST_OPERATION < len(self.fabric.operations))
             self.bound |= dict(zip(OPERANDS, map(Held, operands)))
-            self.emit(
-                "COPY", self.value(expand(self.fabric.operations[operation - FIRST_OPERATION].meaning)), to=result
-            )
+            meaning = self.fabric.operations[operation - FIRST_OPERATION].meaning
+            self.emit("COPY", self.value(expand(meaning)), to=result)
             self.end_statement()
 
     def _memory(self, op: str, place: Sequence[int], operation: int, register: int) -> None:

@@ -10,7 +10,7 @@ from edgewright.ir.kernel import Kernel, Statement, Steps
 from edgewright.ir.scalar import Expr, const, maximum, minimum, where
 from edgewright.ir.tensors import Tensor
 from edgewright.ir.traverse import total
-from edgewright.symbolic.assembler import Assembler
+from edgewright.symbolic.assembler import CHANGING, Assembler
 from edgewright.symbolic.engine import Beyond, Program, Region
 
 
@@ -76,8 +76,7 @@ class _Command(_Kernels):
             self._require(where(rule.holds, 0, 1), const(1), f"its rule that {rule.reason}")
 
     def _require(self, position: Expr, size: Expr, subject: str) -> None:
-        place, end = self.held(expand(position)), self.value(expand(size))
-        self.emit("REQUIRE", place.register, end, to=0, subject=subject)
+        self.emit("REQUIRE", self.value(expand(position)), self.value(expand(size)), to=0, subject=subject)
 
     def extent(self, index: Expr) -> int:
         return self.value(expand(self._job.extents[index]))
@@ -93,19 +92,11 @@ class _Command(_Kernels):
         for position, size in zip(index, view.shape):
             if self._job.extents.get(position) is not size:
                 self._require(position, size, f"its view of {view.memory}")
-        bits = view.element.bits
-        parts = sorted(zip(index, view.strides), key=lambda part: self.held(expand(part[0])).level % 1024)
-        cell = total(position * step for position, step in parts)
-        byte = view.offset + (cell * (bits // 8) if bits >= 8 else cell * bits >> 3)
-        if view.ring:
-            first, size = view.ring
-            byte = where(size > 0, first + (byte - first) % maximum(size, 1), byte)
+        levels = {position: self.held(expand(position)).level for position in index}
+        slow_first = sorted(zip(index, view.strides), key=lambda part: (levels[part[0]] == CHANGING, levels[part[0]]))
+        byte, bit = view.byte_of(total(position * step for position, step in slow_first))
         start = 0 if view.owner is None else self.value(expand(view.owner * memory.size))
-        return (
-            self._memories[view.memory],
-            (self.value(expand(byte)), start, self.literal(memory.size)),
-            cell * bits & 7,
-        )
+        return self._memories[view.memory], (self.value(expand(byte)), start, self.literal(memory.size)), bit
 
     def element(self, tensor: Tensor, index: Sequence[Expr], lane: int) -> int:
         if tensor.data is not None:

@@ -61,10 +61,10 @@ class Inquiry:
         key = tuple(steps), tuple(pinned.get(node) for node in nodes)
         if key in self._answers and self._answers[key].verdict != "fails":
             return self._answers[key].verdict, {}
+        if not steps:
+            return "unknown", {}
         try:
-            *made, wanted, found = _expressions(self.engine, steps) or [None, None]
-            if wanted is None or found is None:
-                return "unknown", {}
+            *made, wanted, found = _expressions(self.engine, steps)
             if key not in self._answers:
                 given = [equal(expr, pinned[node]) for expr, node in zip(made, nodes) if node in pinned]
                 self._answers[key] = self._decided(equal(wanted, found), given, 1 if depth == Depth.INPUTS else 0.5)

@@ -16,7 +16,8 @@ from edgewright.ir.tensors import guard_of, place_of
 from edgewright.ir.traverse import walk
 from edgewright.symbolic.engine import Beyond
 
-_BITWISE = ("and", "or", "xor", "clz")
+_BITWISE, _SCALING = ("or", "xor", "clz"), ("mul", "divide", "mod", "shl", "shift")
+_BIT = Element(1, signed=False)
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,9 @@ def _is_linear(expr: Expr) -> bool:
     """Whether the theory of integers decides it. That is far quicker for long sums than bit-vectors are."""
     if expr.op == "and":
         mask = expr.args[1]
-        flags = any(arg.lo >= -1 and arg.hi <= 0 for arg in expr.args) or all(0 <= a.lo <= a.hi <= 1 for a in expr.args)
+        flags = any(arg.lo >= -1 and arg.hi <= 0 for arg in expr.args) or all(arg.fits(_BIT) for arg in expr.args)
         return flags or (mask.op == "const" and mask.lo > 0 and not mask.lo & (mask.lo + 1))
-    return expr.op not in _BITWISE and (
-        expr.op not in ("mul", "divide", "mod", "shl", "shift") or expr.args[1].op == "const"
-    )
+    return expr.args[1].op == "const" if expr.op in _SCALING else expr.op not in _BITWISE
 
 
 class _Encoding:
@@ -49,7 +48,8 @@ class _Encoding:
         nodes, self.z3 = walk(*roots), z3()
         if any(node.real or node.op == "reduce" for node in nodes):
             raise Beyond("floats")
-        self.context, self.assumed, self.terms, self.unknowns = self.z3.Context(), list[Any](), dict[Expr, Any](), []
+        self.context, self.assumed = self.z3.Context(), list[Any]()
+        self.terms, self.unknowns = dict[Expr, Any](), list[Expr]()
         widest = max(max(-node.lo, node.hi).bit_length() for node in nodes) + 2
         self.bits = None if all(map(_is_linear, nodes)) else max(widest, 8)
         for node in nodes:
@@ -68,11 +68,8 @@ class _Encoding:
         if min(values) == max(values):
             return self.number(values[0])
         half = len(values) // 2
-        return self.z3.If(
-            index < first + half,
-            self._entry(values[:half], index, first),
-            self._entry(values[half:], index, first + half),
-        )
+        sides = self._entry(values[:half], index, first), self._entry(values[half:], index, first + half)
+        return self.z3.If(index < first + half, *sides)
 
     def _read(self, node: Expr, index: Any) -> Any:
         """Past its table it may give anything."""

@@ -1,0 +1,1 @@
+"""`fit`: a description's costs from measurements of the real chip."""
