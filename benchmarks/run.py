@@ -11,6 +11,7 @@ from compiling import compiling
 from following import lanes
 from host import LARGER, host
 from offloads import offloads
+from proving import faults, proofs, rtl
 from quantising import int8
 from scaling import scaling
 from simulated import cores, memory, options, systems
@@ -21,6 +22,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGES = {
     "benchmarks": (cores, memory, options, systems, offloads, bounds, caches, host, compiling, scaling),
     "families": (chips, hybrids, denoiser, behaviours),
+    "proofs": (proofs, faults, rtl),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }
 SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}

@@ -85,9 +85,8 @@ class Backing:
         if not (problem := ending or next((line for line in report if isinstance(line, str)), "")):
             return ""
         if not numbers:
-            raise ToolchainError(
-                f"{self.title} cannot be started, as {problem}. docs/benches.md has what it must define"
-            )
+            why = problem.removeprefix("the model crashes: ")
+            raise ToolchainError(f"{self.title} cannot be started: {why}. docs/benches.md has what it must define")
         command = [event for event in events if event["do"] == "command"][numbers[-1]]
         fields = ", ".join(f"{name}={value}" for name, value in command["fields"].items())
         place = f", in {command['place']}" if "place" in command else ""

@@ -28,6 +28,8 @@ class _Bench:
         for name, window in self.windows.items():
             window.bytes, window.address = ffi.from_buffer(self.actual[name]), self.memories[name]["address"]
             window.size = window.first = self.memories[name]["size"]
+        if missing := [name for name in ("unit_reset", "unit_write", "unit_read") if not hasattr(self.model, name)]:
+            sys.exit(f"it defines no {' and no '.join(missing)}")
         self.model.unit_reset()
 
     def _differences(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ from edgewright.progress import progress
 @compiling
 def verify(
     asked: Asked,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The solver's time for each layer.")] = 20,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The time for each layer's proof.")] = 20,
     units: Annotated[
         list[str] | None, typer.Option("--unit", metavar="NAME=FILE", help="Your own model of a unit, in C or RTL.")
     ] = None,

@@ -7,7 +7,7 @@ from edgewright.benches import traces, vectors
 from edgewright.benches.drawing import conditions
 from edgewright.describe.chip import Chip
 from edgewright.describe.fabric import Fabric
-from edgewright.describe.instructions import Insn
+from edgewright.describe.instructions import Command, Insn
 from edgewright.describe.jobs import Job
 from edgewright.describe.units import CORES
 from edgewright.errors import TargetError
@@ -25,9 +25,10 @@ def _encodings(chip: Chip) -> Finding | None:
     except TargetError as problem:
         return Finding(name, "refuted", f"{problem}.")
     described = [command for command in chip.core.commands if command.encoding]
-    for group in described, *(unit.jobs for unit in traces.on_bus(chip)):
-        for a, b in itertools.combinations(group, 2):  # type: ignore[var-annotated, arg-type]
-            if a.encoding.collides_with(b.encoding):
+    groups: list[Sequence[Command | Job]] = [described, *(unit.jobs for unit in traces.on_bus(chip))]
+    for group in groups:
+        for a, b in itertools.combinations(group, 2):
+            if a.encoding and b.encoding and a.encoding.collides_with(b.encoding):
                 return Finding(name, "refuted", f"{a.name} ({a.origin}) and {b.name} ({b.origin}) share a word.")
             pairs += 1
     pairs += len(described) * (len(rows) - len(described))

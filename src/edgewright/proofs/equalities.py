@@ -53,8 +53,10 @@ class Equality:
     keeps_range: bool  # whether its results lie in the range on which later layers rely
 
     @staticmethod
-    def of(layer: Layer, layout: Layout, executor: Executor, heard: Sequence[Command] | None) -> "Equality":
-        engine, known, by_buffer = Engine(), dict[SSAValue, Buffer](), dict[SSAValue, range]()
+    def of(
+        layer: Layer, layout: Layout, executor: Executor, heard: Sequence[Command] | None, seconds: float
+    ) -> "Equality":
+        engine, known, by_buffer = Engine(seconds), dict[SSAValue, Buffer](), dict[SSAValue, range]()
         for port in layer.inputs:
             known[port.value], root = buffer_for(port.value), root_of(port.value)
             if root in by_buffer:

@@ -29,7 +29,7 @@ from edgewright.symbolic.engine import Beyond, Engine, Stopped
 
 Verdict = tuple[Grade, str, Counterexample | None]
 _DOUBTS = {
-    "unknown": "the solver ran out of time, or has no theory for what is left",
+    "unknown": "its proof ran out of time: a longer --timeout may close it",
     "vacuous": "its assumptions contradict each other, so nothing follows from them",
     "fails": "the solver's counterexample did not go wrong when it was run, so it rests on bytes that nothing wrote",
 }
@@ -59,7 +59,7 @@ class Grader:
         return None
 
     def _equality(self, layer: Layer, heard: Sequence[Command] | None) -> Verdict:
-        equality = Equality.of(layer, self._layout, self._executor, heard)
+        equality = Equality.of(layer, self._layout, self._executor, heard, self._seconds)
         verdict, example, solved = "holds", list[Array](), 0
         if equality.unsettled.size:
             if refuted := self._refutation(layer):
@@ -138,13 +138,13 @@ class Grader:
         return verdict
 
     def _witness(self) -> Counterexample:
-        """For a fault that no input is needed for. It has the outputs, if they show it."""
-        sample = self._samples[0]
+        """For a fault of memory, which any input meets. It has an output, if one shows the fault."""
+        sample, reorders = self._samples[0], any(layer and layer.sums_floats for layer in self._subject.layers)
         self._probe.restart()
         with contextlib.suppress(RunFault):
             outputs = self._probe.call(sample).outputs if not lengths(self._subject.module) else None
             for expected, found in zip(interpret(self._subject.reference, *sample), outputs or ()):
-                if trials.wrong_in(expected, found, False).any():
+                if trials.wrong_in(expected, found, reorders).any():
                     return Counterexample("model", sample, expected, found)
         return Counterexample("model", sample, None, None)
 
@@ -160,8 +160,12 @@ class Grader:
         faults = overwriting(subject, self._layout, self._written)
         faults |= {code: f"it has a race: {race}" for code, race in races_in(subject.module, subject.chip)}
         for code, reason in faults.items():
-            if found[code].grade != "refuted":
-                found[code] = replace(found[code], grade="refuted", reason=reason, counterexample=self._witness())
+            if found[code].grade == "refuted":
+                continue
+            if (witness := self._witness()).found is None:
+                found[code] = replace(found[code], grade="unknown", reason=f"{reason}, though no trial went wrong")
+            else:
+                found[code] = replace(found[code], grade="refuted", reason=reason, counterexample=witness)
         return list(found.values())
 
 

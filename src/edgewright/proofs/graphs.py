@@ -41,7 +41,7 @@ def _compared(before: ModuleOp, after: ModuleOp, seconds: float) -> tuple[str, l
         raise Beyond("branches, loops or state")
     if sum(map(terms_in, layers(before))) > MOST_TERMS:
         raise Beyond(f"more than {MOST_TERMS:,} terms")
-    engine, inputs = Engine(), [value for _, value in interface(before)[0]]
+    engine, inputs = Engine(seconds), [value for _, value in interface(before)[0]]
     unknowns = [engine.inputs(buffer_for(value), nn.operand_of(value).element.stored) for value in inputs]
     wanted = _outputs(engine, before, unknowns)
     engine.end_reference()

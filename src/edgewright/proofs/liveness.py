@@ -1,12 +1,12 @@
 """No layer writes over what is still needed. This follows the bytes that each really writes, not the allocator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from edgewright.analysis.places import place_of_value
 from edgewright.ir import nn
-from edgewright.ir.control import BranchOp, BufferOp, LoopOp, StateOp
+from edgewright.ir.control import BranchOp, BufferOp, LoopOp, StateOp, YieldOp
 from edgewright.ir.graph import interface, main_function, operations
 from edgewright.ir.layers import LayerOp, ViewOp, root_of
 from edgewright.ir.naming import first_source
@@ -39,7 +39,7 @@ class _Walk:
     def block(self, block: Block, spoilers: Spoilers) -> Spoilers:
         for op in block.ops:
             reader = repr(first_source(op)) if isinstance(op, LayerOp) else "a branch, a loop or the caller"
-            for value in () if isinstance(op, ViewOp) else op.operands:
+            for value in _read_by(op):
                 self.need(value, spoilers, reader)
             if isinstance(op, LayerOp):
                 self._layer(op, spoilers)
@@ -51,6 +51,13 @@ class _Walk:
                 for _ in range(2):  # the second turn meets what the first one spoiled
                     spoilers = _either(spoilers, self.block(op.body.block, dict(spoilers)))
         return spoilers
+
+
+def _read_by(op: Operation) -> Sequence[SSAValue]:
+    """Branches and loops are settled, so of what they pass on they read only their conditions."""
+    if isinstance(op, BranchOp | LoopOp) or (isinstance(op, YieldOp) and isinstance(op.parent_op(), LoopOp)):
+        return op.operands[:1]
+    return () if isinstance(op, ViewOp | YieldOp) else op.operands
 
 
 def _either(a: Spoilers, b: Spoilers) -> Spoilers:

@@ -38,7 +38,7 @@ def _run(engine: Engine, value: SSAValue, sides: Sides, known: dict[SSAValue, Bu
 
 
 def _proved(sides: Sides, seconds: float) -> tuple[Grade, str, Counterexample | None]:
-    engine, free = Engine(), list(dict.fromkeys(sides.free.values()))
+    engine, free = Engine(seconds), list(dict.fromkeys(sides.free.values()))
     known, element = {value: buffer_for(value) for value in free}, nn.operand_of(sides.pattern).element.stored
     types = ", ".join(f"{name}: {nn.operand_of(value)}" for name, value in sides.free.items())
     try:
@@ -88,7 +88,7 @@ class RuleProofs:
     def findings(self) -> list[Finding]:
         """The worst of each rule's matches; without any, of its examples. A refuted example counts always."""
         found = []
-        for rule, examples in ({rule: [] for rule in self._uses} | self._examples).items():
+        for rule, examples in ({rule: list[Finding]() for rule in self._uses} | self._examples).items():
             own = [*self._uses.get(rule, examples), *(example for example in examples if example.grade == "refuted")]
             found.append(min(own, key=lambda finding: _WORST_FIRST.index(finding.grade)))
         return found

@@ -37,7 +37,7 @@ def verify(
 ) -> Verification:  # fmt: skip
     """Prove a model's compiled code right, layer by layer; or check a chip alone, or a file of rules.
 
-    `timeout` is the solver's seconds for each layer. `units` gives the designer's own model of a unit, as C or RTL.
+    `timeout` is the seconds for a layer's proof. `units` gives the designer's own model of a unit, as C or RTL.
     `options` are `compile`'s.
     """
     for name in options.keys() - inspect.signature(compile).parameters.keys():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgewright.ir.elements import Element, i32, i64
-from edgewright.ir.scalar import ONE, Expr, lanes_used, reduce_axes, reduce_terms
+from edgewright.ir.scalar import ONE, Expr, const, lanes_used, reduce_axes, reduce_terms
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of
 from edgewright.symbolic.engine import Beyond, Program, Region, loaded, registers_of
 
@@ -179,7 +179,9 @@ class Assembler:
             with self.loops(reduce_axes(reduction)):
                 self.emit("ADD", result, self.value(key), to=result)
             return result
-        best, begun = self.emit("COPY", 0), self.emit("COPY", 0)
+        best, begun = self.emit("COPY", 0), self.emit("COPY", self.literal(int(key.real and not witness)))
+        if key.real and not witness:  # so that a NaN is passed over
+            self.emit("COPY", self.value(const(-np.inf if kind == "max" else np.inf)), to=result)
         with self.loops(reduce_axes(reduction)):
             term = self.value(key)
             if witness:

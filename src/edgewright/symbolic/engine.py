@@ -14,7 +14,7 @@ from edgewright.toolchain.cache import cached
 from edgewright.toolchain.native import build_library, load_library
 
 MOST_BYTES = 4 << 30
-_MOST_BOXES = 1 << 27  # some tens of seconds of splitting
+_BOXES_A_SECOND = 4_000_000  # about. Splitting is counted and not timed, so that it ends alike on every machine
 _VALUE = np.dtype({"names": ["scale", "offset", "node"], "formats": ["i8", "i8", "u4"], "itemsize": 24})
 _FIRST_TERM = 512  # as in cells.h
 
@@ -136,9 +136,11 @@ def registers_of(numbers: Sequence[int]) -> Array:
 
 
 class Engine:
-    def __init__(self) -> None:
+    def __init__(self, seconds: float = 0) -> None:
+        """It splits ranges for about so long in all."""
         self._ffi, self._library = loaded()
-        self._handle = self._ffi.gc(self._library.engine_new(MOST_BYTES, _MOST_BOXES), self._library.engine_free)
+        handle = self._library.engine_new(MOST_BYTES, round(seconds * _BOXES_A_SECOND))
+        self._handle = self._ffi.gc(handle, self._library.engine_free)
         self._fault = self._ffi.new("int64_t *")
 
     def _pointer(self, kind: str, array: Array) -> Any:
@@ -198,7 +200,7 @@ class Engine:
     def table(self, number: int) -> Array:
         entries = self._ffi.new("const int64_t **")
         count = self._library.engine_table(self._handle, number, entries)
-        return np.array(entries[0][0:count], np.int64) if count else np.zeros(0, np.int64)
+        return np.array(self._ffi.unpack(entries[0], count), np.int64)
 
     @property
     def splits(self) -> int:

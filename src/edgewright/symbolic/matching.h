@@ -94,11 +94,16 @@ static int agree(Engine *e, Search *search) {
 
 static int split(Engine *e, int any_offset, int64_t *offset) {
   Search search = {.has_offset = !any_offset};
+  int has_floats = 0;
+  double points = 1;
   e->spans.count = 0, PUSH(spans, point(0));
   for (uint64_t n = 0; n < e->steps.count; n++) {
     PUSH(spans, (Span){e->steps.at[n].lo, e->steps.at[n].hi});
     if (e->steps.at[n].op == LEAF && search.count++ < MOST_UNKNOWNS) search.unknowns[search.count - 1] = (uint32_t)n + 1;
+    if (e->steps.at[n].op == LEAF) points *= (double)e->steps.at[n].hi - (double)e->steps.at[n].lo + 1;
+    has_floats |= e->steps.at[n].op >= REAL_ADD;
   }
+  if (has_floats && points > BOXES_A_QUESTION / 2) return 0; /* a range says nothing of a float, so each point is a box */
   if (search.count > MOST_UNKNOWNS || !agree(e, &search) || !search.is_met || search.offset != (int64_t)search.offset) return 0;
   return e->tally.split++, *offset = (int64_t)search.offset, 1;
 }

@@ -16,13 +16,14 @@ _ATTRIBUTES = {"SHIFT": "floor", "DIVIDE": "zero"}
 _OPERANDS = {"WHERE": 3, "CLZ": 1, "WRAP": 1, "WITHIN": 1}
 
 
-def _expressions(engine: Engine, steps: Sequence[tuple[Any, ...]]) -> list[Expr]:
-    """One for each step."""
-    made = [ZERO]
+def _expressions(engine: Engine, steps: Sequence[tuple[Any, ...]]) -> tuple[list[Expr], list[Expr]]:
+    """One for each step; and the reference's promises, which bounds alone might fold away."""
+    made, promises = [ZERO], []
     for number, (op, bits, signed, table, lo, hi, *operands) in enumerate(steps):
         x = [made[earlier] * scale + offset for scale, offset, earlier in operands]
         if op.startswith("REAL"):
-            raise Beyond("floats")
+            raise Beyond("floats that are computed in another way")
+        promises += [(x[0] >= lo) & (x[0] <= hi)] if op == "WITHIN" else []
         if op == "LEAF":
             made.append(var(f"x{number}", Kind(lo, hi)))
         elif op == "TABLE":
@@ -35,7 +36,7 @@ def _expressions(engine: Engine, steps: Sequence[tuple[Any, ...]]) -> list[Expr]
                 made.append(apply(op.lower(), *x[: _OPERANDS.get(op, 2)], attr=attr))
             except (TargetError, AssertionError):
                 raise Beyond("an operand that C may leave undefined") from None
-    return made[1:]
+    return made[1:], promises
 
 
 @dataclass
@@ -64,11 +65,13 @@ class Inquiry:
         if not steps:
             return "unknown", {}
         try:
-            *made, wanted, found = _expressions(self.engine, steps)
+            (*made, wanted, found), given = _expressions(self.engine, steps)
             if key not in self._answers:
-                given = [equal(expr, pinned[node]) for expr, node in zip(made, nodes) if node in pinned]
+                given += [equal(expr, pinned[node]) for expr, node in zip(made, nodes) if node in pinned]
                 self._answers[key] = self._decided(equal(wanted, found), given, 1 if depth == Depth.INPUTS else 0.5)
         except Beyond:
+            if depth == Depth.INPUTS:
+                raise
             return "unknown", {}
         example = self._answers[key].example or {}
         return self._answers[key].verdict, {node: example[x] for x, node in zip(made, nodes) if x in example}
@@ -76,7 +79,8 @@ class Inquiry:
     def settle(self, wanted: Array, found: Array, positions: Sequence[int]) -> tuple[str, dict[int, int]]:
         """`holds`, or the first other verdict. With `fails` come values of inputs, by their nodes.
 
-        Cutting a question early leaves its unknowns freer than they are. So only the last cut can refute.
+        Cutting a question early leaves its unknowns freer than they are. So only the last cut can refute, or raise
+        `Beyond`.
         """
         for position in positions:
             pair, example = (wanted[position], found[position]), dict[int, int]()
