@@ -58,7 +58,7 @@ def test_a_self_tests_log_gives_the_cycles(tmp_path):
     [
         'layer,cycles,energy_uj\nconv,12345,0.5\n"pool, max",,0.25\ntotal,20000,\n',
         "\ufeffBoard 3\r\n\r\n;Layer;Note;Cycles;Energy (µJ)\r\n;0;a;12.345;0,5\r\n;1;;;0,25\r\n;Total;;20.000\r\n",
-        'cycles,layer,energy nJ\n"12,345",conv,500\n,"pool, max",250\n2e4,total\n',
+        'cycles,layer,energy nJ\n"12,345",conv + relu,500\n,"pool, max",250\n2e4,total\n',
     ],
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text):

@@ -109,13 +109,8 @@ def test_a_layer_that_writes_over_a_live_buffer_is_refuted(tmp_path, monkeypatch
     weights = tflite_models.constant(np.random.default_rng(0).integers(-9, 9, (40, 40)), "int8", 0.03)
     model.add("FULLY_CONNECTED", [x, weights], a), model.add("FULLY_CONNECTED", [a, weights], b)
     model.add("FULLY_CONNECTED", [b, weights], c)
-    model.add(
-        "CONCATENATION",
-        [a, tflite_models.constant(np.ones((1, 2)), "int8", 0.2, 1)],
-        tflite_models.Tensor((1, 42), "int8", 0.2, 1),
-        axis=1,
-    )
-    model.add("ADD", [a, c], tflite_models.Tensor((1, 40), "int8", 0.6, 0))
+    d = model.add("FULLY_CONNECTED", [c, weights], tflite_models.Tensor((1, 40), "int8", 0.6, 0))
+    model.add("ADD", [a, d], tflite_models.Tensor((1, 40), "int8", 0.6, 0))
     lifetimes = allocate.lifetimes
 
     def too_short(module):

@@ -44,6 +44,7 @@ def _number(row: Row, index: int, whole: bool, separator: str) -> float:
 
 def _layer(row: Row, index: int, names: Sequence[str]) -> int | None:
     cell = row.cells[index] if 0 <= index < len(row.cells) else ""
+    cell = cell if cell in names else cell.partition(" + ")[0]  # as `run` prints fused layers
     if names.count(cell) == 1:
         return names.index(cell)
     if cell.casefold() == TOTAL:
