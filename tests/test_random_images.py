@@ -43,7 +43,7 @@ def test_floats_agree(seed, name):
     )
 
 
-@pytest.mark.parametrize(("seed", "name"), sweep(2, 40))
+@pytest.mark.parametrize(("seed", "name"), sweep(0, 42))
 def test_the_smallest_budget_works_and_so_does_a_larger_one(seed, name):
     content, target = random_network(200 + seed, quantised=name != "avx2"), CHIPS[name]()
     least = smallest_budget(content, target)

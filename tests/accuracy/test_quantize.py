@@ -185,6 +185,7 @@ def test_an_int8_model_gets_narrower_weights_and_keeps_its_ports():
     assert right(in_program(program, np.rint(x * 255 - 128).astype(np.int8)), y) > 94
 
 
+@pytest.mark.slow
 def test_training_adapts_weights_to_their_grids():
     pytest.importorskip("torch")
     _, model, given, (x, _) = digits()

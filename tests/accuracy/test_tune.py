@@ -135,6 +135,7 @@ def test_an_option_of_the_first_phase_is_refused_for_a_tuned_file():
         ew.tune(STORED, target="cv32e40p", finetune=10)
 
 
+@pytest.mark.slow
 def test_a_chip_s_own_knob_saves_energy_within_the_limit():
     _, model, given, _ = digits()
     chip, (x, y) = ew.target(EXAMPLES / "approximate_chip.py"), (part[:60] for part in given)

@@ -33,6 +33,11 @@ def test_a_model_in_c_agrees_on_vectors():
     assert ew.verify(CHIP, units={"engine": EXAMPLE / "engine.c"}).checks[-1].grade == "tested"
 
 
+def test_vectors_reach_large_counts(tmp_path):
+    short = changed(tmp_path, "engine.c", "inputs = registers[8] >> 16", "inputs = registers[8] >> 16 & 127")
+    assert ew.verify(CHIP, units={"engine": short}).refuted
+
+
 def test_the_first_command_that_differs_is_named(tmp_path):
     short = changed(tmp_path, "engine.c", "inputs = registers[8] >> 16", "inputs = registers[8] >> 16 & 31")
     (found,) = ew.verify(DIGITS, CHIP, units={"engine": short}).refuted
@@ -43,6 +48,7 @@ def test_the_first_command_that_differs_is_named(tmp_path):
     ("old", "new", "said"),
     [
         ("uint32_t sum = 0;", "uint32_t sum = *(volatile uint32_t *)8;", "crashes"),
+        ("uint32_t sum = 0;", "uint32_t sum = 0; void exit(int); exit(0);", "ends the simulation"),
         ("? 0 :", "? 1 :", "still says busy"),
         ("memory_load(w + d)", "memory_load(w + d + 0x1000000)", "outside the unit's memories"),
     ],
@@ -53,7 +59,7 @@ def test_a_model_that_misbehaves_is_reported(tmp_path, old, new, said):
 
 
 def test_a_model_that_cannot_be_built_is_an_error(tmp_path):
-    for old, new, said in ("uint32_t sum = 0;", "sum", "engine.c:"), ("unit_write", "other", "cannot be started"):
+    for old, new, said in ("uint32_t sum = 0;", "sum", "engine.c:"), ("unit_read", "other", "not define unit_read"):
         with pytest.raises(ew.EdgewrightError, match=said):
             ew.verify(CHIP, units={"engine": changed(tmp_path, "engine.c", old, new)})
 

@@ -98,7 +98,7 @@ def test_two_libraries_link_into_one_program_with_hooks_and_a_section(tmp_path):
     assert b".external" in (tmp_path / "a.out").read_bytes()
 
 
-@pytest.mark.parametrize("target", ["host", "cv32e40p"])
+@pytest.mark.parametrize("target", [pytest.param("host", marks=pytest.mark.slow), "cv32e40p"])
 def test_the_same_input_gives_the_same_bytes(tmp_path, target):
     built = []
     for run in "12":

@@ -38,6 +38,7 @@ def test_a_units_costs_are_found_among_all(tmp_path):
     assert found["costs"] == {"lanes.systolic.cycles_times": pytest.approx(1.5, rel=0.02)}
 
 
+@pytest.mark.slow
 def test_a_self_tests_log_gives_the_cycles(tmp_path):
     from edgewright.selftest.log import read_runs
 
@@ -76,6 +77,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ("layer,cycles\nconv,12,345", "more cells than the heading"),
         ("layer,cycles,energy\nconv,1,2", "no known unit"),
         ("layer;energy_uj\nconv;1.250", "a decimal or thousands"),
+        ("layer,cycles\nconv,61.125", "a decimal or thousands"),
+        ("layer,cycle count,energy_uj\nconv,1,2", "just cycles"),
         ("layer,cycles\n", "no measurement"),
     ],
 )
@@ -83,6 +86,12 @@ def test_a_doubtful_table_is_refused(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(ew.EdgewrightError, match=f"a.csv: .*{message}"):
         read_measurements(tmp_path / "a.csv", NAMES)
+
+
+def test_a_description_of_ones_own_is_never_replaced(tmp_path):
+    (mine := tmp_path / "mine.py").write_text("# by hand")
+    assert "new name" in cli("fit", DIGITS, "-t", "rv32imc", "--measured", "a.csv", "-o", mine, expect=2).stderr
+    assert mine.read_text() == "# by hand"
 
 
 def test_an_unknown_cost_is_refused():

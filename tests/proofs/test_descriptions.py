@@ -12,7 +12,7 @@ from edgewright.targets import cv32e40p, rv32imc
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(chip.name, marks=[pytest.mark.slow] * (chip.name != "vta")) for chip in catalogue.shipped()]
+    "name", [pytest.param(chip.name, marks=[pytest.mark.slow] * (chip.name != "dimc")) for chip in catalogue.shipped()]
 )
 def test_a_shipped_description_is_sound(name):
     assert {check.grade for check in ew.verify(name).checks} <= {"proved", "tested", "trusted"}

@@ -7,7 +7,7 @@ pytest.importorskip("z3")
 from support.faults import CAMPAIGN, NETWORK, seeded
 
 QUICK = [("dimc", "a stride", 0), ("pulp-ne16", "a pad value", 0), ("cv32e40p", "a shift", 0)]
-QUICK += [("dimc", "a dropped await", 0), ("tiled", "swapped fields", 0)]
+QUICK += [("dimc", "a dropped await", 0), ("dimc", "swapped fields", 0)]
 
 
 @pytest.fixture

@@ -36,10 +36,10 @@ def some(cases, quick):
     return [pytest.param(case, marks=[pytest.mark.slow] * (n >= quick)) for n, case in enumerate(cases)]
 
 
-@pytest.mark.parametrize("target", some(EXACT, 5))
+@pytest.mark.parametrize("target", some(EXACT, 3))
 def test_every_layer_is_proved(tmp_path, target):
     found = ew.verify(saved(tmp_path, NETWORK), target)
-    assert grades(found) == {"proved"} and [check.grade for check in found.checks] == ["proved"]
+    assert grades(found) == {"proved"} and [check.grade for check in found.checks] == ["proved"] * 2
     assert target not in ("pulp-ne16", "cgra", "tiled") or found.layers[0].unit != "core"
 
 
@@ -48,6 +48,7 @@ def test_every_layer_is_proved(tmp_path, target):
 def test_random_graphs_are_never_refuted(tmp_path, seed):
     content = tflite_models.random_graph(seed) if seed // len(EXACT) % 2 else random_network(seed)
     found = ew.verify(saved(tmp_path, content), EXACT[seed % len(EXACT)])
+    assert found.checks[1].grade == "proved"
     assert not found.refuted and all(layer.grade == "proved" for layer in found.layers if layer.macs)
 
 
@@ -55,7 +56,7 @@ def test_random_graphs_are_never_refuted(tmp_path, seed):
 def test_branches_loops_and_state_share_memory_soundly(seed):
     found = ew.verify(random_flow(seed), ["rv32imc", "pulp", "c"][seed % 3], state={"next_a": "a", "next_b": "b"})
     assert not found.refuted and "proved" in grades(found)
-    assert not [layer for layer in found.layers if "though no trial" in layer.reason]
+    assert not [row for row in (*found.layers, *found.checks) if "though no trial" in row.reason]
 
 
 @pytest.mark.slow

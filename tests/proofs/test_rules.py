@@ -43,6 +43,7 @@ def test_a_file_of_rules_is_checked_on_its_examples(tmp_path, sides, grade):
         ).any()
 
 
+@pytest.mark.slow
 def test_a_rule_is_proved_where_a_model_uses_it():
     torch = pytest.importorskip("torch")
     from support.torch_checks import as_module
@@ -53,7 +54,7 @@ def test_a_rule_is_proved_where_a_model_uses_it():
 
     x = torch.zeros(3, 5, dtype=torch.int16)
     model = as_module(lambda a, b: torch.maximum(a, b) + torch.minimum(a, b))
-    graph, found = ew.verify(model, "c", example_inputs=(x, x.clone()), rules=both).checks
+    graph, _, found = ew.verify(model, "c", example_inputs=(x, x.clone()), rules=both).checks
     assert (graph.grade, found.grade) == ("proved", "proved") and "i16" in found.reason.replace("int16", "i16")
 
 
@@ -78,9 +79,7 @@ OURS = {
         MatMul(), g.apply(Reshape((1, 60)), turned(g, x)), weights(g, 60, 2), like=Operand((), i32)
     ),
     layout.pad_into_window: lambda g, x: window(g, g.apply(Pad(((0, 0), (1, 0), (0, 2), (0, 0))), x)),
-    layout.crop_into_window: lambda g, x: g.apply(
-        Slice((0, 1, 0, 0), (1, 1, 1, 1), (1, 3, 4, 2)), window(g, x, ((1, 1), (0, 1)))
-    ),
+    layout.crop_into_window: lambda g, x: window(g, g.apply(Slice((0, 1, 0, 0), (1, 1, 1, 1), (1, 3, 4, 3)), x)),
 }
 
 

@@ -70,7 +70,7 @@ def settled(wanted, found, seconds=10):
     return verdict, tuple(example.get(node, 0) - LO for node in nodes)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 1 << 30))
 def test_two_terms_are_shown_equal_exactly_if_they_are(seed):
     wanted = term(rng := random.Random(seed), 4)

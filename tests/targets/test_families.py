@@ -73,6 +73,7 @@ def test_a_layer_that_noise_would_drown_is_computed_exactly():
     assert_same(program.run(*inputs)[0], wanted)
 
 
+@pytest.mark.slow
 def test_crossbars_are_written_once_and_lose_with_age():
     (fresh, program), (old, _) = analog_error("rram"), analog_error("rram", age=3e8)
     assert 0 < 1.2 * fresh < old

@@ -51,7 +51,7 @@ class Backing:
             raise InputError(f"{chip.name} has no unit {unit!r} on the bus; it has {', '.join(names) or 'none'}")
         return Backing(chip, unit, ", ".join(file.name for file in files), _built(files))
 
-    def _played(self, folder: Path) -> tuple[list[int | str], str]:
+    def _played(self, folder: Path) -> tuple[list[int | str | None], str]:
         """The player's report, and how it ended if that was not by itself."""
         (report := folder / "report").touch()
         command = [
@@ -82,8 +82,9 @@ class Backing:
             (Path(name) / "trace").write_bytes(traces.trace_file(self.chip, self.chip.unit(self.unit), events))
             report, ending = self._played(Path(name))
         numbers = [line for line in report if isinstance(line, int)]
-        if not (problem := ending or next((line for line in report if isinstance(line, str)), "")):
+        if report[-1:] == [None]:
             return ""
+        problem = next((line for line in report if isinstance(line, str)), ending or "the model ends the simulation")
         if not numbers:
             why = problem.removeprefix("the model crashes: ")
             raise ToolchainError(f"{self.title} cannot be started: {why}. docs/benches.md has what it must define")

@@ -13,7 +13,7 @@ from edgewright.ir.scalar import ONE, ZERO, Expr, axis
 from edgewright.ir.tensors import Tensor, guard_of, index_of, read
 from edgewright.ir.traverse import live_reads, substitute, walk
 
-_POPULATION, _MOST_ROUNDS, _MOST_POINTS = 512, 400, 1 << 18
+_POPULATION, _MOST_ROUNDS, _MOST_POINTS = 512, 60, 1 << 18
 _COUNTS = np.array([1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 16, 17, 32, 33, 64, 128, 256])
 
 
@@ -56,7 +56,7 @@ class Drawer:
         views = job.views.values()
         self._conditions = [*conditions(job, chip), *(lanes >= 1 for lanes in job.sized.values())]
         self._conditions += [lanes <= 2 for lanes in job.sized.values()]
-        self._counting = set(walk(*job.extents.values(), *(n for view in views for n in (*view.shape, *view.bounds))))
+        self.counting = set(walk(*job.extents.values(), *(n for view in views for n in (*view.shape, *view.bounds))))
         self._striding = set(walk(*(n for view in views for n in (*view.strides, *view.ring[1:]))))
         self._moving = set(walk(*(at for access in accesses_of(job) for at in index_of(access))))
         engines = (*job.route, job.engine, *(view.owner for view in views))
@@ -83,7 +83,7 @@ class Drawer:
                     return np.clip(found, field.lo, field.hi)
         ends = chance.choice([field.lo, field.hi, 0, 1, *chance.integers(0, 16, 4)], count)
         values = np.where(chance.random(count) < 0.5, ends, chance.integers(field.lo, field.hi, count, endpoint=True))
-        if field in self._counting:
+        if field in self.counting:
             values = chance.choice(
                 [0, 0, *_COUNTS], count, p=(weights := 1 / np.sqrt([1, 1, *_COUNTS])) / weights.sum()
             )

@@ -65,7 +65,7 @@ class _Command:
         used = self._values(guard_of(access), axes, steps) != 0
         if not self._values(inside, axes, steps)[used].all():
             raise Illegal
-        return self._values(byte, axes, steps)[used][:, None] + np.arange(view.element.bytes_for(1))
+        return np.asarray(self._values(byte, axes, steps)[used][:, None] + np.arange(view.element.bytes_for(1)))
 
     def _kernel(self, kernel: Kernel, steps: Mapping[Expr, int]) -> None:
         view, axes = self.job.views[kernel.output.name], [self.known[index] for index in kernel.axes]

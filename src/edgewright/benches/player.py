@@ -1,11 +1,12 @@
 """Plays a trace to a built model. It is a process of its own, since a designer's model may crash or hang.
 
-Before each command it prints that command's number, and at the first difference what that is.
+Before each command it prints that command's number, at the first difference what that is, and else null at the end.
 """
 
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewright.errors import ToolchainError
 from edgewright.toolchain.native import load_library
 
 _MOST_READS = 50_000_000
@@ -20,7 +22,12 @@ _MOST_READS = 50_000_000
 
 class _Bench:
     def __init__(self, library: bytes, head: dict[str, Any]) -> None:
-        ffi, self.model = load_library(library, Path(__file__).with_name("bench.h").read_text("utf-8"))
+        try:
+            ffi, self.model = load_library(library, Path(__file__).with_name("bench.h").read_text("utf-8"))
+            _ = self.model.unit_reset, self.model.unit_write
+        except (ToolchainError, AttributeError) as problem:
+            named = re.search(r"undefined symbol: (\w+)", str(problem))
+            sys.exit(f"it does not define {named[1]}" if named else str(problem))
         self.memories = head["memories"]
         self.actual = {name: np.full(m["size"], head["blank"], np.uint8) for name, m in self.memories.items()}
         self.meant = {name: content.copy() for name, content in self.actual.items()}
@@ -28,8 +35,6 @@ class _Bench:
         for name, window in self.windows.items():
             window.bytes, window.address = ffi.from_buffer(self.actual[name]), self.memories[name]["address"]
             window.size = window.first = self.memories[name]["size"]
-        if missing := [name for name in ("unit_reset", "unit_write", "unit_read") if not hasattr(self.model, name)]:
-            sys.exit(f"it defines no {' and no '.join(missing)}")
         self.model.unit_reset()
 
     def _differences(self) -> Iterator[str]:
@@ -77,6 +82,7 @@ def main(library: Path, trace: Path, report: Path) -> None:
             if difference := bench.play(event):
                 print(json.dumps(difference), file=told)
                 return
+        print(json.dumps(None), file=told)
 
 
 if __name__ == "__main__":

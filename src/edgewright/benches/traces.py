@@ -67,9 +67,26 @@ def trace_file(chip: Chip, unit: Unit, events: Sequence[Event]) -> bytes:
         m.name: {"address": chip.addresses[m.name], "size": m.size * m.copies, "inner": m.name in inner} for m in own
     }
     head = {"unit": unit.name, "base": bus_of(unit).base, "memories": memories, "blank": UNWRITTEN}
-    return as_lines(chip, head, events)
+    return _lines(chip, head, events)
 
 
-def as_lines(chip: Chip, head: Mapping[str, object], events: Sequence[Event]) -> bytes:
+def _lines(chip: Chip, head: Mapping[str, object], events: Sequence[Event]) -> bytes:
     first = {"format": "edgewright trace", "version": VERSION, "target": chip.name, **head}
     return "".join(json.dumps(line) + "\n" for line in (first, *events)).encode()
+
+
+def files_of(chip: Chip, events: Mapping[str, Sequence[Event]]) -> dict[str, bytes]:
+    """`events` are by unit, and may have the core's."""
+    units = {unit.name: unit for unit in chip.units}
+    return {
+        f"{name}.jsonl": trace_file(chip, units[name], own) if name in units else _lines(chip, {}, own)
+        for name, own in events.items()
+        if own
+    }
+
+
+def from_outside(chip: Chip, unit: Unit, events: Sequence[Event]) -> list[Event]:
+    """The vectors that need no memory inside the unit filled or read."""
+    starts, inner = [n for n, event in enumerate(events) if event["do"] == "reset"], inner_memories(chip, unit)
+    vectors = (events[start:end] for start, end in zip(starts, [*starts[1:], len(events)]))
+    return [event for own in vectors if inner.isdisjoint(e.get("memory") for e in own) for event in own]

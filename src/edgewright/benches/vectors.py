@@ -1,5 +1,6 @@
 """Random legal commands and instructions, each run on the generated simulator and on the evaluator."""
 
+import contextlib
 import itertools
 from dataclasses import dataclass, field
 
@@ -20,7 +21,8 @@ from edgewright.simulator.machine import Machine
 from edgewright.toolchain.elf import Image, Section
 
 COMMANDS, INSTRUCTIONS = 8, 64  # vectors of each
-_MOST_TRIED, _FILLED, _EBREAK = 400, 1 << 20, 0x0010_0073
+_LARGE = 128  # more commands are drawn until each count has been this large once
+_MOST_DRAWN, _MOST_TRIED, _FILLED, _EBREAK = 1000, 400, 1 << 20, 0x0010_0073
 _REGISTERS = {DESTINATION: (10, 7), "rs1": (11, 15), "rs2": (12, 20)}  # the number that is used, and its place
 
 
@@ -72,12 +74,16 @@ def _one_command(job: Job, chip: Chip, fields: tuple[int, ...], content: Array, 
 
 def of_job(job: Job, chip: Chip) -> Vectors:
     chance, found = np.random.default_rng(0), Vectors()
-    for trial, fields in enumerate(itertools.islice(Drawer(job, chip, chance).candidates(), _MOST_TRIED)):
-        try:
-            _one_command(job, chip, fields, _contents(chance, trial), found)
-        except Illegal:
-            continue
-        if found.count == COMMANDS or found.difference:
+    drawer, tried = Drawer(job, chip, chance), 0
+    small = {n for n, name in enumerate(job.fields) if job.value_of(name) in drawer.counting}
+    small = {n for n in small if [*job.fields.values()][n].element.hi >= _LARGE}
+    for fields in itertools.islice(drawer.candidates(), _MOST_DRAWN):
+        large = {n for n in small if fields[n] >= _LARGE}
+        if large or found.count < COMMANDS:
+            with contextlib.suppress(Illegal):
+                _one_command(job, chip, fields, _contents(chance, tried := tried + 1), found)
+                small -= large
+        if (found.count >= COMMANDS and not small) or found.difference or tried == _MOST_TRIED:
             break
     return found
 

@@ -11,29 +11,41 @@ _TRIED_IN_FULL = 3  # costs; more are added one at a time
 _LEAST_GAIN, _NOISE = 0.75, 1e-3  # one more must cut the error to this share, and that must be above this
 
 
-def _solved(effects: Array, errors: Array, least: Array) -> tuple[Array, float]:
-    """The changes, and the error with which they foresee each measurement when that is left out."""
+def _foreseen(effects: Array, errors: Array, least: Array) -> tuple[Array, bool]:
+    """The error of each measurement when it is left out of the fit, and whether all of them can be left out."""
+    if not effects.shape[1]:
+        return errors, True
     inverse = np.linalg.pinv(effects)
     changes, free = inverse @ errors, 1 - np.einsum("ij,ji->i", effects, inverse)
-    left = errors - effects @ changes
+    if (changes < least).any() or np.linalg.matrix_rank(effects, 1e-9) < effects.shape[1]:
+        return np.full_like(errors, np.inf), False
     # A cost that only one measurement sees cannot be checked. It is taken if nothing else explains that one.
-    foreseen = np.where(free > 1e-9, left / np.maximum(free, 1e-9), errors / 2)
-    sound = (changes >= least).all() and np.linalg.matrix_rank(effects, 1e-9) == effects.shape[1]
-    return changes, float(np.sqrt(np.square(foreseen).mean())) if sound else np.inf
+    checked = free > 1e-9
+    return np.where(checked, (errors - effects @ changes) / np.maximum(free, 1e-9), errors / 2), bool(checked.all())
 
 
-def chosen(effects: Array, errors: Array, least: Array) -> tuple[Sequence[int], float]:
+def size_of(errors: Array) -> float:
+    return float(np.sqrt(np.square(errors).mean()))
+
+
+def chosen(effects: Array, errors: Array, least: Array) -> tuple[Sequence[int], float | None]:
     """`effects` has a row for each measurement and a column for each cost. Gives some columns, and their error."""
+
+    def foreseen(own: Sequence[int]) -> tuple[Array, bool]:
+        return _foreseen(effects[:, [*own]], errors, least[[*own]])
+
     best: tuple[int, ...] = ()
-    error, columns = float(np.sqrt(np.square(errors).mean())), range(effects.shape[1])
+    columns = range(effects.shape[1])
     for count in range(1, min(len(columns), max(len(errors) - 1, 1)) + 1):
-        if count <= _TRIED_IN_FULL:
-            sets = list(itertools.combinations(columns, count))
-        else:
-            sets = [(*best, column) for column in columns if column not in best]
-        score, own = min((_solved(effects[:, own], errors, least[[*own]])[1], own) for own in sets)
-        if error > _NOISE and score < error * _LEAST_GAIN ** (count - len(best)):
-            best, error = own, score
+        in_full = count <= _TRIED_IN_FULL
+        sets = itertools.combinations(columns, count) if in_full else ((*best, n) for n in columns if n not in best)
+        own = min(sets, key=lambda own: size_of(foreseen(own)[0]))
+        # The gain is judged where a change has an effect, so that other layers' errors do not hide it.
+        reach = np.abs(effects[:, [n for n in own if n not in best]]).sum(axis=1)
+        old, new = (size_of(foreseen(side)[0][reach > reach.max() / 100]) for side in (best, own))
+        better = size_of(foreseen(own)[0]) < size_of(foreseen(best)[0])
+        if better and old > _NOISE and new < old * _LEAST_GAIN ** (count - len(best)):
+            best = own
         elif count >= _TRIED_IN_FULL:
             break
-    return best, error
+    return best, size_of(foreseen(best)[0]) if foreseen(best)[1] else None

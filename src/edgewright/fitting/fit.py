@@ -10,7 +10,7 @@ from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
 from edgewright.describe.recosting import costs_in
 from edgewright.errors import InputError, TargetError
-from edgewright.fitting.choosing import chosen
+from edgewright.fitting.choosing import chosen, size_of
 from edgewright.fitting.measurements import CYCLES, ENERGY, TOTAL, Measured
 from edgewright.ir.elements import Array
 from edgewright.profile import Profile
@@ -35,7 +35,7 @@ class Errors:
 
     before: float
     after: float
-    left_out: float
+    left_out: float | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class _Fitter:
         value = value if name.endswith("cycles_plus") else max(value, 0)
         return round(value) if isinstance(self.described[name], int) else float(f"{value:.4g}")
 
-    def fitted(self, costs: Costs, rows: Sequence[Measured], names: Sequence[str]) -> tuple[Costs, float]:
+    def fitted(self, costs: Costs, rows: Sequence[Measured], names: Sequence[str]) -> tuple[Costs, float | None]:
         wanted, effects = np.array([row.value for row in rows]), self._effects(costs, rows, names)
 
         def errors(own: Costs) -> Array:
@@ -99,10 +99,6 @@ class _Fitter:
         return best, left_out
 
 
-def _size(errors: Array) -> float:
-    return float(np.sqrt(np.square(errors).mean()))
-
-
 def fit(
     artifact: Artifact, chip: Chip, rows: Sequence[Measured], inputs: Sequence[Array] = (), only: Sequence[str] = (),
     step: Callable[[str], object] = lambda _: None,
@@ -112,12 +108,14 @@ def fit(
         raise InputError(f"{chip.name} is not simulated, so it has no costs to fit: name a chip with -t")
     fitter, costs, errors = _Fitter(artifact, chip, inputs, step), dict[str, float](), {}
     chip.with_costs({name: fitter.described.get(name, 0) for name in only})
+    for name in (name for name in only if all(row.kind != _kind(name) for row in rows)):
+        raise InputError(f"{name} bears on {_kind(name)}, of which there is no measurement: add some, or leave it out")
     for kind in CYCLES, ENERGY:
         if own := [row for row in rows if row.kind == kind]:
             found, left_out = fitter.fitted(costs, own, [n for n in only or fitter.described if _kind(n) == kind])
             costs = {name: value for name, value in found.items() if value != fitter.described[name]}
-            before, after = (_size(fitter.simulated(c, own) / [row.value for row in own] - 1) for c in ({}, costs))
-            errors[kind] = Errors(before, after, max(left_out, after))
+            before, after = (size_of(fitter.simulated(c, own) / [row.value for row in own] - 1) for c in ({}, costs))
+            errors[kind] = Errors(before, after, None if left_out is None else max(left_out, after))
     names = (TOTAL if row.layer is None else artifact.layers[row.layer].name for row in rows)
     figures = zip(names, rows, fitter.simulated({}, rows).tolist(), fitter.simulated(costs, rows).tolist())
     residuals = [Residual(name, row.kind, row.value, before, after) for name, row, before, after in figures]

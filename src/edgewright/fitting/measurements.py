@@ -2,10 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgewright.artifact import Artifact
+from edgewright.checking import board_log
 from edgewright.errors import InputError
 from edgewright.files import read_bytes
 from edgewright.profile import printable
@@ -29,14 +31,15 @@ def _heading(cell: str) -> str:
 
 
 def _number(row: Row, index: int, whole: bool, separator: str) -> float:
-    """Cycles are whole, so marks in them group thousands."""
-    cell, unusual = row.cells[index], "." if separator == ";" else ","
+    """Three digits after one mark may be thousands. They are, in cycles, unless that is the file's decimal mark."""
+    cell, decimal = row.cells[index], "," if separator == ";" else "."
     where = f"{row.place(index)}: {printable(cell, 30)!r}"
     if grouped := _GROUPED.fullmatch(cell):
-        if whole or grouped["mark"] not in ".," or cell.count(grouped["mark"]) > 1:
-            return float(cell.replace(grouped["mark"], ""))
-        if grouped["mark"] == unusual:
-            raise InputError(f"{where} may be a decimal or thousands: write it with an exponent, or more digits")
+        mark = grouped["mark"]
+        if mark not in ".," or cell.count(mark) > 1 or (whole and mark != decimal):
+            return float(cell.replace(mark, ""))
+        if whole or mark != decimal:
+            raise InputError(f"{where} may be a decimal or thousands: write it without the mark, or with more digits")
     if not _PLAIN.fullmatch(cell) or not 0 < (value := float(cell.replace(",", "."))) < 1e18:
         raise InputError(f"{where} is not a positive number: correct it, or leave the cell empty")
     return value
@@ -66,6 +69,8 @@ def _measured(rows: Sequence[Row], separator: str, names: Sequence[str]) -> list
         raise InputError(f"it needs a heading with one column layer, and one {CYCLES} or {ENERGY} or both")
     if unitless := next((name for name in headings if name.startswith("energy") and name not in columns), None):
         raise InputError(f"the column {unitless} has no known unit: name it {', '.join(_MICROJOULES)}")
+    if CYCLES not in columns and (alike := next((name for name in headings if "cycle" in name), None)):
+        raise InputError(f"name the column {alike} just {CYCLES}, or delete it")
     found = []
     for row in rows[rows.index(header) + 1 :]:
         places = {name: n + header.first_column - row.first_column for name, n in columns.items()}
@@ -78,6 +83,16 @@ def _measured(rows: Sequence[Row], separator: str, names: Sequence[str]) -> list
     if not found:
         raise InputError("it has a heading and no measurement")
     return found
+
+
+def read_log(path: Path, artifact: Artifact, tell: Callable[[str], object]) -> list[Measured]:
+    """The cycles that a board's self-test printed."""
+    report = board_log.compare_log(path, board_log.read_log(path), artifact)
+    if not report.agrees:
+        tell("the board's results differ from ours, as `check --log` shows; its cycles are used all the same")
+    if rows := [Measured(number, CYCLES, row.cycles) for number, row in enumerate(report.layers) if row.cycles]:
+        return rows
+    raise InputError(f"{path} has no cycles: start the counter in SELFTEST_SETUP(), or define SELFTEST_CYCLES()")
 
 
 def read_measurements(path: Path, names: Sequence[str]) -> list[Measured]:

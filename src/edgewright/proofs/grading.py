@@ -3,17 +3,17 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from edgewright.analysis.places import places_in
 from edgewright.codegen.drivers import job_of
-from edgewright.errors import RunFault
 from edgewright.inputs import random_sample
 from edgewright.ir import nn
 from edgewright.ir.elements import Array
-from edgewright.ir.graph import has_control_flow, lengths
-from edgewright.ir.interpret import interpret
+from edgewright.ir.graph import has_control_flow
 from edgewright.ir.layers import LayerOp, layers
 from edgewright.ir.loops import Code, Launch, Task, buffers, statements
 from edgewright.proofs import trials
@@ -24,6 +24,7 @@ from edgewright.proofs.liveness import overwriting
 from edgewright.proofs.probing import Command, Probe, Visit
 from edgewright.proofs.results import Counterexample, Finding, Grade
 from edgewright.proofs.subject import MOST_TERMS, Layer, Subject
+from edgewright.proofs.wiring import miswirings
 from edgewright.races.checking import races_in
 from edgewright.symbolic.engine import Beyond, Engine, Stopped
 
@@ -43,6 +44,8 @@ class Grader:
         self._calls = [self._probe.call(sample) for sample in self._samples]
         self._booted = list(self._probe.boot)
         self._written: dict[LayerOp, Written] = {}
+        self._in_range: set[SSAValue] = set()  # the results that are shown to lie where the compiler says
+        self._has_refuted = False
 
     def _boot(self) -> None:
         engine = Engine()
@@ -67,8 +70,9 @@ class Grader:
             verdict, example, solved = equality.solved(self._seconds)
         if verdict != "holds":
             return (example and self._refutation(layer, [example])) or ("unknown", _DOUBTS[verdict], None)
-        if not equality.keeps_range:
-            return "bounded", "its results are right, and the range that later layers rely on is not shown", None
+        if port := next((p for p in layer.inputs if p.is_narrowed and p.value not in self._in_range), None):
+            return "bounded", f"this is for an input from {port.range[0]} to {port.range[1]}, which is not shown", None
+        self._in_range |= {layer.result.value} if equality.keeps_range else set()
         if heard is None and any(_launches(layer.code.body)):
             return "bounded", "no trial reached it, so this is of the driver's commands before they are encoded", None
         closed = f"{equality.engine.splits:,} question(s) closed by splitting ranges, and {solved:,} by the solver"
@@ -82,11 +86,11 @@ class Grader:
         if layer.terms > MOST_TERMS:
             raise Beyond(f"more than {MOST_TERMS:,} terms")
         try:
-            if any(visit.commands != heard for visit in visits):
+            if any(other != heard for visit in visits for other in (visit.commands, *visit.later)):
                 raise Miscounted
             return self._equality(layer, heard)
         except Miscounted:
-            doubt = "its units get other commands than its driver has, or not the same in every call"
+            doubt = "its units get other commands than its driver has, or not the same each time"
         except Stopped as stop:
             if not stop.is_fault:
                 raise Beyond(stop.what) from None
@@ -96,6 +100,7 @@ class Grader:
     def _verdict(self, layer: Layer, visits: Sequence[Visit]) -> Verdict:
         code = layer.code
         inexact = code.fact("own_rounding", False)
+        self._in_range |= {layer.result.value} if layer.has_range_by_types and not inexact else set()
         for visit in visits:
             if (visit.result is None or not inexact) and (fault := trials.fault_in(layer, visit)):
                 return "refuted", *fault
@@ -104,7 +109,11 @@ class Grader:
             error = trials.error_of(layer, visits) if measured else "`check` gives its error"
             return "approximate", f"its unit has arithmetic of its own: {error}", None
         if any(job_of(launch, self._subject.chip).function for launch in _launches(code.body)):
-            return "trusted", "it calls hand-written C, which did what its description says on random input", None
+            return (
+                "trusted",
+                "it calls hand-written C" + ", and agrees with the evaluator on random input" * bool(visits),
+                None,
+            )
         try:
             return self._attempt(layer, visits)
         except Beyond as beyond:
@@ -128,25 +137,37 @@ class Grader:
 
     def _graded(self, number: int, code: LayerOp) -> Verdict:
         layer, visits = self._subject.layers[number], [c.visits[number] for c in self._calls if number in c.visits]
-        verdict: Verdict = "trusted", "an expert's pass made it, and it stands for no layer of the model", None
+        verdict: Verdict = "unknown", "it stands for no layer of the model, or has other operands", None
         verdict = self._verdict(layer, visits) if layer else verdict
         self._written[code] = self._layout.finish_layer()
         if verdict[0] not in ("proved", "bounded"):
             self._written[code] = self._passed_over(code, visits[0].commands if visits else None)
         elif memory := next(self._layout.strays(self._written[code]), None):
-            return "refuted", f"it writes bytes of {memory} that are not the model's", self._witness()
+            example = self._witness or Counterexample("model", self._samples[0], None, None)
+            return "refuted", f"on any input it writes bytes of {memory} that are not the model's", example
         return verdict
 
-    def _witness(self) -> Counterexample:
-        """For a fault of memory, which any input meets. It has an output, if one shows the fault."""
-        sample, reorders = self._samples[0], any(layer and layer.sums_floats for layer in self._subject.layers)
-        self._probe.restart()
-        with contextlib.suppress(RunFault):
-            outputs = self._probe.call(sample).outputs if not lengths(self._subject.module) else None
-            for expected, found in zip(interpret(self._subject.reference, *sample), outputs or ()):
-                if trials.wrong_in(expected, found, reorders).any():
-                    return Counterexample("model", sample, expected, found)
-        return Counterexample("model", sample, None, None)
+    @cached_property
+    def _witness(self) -> Counterexample | None:
+        """Calls of the whole program, from a reset, on which an output is wrong."""
+        if any(layer and layer.code.fact("own_rounding", False) for layer in self._subject.layers):
+            return None
+        return trials.fault_of_model(self._subject, self._probe)
+
+    def _shown(self, finding: Finding, fault: str) -> Finding:
+        if self._witness is None:
+            return replace(finding, grade="unknown", reason=f"{fault}, though no trial went wrong")
+        return replace(finding, grade="refuted", reason=fault, counterexample=self._witness)
+
+    def wiring(self) -> Finding:
+        """Where integers alone make the outputs, whole calls must agree with the evaluator too."""
+        found = Finding("The wiring", "proved", "Each layer, output, state and branch gets what the model gives it.")
+        exact = all(layer and not layer.sums_floats for layer in self._subject.layers)
+        if fault := next(miswirings(self._subject), None):
+            return self._shown(found, fault)
+        if exact and not self._has_refuted and self._witness:
+            return self._shown(found, "a whole call gives a wrong output, though each layer alone passed")
+        return found
 
     def findings(self, progress: Callable[[str], object]) -> list[Finding]:
         subject, found = self._subject, dict[LayerOp, Finding]()
@@ -160,12 +181,8 @@ class Grader:
         faults = overwriting(subject, self._layout, self._written)
         faults |= {code: f"it has a race: {race}" for code, race in races_in(subject.module, subject.chip)}
         for code, reason in faults.items():
-            if found[code].grade == "refuted":
-                continue
-            if (witness := self._witness()).found is None:
-                found[code] = replace(found[code], grade="unknown", reason=f"{reason}, though no trial went wrong")
-            else:
-                found[code] = replace(found[code], grade="refuted", reason=reason, counterexample=witness)
+            found[code] = found[code] if found[code].grade == "refuted" else self._shown(found[code], reason)
+        self._has_refuted = any(finding.grade == "refuted" for finding in found.values())
         return list(found.values())
 
 

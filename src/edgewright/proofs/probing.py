@@ -33,6 +33,7 @@ class Visit:
     result: Array | None = None
     commands: list[Command] = field(default_factory=list)
     trap: str = ""
+    later: list[list[Command]] = field(default_factory=list)  # of the call's other passes through the layer
 
 
 @dataclass
@@ -71,7 +72,10 @@ class Probe(Listener):
 
     def entering(self, number: int) -> None:
         self._heard = []
-        if (layer := self._layers[number]) is not None and number not in self._call.visits:
+        if number in self._call.visits:
+            later = self._call.visits[number].later
+            later[-1:] = [*later[-1:], self._heard] if later[-2:-1] != later[-1:] else [self._heard]
+        elif (layer := self._layers[number]) is not None:
             for port, values in zip(layer.inputs, self._given.get(number, ())):
                 self._runner.bytes_at(port.place, port.nbytes)[...] = port.to_bytes(values)
             self._open[number] = self._call.visits[number] = Visit([*map(self._read, layer.inputs)], None, self._heard)

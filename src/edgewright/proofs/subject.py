@@ -62,6 +62,10 @@ class Port:
         """A float is its bits."""
         return recorded_range(self.value) or (self.element.lo, self.element.hi)
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self.range != (self.element.lo, self.element.hi)
+
     def from_bytes(self, content: Array) -> Array:
         values = content.view(self.kept_as.dtype)
         moved = (values.astype(np.int64) - self.offset).astype(self.element.dtype) if self.offset else values.copy()
@@ -87,6 +91,12 @@ class Layer:
     def sums_floats(self) -> bool:
         folds = (fold for part in self.parts for kernel in kernels(part.body) for fold in reductions(kernel.value))
         return any(fold.real and fold.attr.kind == "sum" for fold in folds)
+
+    @property
+    def has_range_by_types(self) -> bool:
+        """Whether its kernels' own bounds, which follow from types and clamps, lie in its result's range."""
+        (lo, hi), last = self.result.range, self.parts[-1]
+        return all(lo <= k.value.lo <= k.value.hi <= hi for k in kernels(last.body) if k.output.name == nn.RESULT)
 
     @property
     def terms(self) -> int:
@@ -165,7 +175,7 @@ class Subject:
 
     @cached_property
     def layers(self) -> list[Layer | None]:
-        """None where an expert's pass has made a layer that stands for none of the reference's."""
+        """None where a layer stands for none of the reference's."""
         return [self._layer(n, name, code) for n, (code, name) in enumerate(layer_names(self.module).items())]
 
 

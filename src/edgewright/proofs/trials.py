@@ -4,13 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from edgewright.errors import RunFault
+from edgewright.inputs import random_sample
 from edgewright.ir import nn
-from edgewright.ir.elements import Array
-from edgewright.proofs.probing import Visit
+from edgewright.ir.elements import Array, trimmed
+from edgewright.ir.graph import lengths
+from edgewright.ir.interpret import State, interpret
+from edgewright.proofs.probing import Probe, Visit
 from edgewright.proofs.results import Counterexample
-from edgewright.proofs.subject import Layer, Port
+from edgewright.proofs.subject import Layer, Port, Subject
 
 _RELATIVE = 1e-4  # of the largest expected magnitude
+_CALLS = 4
 _SPREADS = 1, 1 / 4, 1 / 16, 1 / 64, 1, 1 / 8, 1 / 2, 1 / 32  # of an input's range: a wide one saturates many results
 
 
@@ -51,6 +56,26 @@ def _drawn(port: Port, spread: float, chance: np.random.Generator) -> Array:
 def inputs_to_try(layer: Layer) -> Iterator[Sequence[Array]]:
     chance = np.random.default_rng(layer.number)
     return ([_drawn(port, spread, chance) for port in layer.inputs] for spread in _SPREADS)
+
+
+def fault_of_model(subject: Subject, probe: Probe) -> Counterexample | None:
+    """With state, its inputs are those of each call since the reset, one a row."""
+    chance, state, fed = np.random.default_rng(1), State(), list[list[Array]]()
+    reorders = any(layer and layer.sums_floats for layer in subject.layers)
+    probe.restart()
+    for _ in range(_CALLS):
+        fed.append(sample := [random_sample(info, chance) for info in subject.artifact.inputs])
+        outputs = probe.call(sample).outputs
+        if outputs is None:
+            return None
+        try:
+            wanted = interpret(subject.reference, *sample, state=state)
+        except RunFault:
+            return None
+        for expected, found in zip(wanted, trimmed(outputs, lengths(subject.module))):
+            if expected.shape != found.shape or wrong_in(expected, found, reorders).any():
+                return Counterexample("model", [*map(np.stack, zip(*fed))] if state else sample, expected, found)
+    return None
 
 
 def error_of(layer: Layer, visits: Sequence[Visit]) -> str:

@@ -1,8 +1,8 @@
 """The front door of `verify`."""
 
-import ast
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,13 +53,12 @@ def verify(
 def kind_of(subject: object) -> str:
     if not isinstance(subject, str | os.PathLike):
         return "chip" if isinstance(subject, Chip) else "model"
-    if (path := Path(subject)).suffix.lower() not in (".py", ".pdl"):
-        return "chip" if str(path) in [chip.name for chip in catalogue.shipped()] and not path.exists() else "model"
-    try:
-        names = {getattr(node, "module", None) for node in ast.walk(ast.parse(read_text(path)))}
-    except (SyntaxError, ValueError):
-        names = set()
-    return "file of rules" if "edgewright.rules" in names or path.suffix.lower() == ".pdl" else "chip"
+    if (suffix := (path := Path(subject)).suffix.lower()) != ".py":
+        is_name = not suffix and path.name == os.fspath(subject) and not path.exists()
+        return "chip" if is_name else "file of rules" if suffix == ".pdl" else "model"
+    text = read_text(path)
+    has_chip = re.search(r"^(def chip\b|chip *=|from .* import .*\bchip\b)", text, re.MULTILINE)
+    return "file of rules" if not has_chip and re.search(r"\brules\b", text) else "chip"
 
 
 class Verifier:
@@ -98,9 +97,9 @@ class Verifier:
     def chip(self, chip: Chip) -> Verification:
         backings, events = self._backings(chip), Events()
         checks = [*described(chip, self._seconds, events, self._progress)]
-        reached = {u.name: _outside(events.get(u.name, []), traces.inner_memories(chip, u)) for u in chip.units}
+        reached = {u.name: traces.from_outside(chip, u, events.get(u.name, [])) for u in chip.units}
         checks += self._beside(backings, reached)
-        return Verification(chip.name, [], checks, [_CHIP, "Z3"], lambda: _files(chip, events))
+        return Verification(chip.name, [], checks, [_CHIP, "Z3"], lambda: traces.files_of(chip, events))
 
     def model(self, job_of: Callable[[], Job]) -> Verification:
         with (rules := RuleProofs(self._seconds)).watching(examples=True):
@@ -108,9 +107,10 @@ class Verifier:
         backings = self._backings(job.chip)
         with rules.watching(examples=False):
             subject = Subject.of(job, self._progress)
-        layers = Grader(subject, self._seconds).findings(self._progress)
+        layers = (grader := Grader(subject, self._seconds)).findings(self._progress)
         self._progress("proving the graph's stages")
-        checks = [graph_finding(job.source.graph(job.shapes), subject.reference, self._seconds), *rules.findings]
+        graph = graph_finding(job.source.graph(job.shapes), subject.reference, self._seconds)
+        checks = [graph, grader.wiring(), *rules.findings]
         checks += self._beside(backings, _traced(subject) if backings else {})
         trusted = [
             "the importer and the operators' definitions, which `check` compares with outside runtimes",
@@ -119,7 +119,7 @@ class Verifier:
             _CHIP,
             _PROVERS,
         ]
-        return Verification(job.chip.name, layers, checks, trusted, lambda: _files(job.chip, _traced(subject)))
+        return Verification(job.chip.name, layers, checks, trusted, lambda: traces.files_of(job.chip, _traced(subject)))
 
 
 def _traced(subject: Subject) -> Events:
@@ -127,19 +127,3 @@ def _traced(subject: Subject) -> Events:
         return recorded(subject.artifact, subject.chip)
     except (RunFault, SimulationError):
         return {}
-
-
-def _outside(events: Sequence[traces.Event], inner: set[str]) -> list[traces.Event]:
-    """The vectors that need no memory inside the unit filled or read."""
-    starts = [n for n, event in enumerate(events) if event["do"] == "reset"]
-    vectors = (events[start:end] for start, end in zip(starts, [*starts[1:], len(events)]))
-    return [event for own in vectors if inner.isdisjoint(e.get("memory") for e in own) for event in own]
-
-
-def _files(chip: Chip, events: Events) -> dict[str, bytes]:
-    units = {unit.name: unit for unit in chip.units}
-    return {
-        f"{name}.jsonl": traces.trace_file(chip, units[name], own) if name in units else traces.as_lines(chip, {}, own)
-        for name, own in events.items()
-        if own
-    }

@@ -60,6 +60,12 @@ class Assembler:
             self.bound[name] = Held(register, 0)
         return register
 
+    def bind(self, name: Expr, held: Held) -> None:
+        """For the rest of this scope, so what is worked out from it must not leave that."""
+        if name in self.bound:
+            raise Beyond("an index that is set twice")
+        self.bound[name] = held if held.level == CHANGING else held._replace(level=len(self._scopes) - 1)
+
     def emit(self, op: str, *operands: int, to: int | None = None, level: int = CHANGING, **more: Any) -> int:
         subject, region = more.pop("subject", ""), more.pop("region", None)
         fields = {"op": getattr(loaded()[1], op), "d": self.register() if to is None else to, **more}

@@ -80,7 +80,7 @@ static int are_same_byte(Engine *e, uint32_t a, uint32_t b) {
   return (a & 7) == (b & 7) && are_same(&x, &y, 1);
 }
 
-/* Partial sums stay as they are. Two cores may write one byte if they write the same. */
+/* Partial sums stay as they are. Two cores may write one byte if they write the same, and it stays the first one's. */
 static inline void store(Engine *e, Region *region, int64_t at, int count, Value value, int is_final) {
   uint32_t cells[8];
   reach(e, region, at, count);
@@ -93,7 +93,8 @@ static inline void store(Engine *e, Region *region, int64_t at, int count, Value
   for (int n = 0; n < count; n++) {
     const int differs = is_another_core(e, region->writers[at + n]) && !are_same_byte(e, region->cells[at + n], cells[n]);
     if (differs || is_another_core(e, region->readers[at + n])) fail(e, RACES);
-    region->cells[at + n] = cells[n], region->writers[at + n] = e->turn;
+    region->cells[at + n] = cells[n];
+    if (!is_another_core(e, region->writers[at + n])) region->writers[at + n] = e->turn;
   }
 }
 

@@ -139,7 +139,6 @@ Outcome engine_compare(Engine *e, const Value *wanted, const Value *found, int64
     const Span own = span(e, wanted[n]);
     const int identical = are_same(wanted + n, found + n, 1);
     range[0] = n && range[0] < own.lo ? range[0] : narrowed(e, own.lo), range[1] = n && range[1] > own.hi ? range[1] : narrowed(e, own.hi);
-    e->tally.outputs++, e->tally.identical += identical;
     open[n] = !identical && !are_equal(e, wanted[n], found[n], 0, &offset);
   }
   return DONE;
@@ -156,4 +155,4 @@ uint32_t engine_table(Engine *e, uint32_t table, const int64_t **entries) {
   return *entries = e->entries.at + e->tables.at[table].first, (uint32_t)e->tables.at[table].count;
 }
 
-Tally engine_tally(Engine *e) { return e->tally; }
+uint64_t engine_splits(Engine *e) { return e->splits; }

@@ -45,11 +45,6 @@ typedef struct {
 
 typedef enum { AT_SHARED, AT_ANCHORS, AT_INPUTS } Depth;
 
-typedef struct {
-  uint64_t outputs, identical, split; /* elements compared; those that were one term; questions closed by splitting */
-  uint64_t boxes;
-} Tally;
-
 typedef struct Engine Engine;
 
 Engine *engine_new(uint64_t most_bytes, uint64_t most_boxes);
@@ -68,4 +63,5 @@ Outcome engine_compare(Engine *e, const Value *wanted, const Value *found, int64
 /* Two values as steps, of which the last two are theirs. Gives how many, or 0 if there are too many. */
 uint32_t engine_question(Engine *e, Value wanted, Value found, Depth depth, const Step **steps, const uint32_t **nodes);
 uint32_t engine_table(Engine *e, uint32_t table, const int64_t **entries);
-Tally engine_tally(Engine *e);
+/* How many questions were closed by splitting. */
+uint64_t engine_splits(Engine *e);

@@ -205,4 +205,4 @@ class Engine:
     @property
     def splits(self) -> int:
         """How many questions were closed by splitting ranges."""
-        return int(self._library.engine_tally(self._handle).split)
+        return int(self._library.engine_splits(self._handle))

@@ -109,7 +109,7 @@ class Loops(Assembler):
                     with self.only_if(test):
                         self.block(body)
             case Let(local, value) if local.op == "axis":
-                self.bound[local] = self.held(value)
+                self.bind(local, self.held(value))
             case Let(local, value):
                 self._locals[local.name] = self._assigned(local, value)
             case Update(local, value):

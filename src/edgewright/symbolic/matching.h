@@ -65,7 +65,7 @@ static int agree(Engine *e, Search *search) {
   const Step *const steps = e->steps.at;
   Span *const spans = e->spans.at;
   const uint64_t count = e->steps.count;
-  if (++search->boxes > BOXES_A_QUESTION || ++e->tally.boxes > e->most_boxes) return 0;
+  if (++search->boxes > BOXES_A_QUESTION || ++e->boxes > e->most_boxes) return 0;
   for (uint64_t n = 0; n < count; n++) {
     if (steps[n].op == LEAF) continue;
     const Value *const x = steps[n].operands;
@@ -105,7 +105,7 @@ static int split(Engine *e, int any_offset, int64_t *offset) {
   }
   if (has_floats && points > BOXES_A_QUESTION / 2) return 0; /* a range says nothing of a float, so each point is a box */
   if (search.count > MOST_UNKNOWNS || !agree(e, &search) || !search.is_met || search.offset != (int64_t)search.offset) return 0;
-  return e->tally.split++, *offset = (int64_t)search.offset, 1;
+  return e->splits++, *offset = (int64_t)search.offset, 1;
 }
 
 static inline int is_same_step(const Step *a, const Step *b) {

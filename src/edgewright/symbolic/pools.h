@@ -62,10 +62,9 @@ typedef struct {
 struct Engine {
   POOLS(DECLARE)
   Index node_index, table_index, answer_index;
-  uint64_t bytes, most_bytes, most_boxes, work;
+  uint64_t bytes, most_bytes, most_boxes, boxes, splits, work;
   uint32_t visit, turn, first_turn;
   int is_reference;
-  Tally tally;
   jmp_buf escape;
 };
 
