@@ -10,6 +10,7 @@ from support.networks import compiled, exact_profile
 NETWORK = Network((1, 15, 13, 3)).conv(10).conv(None, stride=2).conv(14, (1, 1)).to_bytes()
 
 
+@pytest.mark.slow
 def test_a_search_finds_fewer_cycles_and_the_same_ones_each_time():
     network = Network((1, 14, 11, 5)).conv(9).conv(None).conv(13, (1, 1)).to_bytes()  # the estimate misjudges it
     plain, found = (exact_profile(network, chip("cv32e40p"), effort=effort) for effort in (0, 4))

@@ -9,6 +9,7 @@ from edgewright.matching.epilogues import MAX_ERROR
 from support.compiled import DIGITS, cli
 
 
+@pytest.mark.slow
 def test_layers_that_a_unit_scales_are_allowed_its_error(tmp_path):
     pytest.importorskip("onnxruntime")
     np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(-128, 128, (3, 1, 1, 8, 8), np.int8))

@@ -11,6 +11,7 @@ from support.onnx_models import from_text
 from support.trained import EXAMPLES, digits, normal
 
 
+@pytest.mark.slow
 def test_a_badly_chosen_format_is_named(tmp_path):
     pytest.importorskip("onnxruntime")
     graph = "(float[1, 32] x) => (float[1, 6] y) { p = MatMul(x, a) q = Tanh(p) y = MatMul(q, b) }"

@@ -19,6 +19,7 @@ def verb(folder, line, expect=0):
     return cli(*line.split(), cwd=folder, expect=expect)
 
 
+@pytest.mark.slow
 def test_prune_then_quantize_then_check(folder):
     pruned = json.loads(verb(folder, "prune m.onnx --data x.npy --keep 0.5 --workers 0 -o p.onnx --json").stdout)
     assert pruned["macs"] <= pruned["original_macs"] / 2
@@ -26,6 +27,7 @@ def test_prune_then_quantize_then_check(folder):
     verb(folder, "check q.onnx -i x.npy")
 
 
+@pytest.mark.slow
 def test_tune_with_the_user_s_functions_then_compile_and_check(folder):
     (folder / "own.py").write_text("def near(found, wanted): return -abs(found - wanted).mean()\ndef keep(layer): pass")
     options = "--metric own.py:near --max-loss 0.3 --knobs channels,own.py:keep --trials 20 --workers 1"

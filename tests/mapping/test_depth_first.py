@@ -46,6 +46,7 @@ def test_a_budget_that_binds_nothing_fuses_nothing():
     assert "depth first" not in choices(exact_profile(residual(), chip("cv32e40p"), ram=1 << 20))
 
 
+@pytest.mark.slow
 def test_line_buffers_are_clean_under_the_sanitizers(tmp_path):
     (inputs, wanted), program = reference(residual()), compiled(residual(), chip("c"), ram=2 * TENSOR)
     assert "depth first" in choices(program.profile())
@@ -53,6 +54,7 @@ def test_line_buffers_are_clean_under_the_sanitizers(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["rv32imc", "pulp"])
+@pytest.mark.slow
 def test_the_command_names_the_smallest_budget_and_that_works(tmp_path, target):
     refusal = cli("compile", DIGITS, "-t", target, "--ram", "64", "-o", tmp_path / "no", expect=2).stderr
     least = int(re.search(r"works\s+is\s+(\d+)", refusal)[1])

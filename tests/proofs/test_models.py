@@ -118,7 +118,7 @@ def test_a_layer_that_writes_over_a_live_buffer_is_refuted(tmp_path, monkeypatch
         return {value: replace(span, last=min(span.last, span.first + 1)) for value, span in lifetimes(module).items()}
 
     monkeypatch.setattr(allocate, "lifetimes", too_short)
-    (found, *_) = ew.verify(saved(tmp_path, model.to_bytes()), "rv32imc").refuted
+    (found, *_) = ew.verify(saved(tmp_path, model.to_bytes()), "rv32imc", timeout=1).refuted
     assert (
         "writes over the result of" in found.reason
         and (found.counterexample.expected != found.counterexample.found).any()

@@ -54,6 +54,7 @@ def number(text):
     return int(text.replace(",", ""))
 
 
+@pytest.mark.slow
 def test_two_targets_in_a_browser(tmp_path, opened):
     cli("report", DIGITS, "-t", "pulp-ne16", "--against", "cv32e40p", "-o", tmp_path / "page.html")
     page, profile = opened(tmp_path / "page.html"), ew.compile(DIGITS, "cv32e40p").profile()

@@ -54,6 +54,7 @@ def analog_error(target, **settings):
     return noise(program.run(*inputs)[0].astype(float) + 9, wanted.astype(float) + 9), program
 
 
+@pytest.mark.slow
 def test_analog_sums_are_noisy_and_the_seed_repeats_them():
     (error, program), (louder, _) = analog_error("aimc"), analog_error("aimc", sigma=0.3)
     assert 0 < error < 0.15 and louder > error
@@ -109,6 +110,7 @@ def test_vectors_and_the_systolic_array_serve_one_model():
     assert modes == ["systolic", "vector", "systolic"]
 
 
+@pytest.mark.slow
 def test_dedicated_engines_overlap_in_the_timeline(tmp_path):
     program = compiled(WIDE, ew.target("fibha", dedicated=2))
     program.report(tmp_path / "page.html", trace=tmp_path / "trace.json")
@@ -123,6 +125,7 @@ def test_a_split_beyond_the_budget_is_refused():
         compiled(WIDE, ew.target("fibha", dedicated=3, multipliers=2))
 
 
+@pytest.mark.slow
 def test_narrow_links_slow_a_mesh():
     wide, narrow = (exact_profile(WIDE, ew.target("tiled", link=link)) for link in (16, 1))
     assert "a pipeline of" in choices(wide) and narrow.cycles > 1.3 * wide.cycles

@@ -57,6 +57,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert json.loads(done.stdout)["cycles"] > 0
 
 
+@pytest.mark.slow
 def test_processes_may_share_an_empty_cache(tmp_path):
     environment = {**os.environ, "EDGEWRIGHT_CACHE": str(tmp_path / "a cache é")}
     with ThreadPoolExecutor(3) as pool:

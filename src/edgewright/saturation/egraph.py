@@ -11,9 +11,6 @@ from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.equivalence import ClassOp
-from xdsl.interpreter import Interpreter
-from xdsl.interpreters.ematch import EmatchFunctions
-from xdsl.interpreters.pdl_interp import PDLInterpFunctions
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.transforms.common_subexpression_elimination import KnownOps
@@ -104,6 +101,11 @@ class EGraph:
     """Constants stay outside the classes, so that their values can be seen. What comes from elsewhere is a leaf."""
 
     def __init__(self, block: Block) -> None:
+        # These are slow to import, and most models need no e-graph.
+        from xdsl.interpreter import Interpreter
+        from xdsl.interpreters.ematch import EmatchFunctions
+        from xdsl.interpreters.pdl_interp import PDLInterpFunctions
+
         self._block = Block()
         self._interpreter, self._xdsl = Interpreter(holder := ModuleOp(Region(self._block))), EmatchFunctions()
         self._block.add_op(anchor := ModuleOp([]))
