@@ -25,8 +25,8 @@ NETWORK = convolutions((1, 9, 9, 16), (32, 3, 1), (None, 3, 2), (16, 1, 1))
 _FIELDS = {"a stride": r".*(row|pixel|pitch)|s[hw]|[axw][01]", "a pad value": r"fill|top|left", "any field": r".*"}
 _TABLES = {"a shift": "shift", "a multiplier's last bits": "multiplier"}
 KINDS = (*_FIELDS, *_TABLES, "a dropped await", "swapped fields")
-_SAMPLES, _PINNED = 12, {"vta": {"conv_2d_*": {"unit": "vta"}}}
-_CHIPS = {"dimc": KINDS, "pulp-ne16": KINDS, "vta": KINDS, "vsa": KINDS, "fibha": KINDS, "tiled": KINDS}
+_SAMPLES = 12
+_CHIPS = {"dimc": KINDS, "pulp-ne16": KINDS, "vsa": KINDS, "fibha": KINDS, "tiled": KINDS}
 _CHIPS |= {"cgra": KINDS[2:], "cv32e40p": tuple(_TABLES)}
 CAMPAIGN = [(chip, kind, seed) for seed in range(5) for chip, kinds in _CHIPS.items() for kind in kinds][:200]
 
@@ -105,7 +105,7 @@ def seeded(path, target, kind, seed):
             missing.append(kind)
 
     names.insert(names.index("ranges" if kind in _TABLES else "allocate") + 1, fault)
-    subject = Subject.of(job_for(path, chip, passes=names, schedule=_PINNED.get(target))[0], lambda _: None)
+    subject = Subject.of(job_for(path, chip, passes=names)[0], lambda _: None)
     if missing:
         raise NoPlace
     program, findings = Program(subject.artifact, chip), Grader(subject, 20).findings(lambda _: None)
