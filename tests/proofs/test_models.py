@@ -64,6 +64,18 @@ def test_a_recurrence_is_proved_step_by_step():
     assert grades(ew.verify(shared("models/mnist_lstm_int8.tflite"), "cv32e40p")) == {"proved"}
 
 
+@pytest.mark.slow
+def test_a_queue_with_micro_operations_is_proved(tmp_path):
+    """This layer needs no scaling, so VTA takes it exactly."""
+    rng, model, tensor = np.random.default_rng(0), tflite_models.Model(), tflite_models.Tensor
+    weights = tflite_models.constant(rng.integers(-1, 2, (32, 3, 3, 16)), "int8", 2.0**-7)
+    operands = [tensor((1, 8, 8, 16), "int8", 0.5, 0), weights, tflite_models.constant(range(32), "int32", 2.0**-8)]
+    options = {"padding": tflite_models.SAME, "stride_w": 1, "stride_h": 1}
+    model.add("CONV_2D", operands, tensor((1, 8, 8, 32), "int8", 2.0**-8, 0), **options)
+    (layer,) = ew.verify(saved(tmp_path, model.to_bytes()), "vta").layers
+    assert (layer.unit, layer.grade) == ("vta", "proved")
+
+
 def test_layers_that_run_together_in_bands_are_proved(tmp_path):
     found = ew.verify(saved(tmp_path, convolutions((1, 24, 8, 2), (16, 3, 1), (4, 3, 2))), "rv32imc", ram=2600)
     assert [layer.grade for layer in found.layers] == ["proved"]
