@@ -37,7 +37,13 @@ def proofs(folder: Path) -> Iterator[Table]:
 def faults(_: Path) -> Iterator[Table]:
     from support.faults import CAMPAIGN, KINDS, NETWORK, seeded
 
-    columns = "seeded", "show on random input", "of those, refuted", "refuted by the solver alone", "proved harmless"
+    columns = (
+        "seeded",
+        "show on random input",
+        "of those, refuted",
+        "refuted, though they do not show",
+        "proved harmless",
+    )
     counts = {kind: [0] * len(columns) for kind in (*KINDS, "all")}
     with tempfile.TemporaryDirectory() as name:
         (path := Path(name) / "model.tflite").write_bytes(NETWORK)
