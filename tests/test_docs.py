@@ -27,6 +27,8 @@ EXAMPLES = [
     if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 ]
+_, *EARLY_STEPS, LAST_STEP = re.split(r"\n## ", TUTORIAL.read_text("utf-8"))
+STEPS = [*(pytest.param(step, marks=pytest.mark.slow) for step in EARLY_STEPS), LAST_STEP]
 
 
 @pytest.mark.parametrize(("page", "language", "text"), EXAMPLES)
@@ -50,7 +52,7 @@ def test_an_example_runs(tmp_path, page, language, text):
         subprocess.run([tmp_path / "a.out"], check=True)
 
 
-@pytest.mark.parametrize("step", re.split(r"\n## ", TUTORIAL.read_text("utf-8"))[1:], ids=lambda text: text[0])
+@pytest.mark.parametrize("step", STEPS, ids=lambda text: text[0])
 def test_a_step_of_the_tutorial_puts_the_network_on_the_new_engine(tmp_path, step):
     pytest.importorskip("onnxruntime")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
