@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewright.goals import Objective
+from edgewright.ir.pins import Schedule
 
 _MANIFEST, _BINARY = "manifest.json", "binary"
 
@@ -65,7 +66,8 @@ class Artifact:
     objective: Objective = "cycles"
     cc: str | None = None
     buffers: Sequence[tuple[str, str, int, int, int, int]] = ()  # memory, name, offset, bytes, first and last layer
-    recipe: tuple[int | None, Sequence[tuple[int, int]]] = (None, ())  # the arena's limit and the variants that gave it
+    # The arena's limit, the variants and the mapper's pins that gave it.
+    recipe: tuple[int | None, Sequence[tuple[int, int]], Schedule] = (None, (), ())
 
     @property
     def ram_bytes(self) -> int:
@@ -86,5 +88,10 @@ class Artifact:
                 TensorInfo(**t | {"shape": tuple(t["shape"]), "dtype": np.dtype(t["dtype"])}) for t in facts[side]
             )
         facts["layers"] = tuple(LayerInfo(**layer | {"sources": tuple(layer["sources"])}) for layer in facts["layers"])
+        facts["recipe"] = _frozen(facts["recipe"])
         files = {name: content for name, content in packed.items() if name not in (_MANIFEST, _BINARY)}
         return Artifact(**facts, files=files, binary=packed[_BINARY])
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

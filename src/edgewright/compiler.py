@@ -16,7 +16,7 @@ from edgewright.frontends.bound import bound
 from edgewright.frontends.source import Shapes, Source
 from edgewright.frontends.spiking import with_time_step
 from edgewright.frontends.tuned import with_levels
-from edgewright.goals import DEFAULT, Goals, Objective, Rounding
+from edgewright.goals import DEFAULT, Goals, Mapper, Objective, Rounding
 from edgewright.ir.elements import Array
 from edgewright.ir.tensors import Blob
 from edgewright.steering.schedules import as_schedule
@@ -47,6 +47,7 @@ def compile(
     ram: int | None = None,
     threads: int = 1,
     effort: int = 0,
+    mapper: Mapper | None = None,
     cc: str | None = None,
     name: str = "model",
     schedule: object = None,
@@ -65,6 +66,7 @@ def compile(
     files and functions. With `stream`, a call takes only the newest frames along that axis of the input.
     Of a result of `tune`, `levels` takes other points than the chosen one; several become levels to switch between.
     `schedule` pins layers' decisions, `rules` adds rewrites and operators, and `passes` replaces the list of passes.
+    With `mapper="zigzag"`, ZigZag's tiles for each layer are simulated beside ours, and the better are kept.
     `dt` is a NIR network's time step in seconds. `steps` turns ReLU layers into rates of spikes over so many steps.
     """
     job, notes = job_for(**locals())

@@ -11,6 +11,7 @@ from edgewright.ir.tensors import Blob
 
 Rounding = Literal["exact", "hardware"]
 Objective = Literal["cycles", "energy", "size"]
+Mapper = Literal["zigzag"]
 
 MAX_THREADS, MAX_EFFORT, MAX_STEPS = 64, 32, 1024
 
@@ -30,11 +31,19 @@ class Goals:
     passes: tuple[object, ...] | None = None  # names, and experts' own; by default, the target's
     rules: tuple[Rule, ...] = ()
     schedule: Schedule = ()
+    mapper: Mapper | None = None  # an outside one, whose schedules are tried beside ours
+
+    @property
+    def searches(self) -> bool:
+        """Whether the model is built more than once."""
+        return self.ram is not None or bool(self.effort) or self.mapper is not None
 
     def __post_init__(self) -> None:
         for name, kind in ("rounding", Rounding), ("objective", Objective):
             if not isinstance(given := getattr(self, name), str) or given not in get_args(kind):
                 raise InputError(f"{name} is {' or '.join(map(repr, get_args(kind)))}, not {given!r}")
+        if self.mapper is not None and (not isinstance(self.mapper, str) or self.mapper not in get_args(Mapper)):
+            raise InputError(f"mapper is {' or '.join(map(repr, get_args(Mapper)))}, or left out; not {self.mapper!r}")
         limits = {"ram": (1, 1 << 40), "threads": (1, MAX_THREADS), "effort": (0, MAX_EFFORT), "steps": (1, MAX_STEPS)}
         for name, (least, most) in limits.items():
             if (given := getattr(self, name)) is None and getattr(Goals, name) is None:

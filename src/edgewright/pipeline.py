@@ -21,6 +21,7 @@ from edgewright.ir.forms import Form, form_of, passes_done
 from edgewright.ir.graph import module_fact, record
 from edgewright.ir.layers import layers
 from edgewright.ir.parsing import context
+from edgewright.ir.pins import Schedule
 from edgewright.locality.stage import PredictMisses
 from edgewright.mapping.choose import MapToInstructions
 from edgewright.mapping.depth_first import DepthFirst
@@ -43,10 +44,12 @@ from edgewright.schedule.settle import Settle
 from edgewright.selftest.build import note_float_sums, with_selftest
 from edgewright.steering.resuming import bind_to, require_effect, resumed
 from edgewright.steering.sequence import OwnPass, Stage, Step, doubting, reanalyse, remaining, run_step, stage_named
+from edgewright.suggestions import with_suggestions
 from edgewright.system.distribute import Distribute
 from edgewright.system.hardware import Hardware
 from edgewright.system.signs import ChooseSigns
 from edgewright.tuning import Variant, searched, within_budget
+from edgewright.zigzag.suggesting import ZigZag
 
 Progress = Callable[[str], object]
 _OPERATORS: tuple[Form, ...] = ("operators",)
@@ -140,20 +143,29 @@ class _Passage:
                 self.bodies = [layer.body for layer in layers(module)]
             run_step(stage_named(step.name, known) if isinstance(step, Stage) else step, module, known, self.context)
 
-    def finish(self, module: ModuleOp, arena_limit: int | None, variants: Sequence[Variant]) -> None:
+    def as_pinned(self, module: ModuleOp) -> ModuleOp:
+        """A copy with the layers that a schedule's numbers count."""
+        own = module.clone()
+        self._take(self.ahead[: [step.name for step in self.ahead].index("pin") + 1], own, self.goals)
+        return own
+
+    def finish(
+        self, module: ModuleOp, arena_limit: int | None = None, variants: Sequence[Variant] = (), pins: Schedule = ()
+    ) -> None:
         if "price" not in passes_done(module) and self.ahead:
             record(module, arena_limit=arena_limit)
         if self.ahead:
             record(module, variants=variants)
             bind_to(module, self.hardware.chip, self.goals)
-        self._take(self.ahead, module, replace(self.goals, ram=None) if arena_limit is None else self.goals)
+        goals = replace(self.goals, schedule=(*self.goals.schedule, *pins))
+        self._take(self.ahead, module, replace(goals, ram=None) if arena_limit is None else goals)
 
 
 def stop_early(
     module: ModuleOp, chip: Chip, goals: Goals, until: str, like: Artifact | None, progress: Progress = lambda _: None
 ) -> None:
     """Take a module through the stages as far as `until`, with the choices by which a search came to `like`."""
-    _Passage(module, chip, goals, progress, until).finish(module, *(like.recipe if like else (None, ())))
+    _Passage(module, chip, goals, progress, until).finish(module, *(like.recipe if like else ()))
 
 
 def lower_unchecked(
@@ -165,7 +177,7 @@ def lower_unchecked(
         raise InputError("a proof needs the layers' meaning: save the IR no later than `opt --until analyse`")
     settled()
     passage.ahead = [step for step in passage.ahead if isinstance(step, OwnPass) or not step.analysis]
-    passage.finish(module, *(like.recipe if like else (None, ())))
+    passage.finish(module, *(like.recipe if like else ()))
     return passage.goals
 
 
@@ -177,11 +189,11 @@ def compile_module(
     goals = passage.goals
     if goals.selftest:
         note_float_sums(module)
-    once = goals.ram is None and not goals.effort
+    mapper = ZigZag(chip, frugal=goals.objective == "energy") if goals.mapper else None
 
-    def finished(arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact:
-        own = module if once else module.clone()
-        passage.finish(own, arena_limit, variants)
+    def finished(arena_limit: int | None, variants: Sequence[Variant] = (), pins: Schedule = ()) -> Artifact:
+        own = module.clone() if goals.searches else module
+        passage.finish(own, arena_limit, variants, pins)
         with doubting(own, "the C printer"):
             progress("emit")
             library = print_library(own, chip, name)
@@ -191,7 +203,7 @@ def compile_module(
         if chip.units and module_fact(own, "changed_by", ""):
             require_waits(artifact, chip)
         least = module_fact(own, "least_arena", 0)
-        artifact = replace(artifact, notes=notes, least_arena=least, recipe=(arena_limit, variants))
+        artifact = replace(artifact, notes=notes, least_arena=least, recipe=(arena_limit, variants, pins))
         if goals.selftest:
             progress("self-test")
             return with_selftest(artifact, own, library, chip, goals)
@@ -201,4 +213,8 @@ def compile_module(
         limit, artifact = None, finished(None)
     else:
         limit, artifact = within_budget(finished, goals.ram, chip, goals)
-    return searched(finished, limit, artifact, chip, goals) if goals.effort else artifact
+    if goals.effort:
+        artifact = searched(finished, limit, artifact, chip, goals)
+    if mapper:
+        artifact = with_suggestions(finished, artifact, passage.as_pinned(module), mapper, chip, goals, progress)
+    return artifact

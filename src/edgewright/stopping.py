@@ -26,7 +26,7 @@ from edgewright.steering.sequence import PORTABLE
 from edgewright.worst_case import Bound, NoBound, bound
 
 Tell = Callable[[str], object]
-_FOR_LATER = ("rounding", "objective", "ram", "threads", "effort", "cc")
+_FOR_LATER = ("rounding", "objective", "ram", "threads", "effort", "mapper", "cc")
 
 
 class IR(Holder):
@@ -77,7 +77,7 @@ def stopped(job: Job, until: str | None, measure: bool, warn: Tell, progress: Te
     if not isinstance(until, str | None):
         raise InputError(f"until is the name of a pass, or 'import'; not {until!r}")
     pinned = any(name != "fuse" for _, entries in job.goals.schedule for name, _ in entries)
-    searches = until is not None and (job.goals.ram is not None or job.goals.effort)
+    searches = until is not None and job.goals.searches
     built = job.build(progress) if measure or searches else None
     progress("import")
     module = job.source.graph(job.shapes)

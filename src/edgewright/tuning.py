@@ -10,6 +10,7 @@ from edgewright.artifact import Artifact
 from edgewright.describe.chip import Chip
 from edgewright.errors import RunFault, TargetError
 from edgewright.goals import Goals
+from edgewright.ir.pins import Schedule
 from edgewright.program import Program
 
 Variant = tuple[int, int]  # the ranks, by estimate, of a layer's mapping and of its blocking
@@ -19,7 +20,7 @@ _NATIVE_ROUNDS, _NATIVE_NOISE = 3, 0.04
 
 
 class Build(Protocol):
-    def __call__(self, arena_limit: int | None, variants: Sequence[Variant] = ()) -> Artifact: ...
+    def __call__(self, arena_limit: int | None, variants: Sequence[Variant] = (), pins: Schedule = ()) -> Artifact: ...
 
 
 def within_budget(build: Build, budget: int, chip: Chip, goals: Goals) -> tuple[int | None, Artifact]:
@@ -70,7 +71,7 @@ def _cost(built: Artifact, chip: Chip, goals: Goals) -> float:
     if goals.objective == "size":
         return built.flash_bytes or 0
     try:
-        return sum(_measured([built], chip, goals)[0])
+        return sum(measured([built], chip, goals)[0])
     except RunFault:
         return sum(layer.estimated_cycles for layer in built.layers) / chip.mhz
 
@@ -78,14 +79,14 @@ def _cost(built: Artifact, chip: Chip, goals: Goals) -> float:
 def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals: Goals) -> Artifact:
     """Each further build gives every layer its next schedule, and each layer keeps the one that measured best."""
     if chip.is_system or goals.objective == "size":
-        return _noting(first, "effort is ignored: it searches for speed or energy, on single cores and the host")
+        return noting(first, "effort is ignored: it searches for speed or energy, on single cores and the host")
     ranks = sorted(itertools.product(range(6), range(6)), key=lambda ranks: (sum(ranks), ranks[1]))
     builds = {ranks[0]: first}
     for variant in ranks[1 : goals.effort + 1]:
         with contextlib.suppress(TargetError):  # it outgrows the chip
             builds[variant] = build(limit, [variant] * len(first.layers))
     try:
-        costs = _measured(list(builds.values()), chip, goals)
+        costs = measured(list(builds.values()), chip, goals)
         margin = 1 if chip.core.simulated else 1 + _NATIVE_NOISE
         picks = [
             min(zip(own, builds), key=lambda found: found[0] * (margin if any(found[1]) else 1))[1]
@@ -94,21 +95,21 @@ def searched(build: Build, limit: int | None, first: Artifact, chip: Chip, goals
         if not any(map(any, picks)):
             return first
         best = build(limit, picks)
-        before, after = map(sum, _measured([first, best], chip, goals))
+        before, after = map(sum, measured([first, best], chip, goals))
     except RunFault as fault:
-        return _noting(first, f"effort is ignored, as on random input {fault}")
+        return noting(first, f"effort is ignored, as on random input {fault}")
     except TargetError:
-        return _noting(first, "effort gained nothing, as the quicker schedules together do not fit the chip")
+        return noting(first, "effort gained nothing, as the quicker schedules together do not fit the chip")
     if best.ram_bytes > (goals.ram or best.ram_bytes):
-        return _noting(first, f"effort gained nothing, as the quicker schedules take {best.ram_bytes:,} bytes of RAM")
+        return noting(first, f"effort gained nothing, as the quicker schedules take {best.ram_bytes:,} bytes of RAM")
     return best if after < before else first
 
 
-def _noting(artifact: Artifact, note: str) -> Artifact:
+def noting(artifact: Artifact, note: str) -> Artifact:
     return replace(artifact, notes=[*artifact.notes, note])
 
 
-def _measured(builds: Sequence[Artifact], chip: Chip, goals: Goals) -> list[list[float]]:
+def measured(builds: Sequence[Artifact], chip: Chip, goals: Goals) -> list[list[float]]:
     """Each layer's cost in each build. Native ones take turns, so that all meet the same machine."""
     programs = [Program(built, chip) for built in builds]
     rounds = [[p.profile().layers for p in programs] for _ in range(1 if chip.core.simulated else _NATIVE_ROUNDS)]

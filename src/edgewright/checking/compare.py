@@ -223,13 +223,12 @@ def compare(
         """With the nodes that a unit scales in it."""
         larger, drawn = _with_room(chip, cuts), inexact and not goals.calibration and not stateful
         own = replace(goals, calibration=random_samples(module)) if drawn else goals  # as the program's were
+        own = _for_cuts(own, source, shapes, apart, cuts)
         built = compile_module(
             apart,
             larger,
             "model",
-            replace(
-                _for_cuts(own, source, shapes, apart, cuts), ram=None, effort=0, passes=None, rules=(), schedule=()
-            ),
+            replace(own, ram=None, effort=0, mapper=None, passes=None, rules=(), schedule=()),
             lambda stage: progress(f"compiling each layer alone: {stage}"),
         )
         return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())

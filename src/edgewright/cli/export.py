@@ -1,19 +1,43 @@
-from pathlib import Path
-from typing import Annotated
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgewright.cli.jobs import job_of
-from edgewright.cli.options import Constants, Model, Rules, ShapeList, State, Stream
+from edgewright.cli.jobs import build, job_of
+from edgewright.cli.options import Constants, Model, Rounding, Rules, Settings, ShapeList, State, Stream
+from edgewright.cli.terminal import tell
 from edgewright.errors import InputError
 from edgewright.files import require_not_read, require_writable, write_files
 from edgewright.progress import progress
 
+if TYPE_CHECKING:
+    from edgewright.compiler import Job
+
+_FORMATS = ("layers", "fibha", "zigzag", "linalg")
+_TABLES = (".json", ".csv")
+
 
 def export(
     model: Model,
-    form: Annotated[str, typer.Option("--format", metavar="linalg", help="Standard MLIR, which mlir-opt takes.")],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="PATH", help="Where it goes.")],
+    form: Annotated[
+        str,
+        typer.Option(
+            "--format",
+            metavar="|".join(_FORMATS),
+            help="A table of loops and traffic; FiBHA's or ZigZag's input files; standard MLIR.",
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="PATH", help="A folder; or a file, for linalg and for layers.")
+    ],
+    target: Annotated[
+        str | None, typer.Option("-t", "--target", metavar="TARGET", help="A chip, for layers and zigzag.")
+    ] = None,
+    settings: Settings = None,
+    rounding: Rounding = "exact",
     shapes: ShapeList = None,
     constants: Constants = None,
     state: State = None,
@@ -21,14 +45,68 @@ def export(
     rules: Rules = None,
 ) -> None:
     """Write a model in another tool's format."""
-    if form != "linalg":
-        raise InputError(f"--format is linalg, not {form!r}")
-    from edgewright.exporting import linalg
-
-    job = job_of(model, "c", None, shapes, constants, state, stream, rules=rules)
-    require_not_read(output, [model, *map(Path, rules or ()), *job.source.weight_files])
-    require_writable(output)
+    _require_fitting(form, target, bool(settings), rounding)
+    single = _is_single(form, output)
+    job = job_of(model, target or "c", settings, shapes, constants, state, stream, rounding=rounding, rules=rules)
+    read = [model, *map(Path, [*(rules or ()), *filter(None, [target])]), *job.source.weight_files]
+    require_not_read(output, read)
+    require_writable(output if single else output / "any file")
     with progress() as step:
         step("exporting")
-        write_files(output, {"": linalg.export(job.source, job.shapes)})
-    print(f"Wrote {output}")
+        files = _files(form, job, target is not None, step)
+    if single:
+        files = {"": files["" if form == "linalg" else f"layers{output.suffix.lower()}"]}
+    for name in files:
+        require_not_read(output / name, read)
+    write_files(output, files)
+    listed = ", ".join(dict.fromkeys("".join(name.partition("/")[:2]) for name in files))
+    print(f"Wrote {output}" + f": {listed}" * (not single))
+
+
+def _require_fitting(form: str, target: str | None, settings: bool, rounding: str) -> None:
+    if form not in _FORMATS:
+        raise InputError(f"--format is {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}, not {form!r}")
+    if target is not None and form in ("fibha", "linalg"):
+        raise InputError(f"--format {form} is the same for every chip: leave -t out")
+    if settings and target is None:
+        raise InputError("--set changes a parameter of a chip: name one with -t")
+    if rounding != "exact" and (form != "layers" or target is None):
+        raise InputError("--rounding bears only on the units in --format layers with -t: leave it out")
+
+
+def _is_single(form: str, output: Path) -> bool:
+    """Whether the output is one file, and not a folder."""
+    suffix = "" if output.is_dir() else output.suffix.lower()
+    if form == "linalg" or (form == "layers" and suffix in _TABLES):
+        return True
+    if suffix in (*_TABLES, ".yaml", ".yml", ".mlir", ".txt", ".tsv", ".xlsx"):
+        wanted = "a .json file, a .csv file or a folder for both" if form == "layers" else "a folder"
+        raise InputError(f"--format {form} writes {wanted}, and {output} names a {suffix} file: change -o")
+    return False
+
+
+def _files(form: str, job: Job, targeted: bool, step: Callable[[str], object]) -> dict[str, bytes]:
+    if form == "linalg":
+        from edgewright.exporting import linalg
+
+        return {"": linalg.export(job.source, job.shapes)}
+    if form == "fibha":
+        from edgewright.exporting import fibha
+
+        return fibha.export(job.source, job.shapes, tell)
+    if form == "zigzag":
+        from edgewright.exporting import zigzag_files
+
+        return zigzag_files.export(job.source, job.shapes, job.chip if targeted else None, tell)
+    from edgewright.exporting.layer_table import as_csv, as_json, table
+    from edgewright.exporting.own_layers import own_layers
+
+    module, profile = own_layers(job.source, job.shapes), None
+    if targeted:
+        from edgewright.pipeline import stop_early
+        from edgewright.program import Program
+
+        profile = Program(build(job, step), job.chip).profile()
+        stop_early(module := job.source.graph(job.shapes), job.chip, job.goals, "pin", None)
+    found = table(module, PurePath(job.source.name).name, profile)
+    return {"layers.json": as_json(found), "layers.csv": as_csv(found)}

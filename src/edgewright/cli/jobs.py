@@ -48,6 +48,7 @@ def job_of(
     passes: options.Passes = None,
     dt: options.TimeStep = None,
     steps: options.Steps = None,
+    mapper: options.Mapper = None,
 ) -> Job:
     from edgewright.compiler import calibrated, job_for
 
@@ -69,6 +70,7 @@ def job_of(
         ram=options.byte_count("--ram", ram),
         threads=threads,
         effort=effort,
+        mapper=mapper,
         cc=cc,
         dt=dt,
         steps=steps,

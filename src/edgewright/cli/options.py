@@ -54,6 +54,9 @@ Objective = Annotated[str, typer.Option(metavar="cycles|energy|size", help="What
 Ram = Annotated[str | None, typer.Option(metavar="BYTES", help="A budget of RAM to meet or refuse, as in 24KiB.")]
 Threads = Annotated[int, typer.Option(metavar="N", help="Threads that share each call, on the host.")]
 Effort = Annotated[int, typer.Option(metavar="N", help="Run N more schedules of each layer, and keep the best.")]
+Mapper = Annotated[
+    str | None, typer.Option(metavar="zigzag", help="Simulate this mapper's tiles beside ours, and keep the better.")
+]
 Compiler = Annotated[str | None, typer.Option("--cc", metavar="COMMAND", help="Build with your own C compiler.")]
 Calibration = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Samples that set the units' rounding, ranges and gains.")

@@ -30,8 +30,23 @@ class Pins(NamedTuple):
         return tuple((name, value) for name, value in zip(self._fields, self) if value not in (None, ()))
 
 
+class Suggestion(NamedTuple):
+    """An outside mapper's pins for a layer, with what else it has to say."""
+
+    pins: Pins
+    remark: str
+
+
 class PinRefused(InputError):
     """It says why. Whoever knows the layer adds its name."""
+
+
+class ScheduleRefused(InputError):
+    """A `PinRefused`, with its layer's name."""
+
+    def __init__(self, message: str, layer: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.layer, self.reason = layer, reason
 
 
 @contextmanager
@@ -39,4 +54,4 @@ def pinned_on(name: str) -> Iterator[None]:
     try:
         yield
     except PinRefused as refusal:
-        raise InputError(f"the schedule of {name!r} is refused: {refusal}") from None
+        raise ScheduleRefused(f"the schedule of {name!r} is refused: {refusal}", name, str(refusal)) from None

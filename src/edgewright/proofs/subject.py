@@ -133,8 +133,7 @@ class Subject:
     @staticmethod
     def of(job: Job, progress: Callable[[str], object]) -> "Subject":
         """Builds it again, the same as `compile` does. A value's name hint follows it through the stages."""
-        searches = job.goals.ram is not None or job.goals.effort
-        like, module, copies = job.build(progress) if searches else None, job.source.graph(job.shapes), []
+        like, module, copies = job.build(progress) if job.goals.searches else None, job.source.graph(job.shapes), []
 
         def settled() -> None:
             copies.append(module.clone())

@@ -67,7 +67,7 @@ def require_effect(goals: Goals, ahead: Sequence[str], done: Sequence[str]) -> N
     pins = {name for _, entries in goals.schedule for name, _ in entries}
     needs = {"saturate": "rules" * bool(goals.rules), "fuse": "a pin of fusion" * ("fuse" in pins)}
     needs["spike"] = "steps" * bool(goals.steps)
-    needs["pin"] = "a schedule" * bool(pins - {"fuse"})
+    needs["pin"] = "a schedule" if pins - {"fuse"} else "a mapper" * bool(goals.mapper)
     needs["map"] = "a pin of method or layout" * (bool(pins & {"method", "layout"}) and "plan" in ahead)
     if goals.effort and {"plan", "distribute"} & set(done):
         raise InputError("effort tries other schedules, and this IR has its own: save it at an earlier stage")

@@ -1,0 +1,1 @@
+"""ZigZag, KU Leuven's mapper for accelerators: models and chips in its terms, and its mappings as pins."""
