@@ -32,7 +32,7 @@ def _library():
     files = [Path(line) for line in lines if line.endswith(".sv") and "tracer" not in line and "tb_wrapper" not in line]
     harness = Path(__file__).with_name("core_harness.cpp").read_text()
     options = ["--top-module", "cv32e40p_top", "-GCOREV_PULP=1", "-Wno-BLKANDNBLK", "-O3", "--x-assign", "fast"]
-    built = cached((harness, files, options), lambda: {"core": verilated(files, harness, options)})
+    built = cached((harness, files, options), lambda: {"core": verilated(files, {"harness.cpp": harness}, options)})
     return load_library(built["core"], _DECLARATIONS)
 
 

@@ -24,11 +24,21 @@ def _own(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
+def declarations() -> str:
+    return _own("bench.h")
+
+
+def harness_around(body: str, exported: str = "") -> dict[str, str]:
+    """C++ with the bench's memories, which may include its clock and its bus."""
+    own = f'extern "C" {{\n{declarations()}{exported}{_own("bench.c")}}}\n'
+    return {"harness.cpp": f"#include <stdint.h>\n{own}{body}"} | {name: _own(name) for name in ("clocked.h", "obi.h")}
+
+
 def _built(files: Sequence[Path]) -> bytes:
     kinds, head = {file.suffix.lower() for file in files}, "#include <stdint.h>\n"
     texts = {file.name: read_bytes(file, _MOST_BYTES, InputError).decode("utf-8-sig", "replace") for file in files}
     if kinds <= _RTL:
-        return verilated(files, f'{head}extern "C" {{\n{_own("bench.h")}{_own("bench.c")}}}\n{_own("obi.cpp")}')
+        return verilated(files, harness_around(_own("obi.cpp")))
     if not kinds <= _C or len(texts) < len(files):
         raise InputError("a unit's model is C (.c, .h) or RTL (.v, .sv), in files with names of their own")
     declared = f"{head}{_own('bench.h')}"

@@ -2,6 +2,7 @@
 
 BenchMemory bench_memories[12];
 uint64_t bench_strayed;
+int bench_broke_handshake;
 
 static BenchMemory *bench_memory_at(uint32_t address) {
   for (BenchMemory *memory = bench_memories; memory < bench_memories + 12; memory++)
@@ -24,8 +25,10 @@ void memory_store(uint32_t address, uint8_t value) {
   if (at >= memory->end) memory->end = at + 1;
 }
 
+#ifndef ON_BUS /* generated RTL is polled by the program itself */
 int bench_poll(uint32_t offset, uint32_t mask, uint32_t until, uint64_t most_reads) {
   while (most_reads--)
     if ((unit_read(offset) & mask) == until) return 1;
   return 0;
 }
+#endif

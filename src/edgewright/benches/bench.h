@@ -13,8 +13,10 @@ void memory_store(uint32_t address, uint8_t value);
 typedef struct {
   uint8_t *bytes;
   uint32_t address, size, first, end; /* what the model stored lies from `first` to `end` */
+  uint32_t width, latency; /* as RTL meets them; a width of 0 is no limit */
 } BenchMemory;
 
 extern BenchMemory bench_memories[12];
 extern uint64_t bench_strayed; /* the first address outside them, plus one */
+extern int bench_broke_handshake; /* by taking back or changing a request that was not granted yet */
 int bench_poll(uint32_t offset, uint32_t mask, uint32_t until, uint64_t most_reads);

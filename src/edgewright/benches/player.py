@@ -40,6 +40,8 @@ class _Bench:
     def _differences(self) -> Iterator[str]:
         if self.model.bench_strayed:
             yield f"the model reaches 0x{self.model.bench_strayed - 1:08x}, outside the unit's memories"
+        if self.model.bench_broke_handshake:
+            yield "the model takes back or changes a request before it is granted, which OBI forbids"
         for name, window in self.windows.items():
             span, window.first, window.end = slice(window.first, window.end), window.size, 0
             wrong = np.flatnonzero(self.actual[name][span] != self.meant[name][span]) + span.start

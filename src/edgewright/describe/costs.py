@@ -7,6 +7,7 @@ from typing import NamedTuple
 from edgewright.describe.checks import insist
 from edgewright.describe.engines import Mesh
 from edgewright.describe.tracing import Trace
+from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, ZERO, Expr, apply, const, maximum, reduce_axes, reduce_terms
 from edgewright.ir.tensors import read
 from edgewright.ir.traverse import live_reads, reads, reductions, total, walk
@@ -39,6 +40,13 @@ def most(amount: Expr, extents: Mapping[Expr, Expr]) -> Expr:
     return const(amount.hi)
 
 
+def _with_draining(trace: Trace, kernel: Kernel, nest: Mapping[Expr, Expr]) -> Expr:
+    """Its beats, or the cycles in which its results leave, if those are more."""
+    drained = [index for index in kernel.axes if index in trace.drains]
+    turns = [_ceil(trace.sized.get(index, const(trace.lanes[index])), trace.drains[index]) for index in drained]
+    return maximum(_product(list(nest.values())), _product([*(nest[index] for index in kernel.axes), *turns]))
+
+
 def costs_of(trace: Trace, cycles: Expr | None, active: Expr | None, mesh: Mesh | None) -> Costs:
     """An operand is read each beat, unless the innermost steps leave it alone, or only `active` points need it."""
     layouts = {name: layout for layout, name in trace.views.items()}
@@ -48,7 +56,7 @@ def costs_of(trace: Trace, cycles: Expr | None, active: Expr | None, mesh: Mesh 
         used = set(walk(kernel.value, *kernel.index))
         used |= {trace.loop.axis} if trace.loop and number in trace.loop.kernels else set()
         nest = {a: _ceil(size, trace.sized.get(a, trace.lanes[a])) for a, size in trace.extents.items() if a in used}
-        beats += _product(list(nest.values()))
+        beats += _product(list(nest.values())) if not trace.drains else _with_draining(trace, kernel, nest)
         points += _product([trace.extents[index] for index in nest])
         for access in dict.fromkeys([read(kernel.output, kernel.index), *live_reads(kernel.value, *kernel.index)]):
             depth = max(

@@ -160,8 +160,9 @@ def meaning_of(body: Callable[..., object], operands: Operands) -> tuple[tuple[K
     insist(not trace.views and not trace.requirements, "an instruction works on registers: it has no view or require")
     insist(not trace.approximates and trace.percent is None, "approx and percent= are for units on the bus")
     tabled = any(part.op == "read" and part.attr.data for part in walk(*(kernel.value for kernel in trace.kernels)))
-    plain = not (tabled or trace.loop or trace.sized or trace.route) and trace.engine is None and trace.active is None
-    insist(plain, "lookup, steps, engines and active= are for units on the bus")
+    engines = trace.sized or trace.route or trace.engine is not None
+    plain = not (tabled or trace.loop or engines or trace.drains) and trace.active is None
+    insist(plain, "lookup, steps, engines, drain= and active= are for units on the bus")
     for index, size in trace.extents.items():
         insist(size.op == "const" and size.hi <= 64, "an axis of an instruction has a fixed extent from 1 to 64")
         whole = trace.lanes[index] in (1, size.hi)

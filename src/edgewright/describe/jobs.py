@@ -47,13 +47,21 @@ class Job:
     on_data: Costs | None = None  # if they depend on it; the others are then the most that they can be
     loop: Loop | None = None
     sized: Mapping[Expr, Expr] = field(default_factory=dict)  # the lanes that fields give
+    drains: Mapping[Expr, int] = field(default_factory=dict)
     engine: Expr | None = None
     route: tuple[Expr, ...] = ()  # the engines at its two ends
 
     def __repr__(self) -> str:
         views = [(name, view.memory, view.element, view.places, view.exponent) for name, view in self.views.items()]
         rules = [(requirement.holds, requirement.reason) for requirement in self.requirements]
-        tables = (*self.extents.items(), *self.lanes.items(), *self.traffic.items(), *views, *rules)
+        tables = (
+            *self.extents.items(),
+            *self.lanes.items(),
+            *self.drains.items(),
+            *self.traffic.items(),
+            *views,
+            *rules,
+        )
         costs = self.cycles, self.femtojoules, *(self.on_data or ())[:2], *self.sized.items(), self.engine, self.route
         loop = self.loop and (self.loop.axis, self.loop.kernels.start, self.loop.kernels.stop)
         meaning = to_lines([*self.kernels, *self.actual, *costs, loop, *tables])
@@ -148,6 +156,8 @@ def placed_fields(operands: Mapping[str, Field], transport: Transport) -> dict[s
 def _check(trace: Trace, engines: Pool | Mesh | None) -> None:
     drawn = LAUNCH in walk(*(kernel.value for kernel in trace.kernels))
     insist(not drawn, "launch() belongs on the actual side of approx(ideal, actual)")
+    placing = {index for kernel in trace.kernels for index in kernel.axes}
+    insist(placing >= set(trace.drains), "drain= is for an axis of the result, not for one that is folded")
     insist(engines or trace.engine is None, "runs_on() is for a unit with engines=Pool(…) or Mesh(…)")
     owned = trace.sized or any(view.owner is not None for view in trace.views)
     insist(not owned or trace.engine is not None, "say which engine runs it, with runs_on(field)")
@@ -219,6 +229,7 @@ def jobs_of(
             on_data=on_data,
             loop=trace.loop,
             sized=trace.sized,
+            drains=trace.drains,
             engine=trace.engine,
             route=trace.route or (),
         )

@@ -26,6 +26,7 @@ class Memory:
     `width` is its bytes a cycle and `pj` the energy of a byte. A core waits `latency` more cycles for a load,
     and takes turns for each of its `banks`, which hold consecutive words. A `resident` memory is filled once, at boot;
     it may consist of `tiles` of so many rows and bytes, and outlast `endurance` writes. Engines have `copies` of one.
+    One that is `off_chip` takes no area.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Memory:
     tiles: tuple[int, int] | None = None
     endurance: int | None = None
     copies: int = 1
+    off_chip: bool = False
 
     def __post_init__(self) -> None:
         name = self.name

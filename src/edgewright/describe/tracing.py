@@ -76,6 +76,7 @@ class Trace:
     extents: dict[Expr, Expr] = field(default_factory=dict)
     lanes: dict[Expr, int] = field(default_factory=dict)
     sized: dict[Expr, Expr] = field(default_factory=dict)  # the lanes that fields give
+    drains: dict[Expr, int] = field(default_factory=dict)
     views: dict[Layout, str] = field(default_factory=dict)
     widths: dict[str, int] = field(default_factory=dict)  # of each memory that is used, and its energy
     memory_pj: dict[str, float] = field(default_factory=dict)
@@ -131,14 +132,20 @@ def of_fields(value: object, what: str) -> Expr:
     return expr
 
 
-def axis(extent: Value, lanes: Value = 1) -> Symbol:
-    """An index from 0 to `extent` - 1, of which a unit does `lanes` values in one cycle."""
+def axis(extent: Value, lanes: Value = 1, *, drain: int | None = None) -> Symbol:
+    """An index from 0 to `extent` - 1, of which a unit does `lanes` values in one cycle.
+
+    Of those lanes' results, `drain` are finished and stored in one cycle, while the next sums run.
+    """
     trace, size = current("axis()"), of_fields(extent, "an axis's extent")
     insist(size.hi >= 1, f"an axis needs a positive extent, not {size.hi}")
     sized = isinstance(lanes, Symbol)
     insist(sized or is_count(lanes, 1, _MAX_EXTENT), f"lanes is a positive whole number, not {lanes!r}")
     index = scalar.axis(f"a{len(trace.extents)}", size.hi if size.op == "const" else min(size.hi + 1, _MAX_EXTENT))
     trace.extents[index], trace.lanes[index] = size, _TYPICAL_LANES if isinstance(lanes, Symbol) else int(lanes)
+    if drain is not None:
+        insist(is_count(drain, 1, _MAX_EXTENT), f"drain is a positive whole number, not {drain!r}")
+        trace.drains[index] = drain
     if sized:
         trace.sized[index] = scalar.maximum(of_fields(lanes, "lanes"), 1)
     return Symbol(index)

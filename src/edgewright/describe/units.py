@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
-from edgewright.describe.checks import insist, is_name
+from edgewright.describe.checks import insist, is_amount, is_name
 from edgewright.describe.engines import Mesh, Pool
 from edgewright.describe.fields import Field, Operands, Reg, plain
 from edgewright.describe.instructions import (
@@ -33,12 +33,16 @@ MADE: ContextVar[list["Unit"]] = ContextVar("units")  # while a description is l
 
 @dataclass(eq=False)
 class Unit:
-    """`costs` says where the commands' cycles and energies come from. `engines` makes many of one unit."""
+    """`costs` says where the commands' cycles and energies come from. `engines` makes many of one unit.
+
+    `kge` is its area in thousands of gates, in place of the estimate that follows from its commands.
+    """
 
     name: str
     transport: Insn | Assembly | Intrinsic | Transport | Extern
     costs: Provenance = "estimate"
     engines: Pool | Mesh | None = None
+    kge: float | None = field(default=None, kw_only=True)
     commands: list[Command] = field(default_factory=list, init=False)
     jobs: list[Job] = field(default_factory=list, init=False)
     _defined: int = field(default=0, init=False, repr=False)
@@ -50,6 +54,7 @@ class Unit:
         sourced = self.costs in get_args(Provenance)
         insist(sourced, f"costs is 'estimate', 'published', 'fitted' or 'measured', not {self.costs!r}")
         insist(isinstance(self.engines, Pool | Mesh | None), "engines is a Pool(…) or a Mesh(…)")
+        insist(self.kge is None or is_amount(self.kge), f"kge is an area of 0 or more, not {self.kge!r}")
         queued = isinstance(self.transport, Transport) and self.transport.latched and not self.transport.tokens
         insist(
             queued or not self.engines, "engines share a queue without tokens, as of Mmio(…, latched=True, depth=64)"

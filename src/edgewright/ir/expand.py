@@ -27,10 +27,11 @@ _ROUNDER_BITS, _INFINITY_BITS = 0x4B40_0000, 0x7F80_0000
 
 
 def expand(root: Expr) -> Expr:
-    return rewrite(root, after=_expand)
+    return rewrite(root, after=spelled_out)
 
 
-def _expand(expr: Expr) -> Expr:
+def spelled_out(expr: Expr) -> Expr:
+    """One operation, with its operands as they are."""
     match expr:
         case Expr("shift", (value, bits), rounding):
             spelled = _shift(value, bits, rounding)

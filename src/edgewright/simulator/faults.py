@@ -30,6 +30,7 @@ class Stop(enum.IntEnum):
     WORN_OUT = 18
     BAD_ENGINE = 19
     BAD_CONFIGURATION = 20
+    FAILED_OUTSIDE = 21
 
 
 OF_A_CORE = {
@@ -45,6 +46,7 @@ OF_A_CORE = {
     ),
     Stop.BAD_PROTOCOL: "made an access to 0x{:08x} that the unit's protocol does not allow at that point",
     Stop.BAD_COMMAND: "started a command at 0x{:08x} that the unit does not have",
+    Stop.FAILED_OUTSIDE: "found that the model which stands in for a unit had failed",
 }
 
 

@@ -1,6 +1,6 @@
 """The parts of the C interpreter that follow from the instruction table: its decoder and its handlers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from edgewright.codegen.prelude import Prelude, c_type
@@ -86,9 +86,9 @@ def kinds_of(rows: Iterable[Row]) -> dict[tuple[str, int], Operation]:
     return {_kind(row): row.operation for row in rows}
 
 
-def interpreter_sources(chip: Chip, observed: bool = False) -> dict[str, str]:
+def interpreter_sources(chip: Chip, observed: bool = False, outside: Collection[str] = ()) -> dict[str, str]:
     core = chip.core
-    rows, prelude = instruction_table(core), Prelude(core)
+    rows, prelude = instruction_table(core, outside), Prelude(core)
     operations = kinds_of(rows)
     numbers = {kind: number for number, kind in enumerate(operations)}
     generated = {

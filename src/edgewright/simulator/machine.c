@@ -193,6 +193,12 @@ static inline int is_owned(System *s, const Owner *owners, int count, int writes
     if (mode > TO_LARGER) FAULT(BAD_INSTRUCTION, pc); \
     x[op->rd] = function(&m->flags, mode, __VA_ARGS__); \
   } while (0)
+#define EXECUTE_OUTSIDE() do { \
+    const int32_t operands[] = {rs1, rs2, rs3}; \
+    uint64_t now = cycles; \
+    if (!m->system->execute_outside(imm, operands, &x[op->rd], &now)) FAULT(FAILED_OUTSIDE, pc); \
+    cycles = now; \
+  } while (0)
 enum { MCYCLE = 0xB00, MHARTID = 0xF14 };
 #define CSR(number, change) do { \
     if ((number) == MCYCLE || (number) == MHARTID) { \

@@ -3,7 +3,7 @@
 typedef enum {
   HALTED, AT_BREAKPOINT, OUT_OF_CYCLES, AT_BARRIER, BAD_INSTRUCTION, BAD_JUMP, BAD_LOAD, BAD_STORE, MISALIGNED,
   BAD_LOOP, OWNED, BAD_PROTOCOL, BAD_COMMAND, BROKEN_RULE, COMMAND_STRAYS, COMMAND_RACES, NO_TOKEN, TOO_LARGE,
-  WORN_OUT, BAD_ENGINE, BAD_CONFIGURATION
+  WORN_OUT, BAD_ENGINE, BAD_CONFIGURATION, FAILED_OUTSIDE
 } Stop;
 
 /* The last commands that wrote and read a byte. Each is its number in its lane, times 64, plus the lane. */
@@ -133,6 +133,10 @@ typedef struct System {
   uint64_t table_room;
   void (*before_launch)(uint32_t job, const uint32_t *words); /* either may be null */
   void (*after_access)(uint32_t address, uint32_t value, int writes); /* of a unit's register */
+  /* Another model, such as RTL, stands in for these units, as bits. Each function moves `cycle` on, and gives 0 if it fails. */
+  uint64_t units_outside;
+  int (*access_outside)(uint32_t address, uint32_t *value, int writes, uint64_t *cycle);
+  int (*execute_outside)(uint32_t word, const int32_t *operands, int32_t *result, uint64_t *cycle);
   Observations seen;
 } System;
 

@@ -10,7 +10,7 @@ import numpy as np
 from edgewright.describe.chip import Chip
 from edgewright.describe.fabric import Fabric
 from edgewright.describe.jobs import Job
-from edgewright.describe.transports import WINDOW
+from edgewright.describe.transports import WINDOW, Transport
 from edgewright.errors import SimulationError
 from edgewright.ir.elements import Array
 from edgewright.simulator.faults import Stop, explain, lane_names
@@ -56,13 +56,13 @@ def interpreter_key(chip: Chip, observed: bool = False) -> str:
     return repr((chip.core, chip.core.commands, system if chip.is_system else None, observed))
 
 
-def _interpreter(chip: Chip, observed: bool) -> tuple[Any, Any]:
+def _interpreter(chip: Chip, observed: bool, outside: Sequence[str]) -> tuple[Any, Any]:
     def build() -> dict[str, bytes]:
         from edgewright.simulator.generate import interpreter_sources
 
-        return {"interpreter": build_library(interpreter_sources(chip, observed))}
+        return {"interpreter": build_library(interpreter_sources(chip, observed, outside))}
 
-    key = interpreter_key(chip, observed)
+    key = interpreter_key(chip, observed) + "".join(f" {unit.name}" for unit in chip.core.units if unit.name in outside)
     if key not in _INTERPRETERS:
         declarations = Path(__file__).with_name("machine.h").read_text("utf-8")
         _INTERPRETERS[key] = load_library(cached(key, build)["interpreter"], declarations)
@@ -80,13 +80,13 @@ class Listener:
 
 
 class Machine:
-    """`state` is core 0's."""
+    """`state` is core 0's. The units that are named `outside` need `stand_in` before it runs."""
 
     stack_alignment = 16
 
-    def __init__(self, chip: Chip, image: Image, observed: bool = False) -> None:
-        self.chip = chip
-        self._ffi, self._library = _interpreter(chip, observed)
+    def __init__(self, chip: Chip, image: Image, observed: bool = False, outside: Sequence[str] = ()) -> None:
+        self.chip, self._outside = chip, outside
+        self._ffi, self._library = _interpreter(chip, observed, outside)
         self.system = self._ffi.new("System *")
         self.state = self._ffi.addressof(self.system.cores, 0)
         self._owned: list[Array] = []
@@ -199,6 +199,13 @@ class Machine:
             self._ffi.callback("void(uint32_t, uint32_t, int)", listener.after_access, onerror=keep),
         )
         self.system.before_launch, self.system.after_access = self._callbacks
+
+    def stand_in(self, access: int, execute: int) -> None:
+        """Give the addresses of the C functions that machine.h declares."""
+        system, on_bus = self.system, [unit for unit in self.chip.units if isinstance(unit.transport, Transport)]
+        system.units_outside = sum(1 << number for number, unit in enumerate(on_bus) if unit.name in self._outside)
+        system.access_outside = self._ffi.cast(self._ffi.typeof(system.access_outside), access)
+        system.execute_outside = self._ffi.cast(self._ffi.typeof(system.execute_outside), execute)
 
     def run(self, allowed_cycles: int, place: str) -> Stop:
         """Run to the next ebreak or breakpoint. `place` says what the program is doing, in case it goes wrong."""

@@ -1,7 +1,7 @@
 """A core's instruction table: the standard rows, and one for each command of its description."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from edgewright.analysis.dots import has_twin
@@ -38,13 +38,15 @@ from edgewright.simulator.rows import (
     rs1,
     rs2,
     rs3,
+    word,
 )
 
+OPERANDS = "rs1", "rs2", DESTINATION
 
-def _described(command: Command) -> Row:
+
+def result_of(command: Command) -> Expr:
     """The old value of rd arrives as rs3, and the immediates as the top 12 bits of the word."""
-    assert command.encoding is not None
-    words = {"rs1": rs1, "rs2": rs2, DESTINATION: rs3}
+    words = dict(zip(OPERANDS, (rs1, rs2, rs3)))
     fields = {field_value(n, at): wrap(at.element, imm >> (at.bit - 20)) for n, at in command.immediates.items()}
 
     def from_word(expr: Expr) -> Expr:
@@ -55,12 +57,20 @@ def _described(command: Command) -> Row:
 
     width = command.registers[DESTINATION].element.bits
     lanes = [rewrite(lane, fields.get, from_word) & (1 << width) - 1 for lane in lanes_of(command)]
-    result = total(lane << number * width for number, lane in enumerate(lanes))
+    return total(lane << number * width for number, lane in enumerate(lanes))
+
+
+def _described(command: Command, outside: bool = False) -> Row:
+    """One that is computed `outside` hands over its whole word, and is told its result and its cycles."""
+    assert command.encoding is not None
+    result = result_of(command)
     multiplies = any(e.op == "mul" and not any(a.op == "const" for a in e.args) for e in walk(result))
     name = f"described_{command.name.replace('.', '_')}"
     operation = Operation(name, "multiply" if multiplies else "alu", command.cycles, command.pj, result=result)
-    first, second, third = (at if n in inputs_of(command) else ZERO for n, at in zip(words, (RS1, RS2, RD)))
-    return Row(command.encoding, operation, RD, first, second, third, imm=bits(31, 20))
+    operands = [at if name in inputs_of(command) else ZERO for name, at in zip(OPERANDS, (RS1, RS2, RD))]
+    if outside:
+        operation = replace(operation, cycles=1, result=None, effect="EXECUTE_OUTSIDE()")
+    return Row(command.encoding, operation, RD, *operands, imm=wrap(i32, word) if outside else bits(31, 20))
 
 
 def _twins(command: Command, core: Core) -> Iterator[Row]:
@@ -80,7 +90,8 @@ def _twins(command: Command, core: Core) -> Iterator[Row]:
         yield Row(control, operation, written, pointer, *registers, imm=RD)
 
 
-def instruction_table(core: Core) -> list[Row]:
+def instruction_table(core: Core, outside: Collection[str] = ()) -> list[Row]:
+    """The instructions of the units that are named `outside` are computed there."""
     rows = [*riscv.base(core.cycles), *riscv.multiplication(core.cycles)]
     known = {row.operation.name: row.operation for row in rows}
     rows += riscv.floats(core.cycles, known) if core.has_extension("f") else []
@@ -101,4 +112,4 @@ def instruction_table(core: Core) -> list[Row]:
             raise TargetError(
                 f"{command.name} ({command.origin}) has the encoding of {other}: change its opcode, funct3 or funct7"
             )
-    return [*rows, *map(_described, core.commands)]
+    return [*rows, *(_described(command, unit.name in outside) for unit in core.units for command in unit.commands)]

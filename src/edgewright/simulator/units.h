@@ -223,6 +223,7 @@ static Stop access_bus(Machine *m, uint32_t at, uint32_t *value, int writes) {
   if (HAS_BARRIER && at == BARRIER_ADDRESS && !writes) return *value = 0, m->released ? m->released = 0, HALTED : AT_BARRIER;
   for (int n = 0; n < UNITS; n++) {
     if (at - protocols[n].base >= UNIT_WINDOW) continue;
+    if (m->system->units_outside >> n & 1) return m->system->access_outside(at, value, writes, &m->cycles) ? HALTED : FAILED_OUTSIDE;
     const Stop stop = access_unit(m, &m->system->units[n], &protocols[n], at - protocols[n].base, value, writes);
     if (stop == HALTED && m->system->after_access) m->system->after_access(at, *value, writes);
     return stop;

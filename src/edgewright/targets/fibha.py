@@ -55,7 +55,7 @@ def chip(
     multipliers: int = 128, bram: int = 384 * KiB, dedicated: int | None = None, dram: int = 16 * MiB, mhz: float = 150
 ) -> Chip:
     """`multipliers` and `bram` are the budget. `dedicated` fixes how many layers get an engine of their own."""
-    main = Memory("dram", dram, width=4, latency=10, pj=20.0, host=0x2000_0000)
+    main = Memory("dram", dram, width=4, latency=10, pj=20.0, host=0x2000_0000, off_chip=True)
     near = Memory("bram", bram, width=1024, pj=0.5, host=0x1000_0000)  # in blocks, with ports for every engine
     pool = Pool(48, multipliers=multipliers, dedicated=dedicated)
     return beside_a_core([main, near], [engines(main, near, pool)], mhz, leakage_uw=5000)

@@ -33,7 +33,7 @@ def chip(
 ) -> Chip:
     near = Memory("l1", l1, width=64, banks=16, pj=0.5, host=0x1000_0000)
     main = Memory("l2", l2, width=8, latency=10, pj=0.7, host=0x1C00_0000)
-    external = Memory("l3", l3, width=1, pj=20.0)
+    external = Memory("l3", l3, width=1, pj=20.0, off_chip=True)
     movers = [mover("dma", 0x1020_1800, near, main, setup=12), mover("udma", 0x1A10_2000, main, external, setup=100)]
     core = single_core(xpulpnn=xpulpnn).cores[0]
     return Chip(

@@ -89,6 +89,6 @@ def unit(dram: Memory) -> Unit:
 
 
 def chip(dram: int = 16 * MiB, mhz: float = 100) -> Chip:
-    main = Memory("dram", dram, width=8, pj=4.0, host=DRAM)
+    main = Memory("dram", dram, width=8, pj=4.0, host=DRAM, off_chip=True)
     buffers = [view.memory for view in (uop, wgt, inp, acc)]
     return Chip(cores=single_core().cores, memories=[main, *buffers], units=[unit(main)], mhz=mhz, leakage_uw=2000)

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from edgewright.errors import ToolchainError
@@ -12,12 +12,18 @@ from edgewright.errors import ToolchainError
 _MOST_SECONDS, _SHOWN_LINES = 900, 12
 
 
-def verilated(sources: Sequence[Path], harness: str, options: Sequence[str] = ()) -> bytes:
-    """`harness` is C++ around the top module, which it knows as `Vtop`."""
+def require_verilator() -> None:
     if missing := [name for name in ("verilator", "make", "g++") if not shutil.which(name)]:
         raise ToolchainError(f"simulating RTL needs {' and '.join(missing)}: run `apt-get install verilator make g++`")
+
+
+def verilated(sources: Sequence[Path], harness: Mapping[str, str], options: Sequence[str] = ()) -> bytes:
+    """`harness` has harness.cpp and what that includes. It knows the top module as `Vtop`."""
+    require_verilator()
     with tempfile.TemporaryDirectory(prefix="edgewright-") as name:
-        (folder := Path(name)).joinpath("harness.cpp").write_text(harness, "utf-8")
+        folder = Path(name)
+        for own, text in harness.items():
+            (folder / own).write_text(text, "utf-8")
         for number, source in enumerate(sources):  # its makefiles cannot name a path with a space
             (folder / f"source{number}").symlink_to(source.absolute().parent)
         files = [f"source{number}/{source.name}" for number, source in enumerate(sources)]

@@ -1,0 +1,1 @@
+"""A plan as Amaranth logic. Importing any of these needs the hardware extra."""

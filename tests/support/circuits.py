@@ -1,0 +1,80 @@
+"""Small chips to make RTL of."""
+
+import re
+from pathlib import Path
+
+from edgewright.describe import (
+    Chip, Hwpe, KiB, Max, Memory, Mmio, OneOf, Queue, Sum, Unit, axis, cost, i, i8, i16, i32, sat, shift, u, u4, u8, u16,
+    wrap,
+)  # fmt: skip
+from edgewright.targets import cv32e40p
+
+
+def beside(ram, *units):
+    return Chip(cores=cv32e40p.chip().cores, memories=[ram], units=list(units))
+
+
+def tutorial(step):
+    text = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
+    exec(re.findall(r"```python my_chip.py\n(.*?)```", text, re.DOTALL)[step - 1], found := {})
+    return found["chip"]()
+
+
+def matrix(columns, terms, scaling=False, weight_bits=8, drain=None):
+    ram = Memory("ram", 256 * KiB, width=64, host=0x2000_0000)
+    unit, words = Unit("engine", Mmio(0x4000_0000)), ram.addr(align=4)
+
+    @unit.command()
+    def multiply(x: ram.addr(), w: ram.addr(), y: words, scale: words, m: u16, n: u16, k: u16, bits: u(5)):
+        row, column, term = axis(m), axis(n, lanes=columns, drain=drain), axis(k, lanes=terms)
+        weight = ram.view(i(weight_bits), w, (n, k))[column, term]
+        value = wrap(i32, Sum(term, ram.view(i8, x, (m, k))[row, term] * weight))
+        if scaling:
+            value = sat(i8, shift(value * ram.view(i16, scale, (n,))[column], bits, "half_even"))
+        ram.view(i8 if scaling else i32, y, (m, n))[row, column] = value
+        cost(setup=10, pj=0.1)
+
+    return beside(ram, unit)
+
+
+def maps(lanes):
+    """Two contexts of registers, a maximum over a padded window, and a map in place."""
+    ram = Memory("ram", 64 * KiB, width=16, host=0x2000_0000)
+    unit = Unit("vector", Hwpe(0x4000_0000))
+
+    @unit.command()
+    def pool(x: ram.addr(), y: ram.addr(), n: u8, channels: u8, window: u4, left: u4, fill: i8):
+        at, c, tap = axis(n), axis(channels, lanes=lanes), axis(window, lanes=2)
+        pixel = ram.view(i8, x, (n, channels)).get(at + tap - left, c, outside=fill)
+        ram.view(i8, y, (n, channels))[at, c] = Max(tap, pixel)
+        cost(setup=8)
+
+    @unit.command()
+    def add(x: ram.addr(), y: ram.addr(), n: u16, kind: OneOf(i8, i16)):
+        at, total = axis(n, lanes=lanes), ram.view(kind, y, (n,))
+        total[at] = sat(kind, total[at] + ram.view(i8, x, (n,))[at])
+        cost(setup=8)
+
+    return beside(ram, unit)
+
+
+def gathering():
+    """A queue, addresses from a table, a sum inside a sum, and results that are added to one place again and again."""
+    ram = Memory("ram", 64 * KiB, width=16, latency=3, host=0x2000_0000)
+    unit, words = Unit("sparse", Queue(0x4000_0000, bits=160, depth=3)), ram.addr(align=4)
+
+    @unit.command()
+    def scatter(x: ram.addr(), places: ram.addr(), y: words, n: u8):
+        entry, c = axis(n), axis(2, lanes=2)
+        row = ram.view(u8, places, (n,))[entry] & 3
+        ram.view(i32, y, (4, 2))[row, c] += ram.view(i8, x, (n, 2))[entry, c]
+        cost(setup=12)
+
+    @unit.command()
+    def planes(x: ram.addr(), w: ram.addr(), y: words, n: u8, k: u8, bits: u(2), offset: i8):
+        row, term, plane = axis(n), axis(k, lanes=3), axis(bits)
+        weight = Sum(plane, ram.view(u(1), w, (n, bits, k))[row, plane, term] << (plane & 3)) + offset
+        ram.view(i32, y, (n,))[row] += ram.view(u8, x, (k,))[term] * weight
+        cost(setup=12)
+
+    return beside(ram, unit)
