@@ -31,7 +31,11 @@ class Array:
 
     def unrolling(self, layer: Contraction) -> dict[str, int]:
         mode = self.mode_for(layer)
-        return mode.unrolling(layer) if mode else {}
+        found = mode.unrolling(layer) if mode else {}
+        if mode and found and mode.beats(layer) == 1:  # ZigZag 3.10 cannot print a mapping with no loop in time
+            widest = max(found, key=found.__getitem__)
+            found[widest] = -(-found[widest] // 2)
+        return found
 
 
 def require_simulated(chip: Chip) -> None:

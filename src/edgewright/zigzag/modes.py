@@ -153,8 +153,10 @@ class _Probe:
     def sustained_lanes(self) -> dict[Expr, int]:
         """ZigZag's multipliers take a cycle. If these take more, lanes are cut: first those that cost time."""
         lanes, cycles = dict(self.lanes), max(self.value(self.job.cycles, self.large), 1)
-        if any(math.isclose(cycles, waited, rel_tol=0.01) for waited, _ in self._traffic()):
+        setup = self.value(self.job.cycles, dict.fromkeys(lanes, 0))
+        if any(0 <= cycles - waited <= setup for waited, _ in self._traffic() if waited > setup):
             return lanes  # a memory is the limit, which ZigZag finds itself
+        cycles = max(cycles - setup, 0) or cycles
 
         def halved(index: Expr) -> dict[Expr, int]:
             return lanes | {index: max(n for n in range(1, lanes[index] // 2 + 1) if lanes[index] % n == 0)}

@@ -19,6 +19,7 @@ from edgewright.zigzag.arrays import Array
 from edgewright.zigzag.yaml_text import yaml
 
 _LOOP_FACTORS = 6  # how finely it splits loops: the default of its own front door
+_MOST_LOOPS = 7  # it tries every order of them, which for nine takes minutes
 
 
 class Answer(NamedTuple):
@@ -31,6 +32,9 @@ class Answer(NamedTuple):
 
 def best_mapping(array: Array, layer: Contraction, frugal: bool = False) -> Answer:
     """For the fewest cycles, or if `frugal` the least energy."""
+    lanes = array.unrolling(layer)
+    if (count := sum(bound > lanes.get(loop, 1) for loop, bound in layer.bounds.items())) > _MOST_LOOPS:
+        raise Refused(f"the orders of {count} loops are too many for it to try")
     files = {
         "workload.yaml": yaml([documents.workload_entry(layer, 0, "layer", {}, array)]),
         "hardware.yaml": yaml(documents.hardware(array, [layer])),
