@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +41,58 @@ def shipped() -> list[Shipped]:
     return [Shipped(name, summary(file), str(file)) for name, file in _shipped_files().items()]
 
 
+@dataclass(frozen=True)
+class Description:
+    """It keeps its text, so that it can be sent to another machine."""
+
+    name: str
+    path: Path
+    text: bytes
+
+    def _function(self, made: list[Unit]) -> Callable[..., object]:
+        namespace: dict[str, Any] = {"__name__": self.path.stem, "__file__": str(self.path)}
+        with _blaming(self.path), _collecting(made):
+            exec(compile(self.text, str(self.path), "exec", dont_inherit=True), namespace)
+        if not callable(function := namespace.get("chip")):
+            raise TargetError(f"{self.path} has no function chip(): a description defines one, which returns a Chip")
+        return function  # type: ignore[no-any-return]
+
+    def listed(self) -> str:
+        """Its parameters, in words."""
+        return ", ".join(inspect.signature(self._function([])).parameters) or "none"
+
+    def require_parameters(self, values: Mapping[str, Iterable[object]], function: Any = None) -> None:
+        accepted, stem = inspect.signature(function or self._function([])).parameters, self.path.stem
+        for parameter, own in values.items():
+            if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
+                raise TargetError(f"{stem} has no parameter {parameter!r}; it has {self.listed()}")
+            for given in own if isinstance(getattr(accepted.get(parameter), "default", None), bool) else ():
+                if given not in (True, False):
+                    raise TargetError(f"{stem}'s parameter {parameter} is true or false, not {given!r}")
+
+    def chip(self, /, **parameters: Any) -> Chip:
+        function = self._function(made := list[Unit]())
+        self.require_parameters({name: [value] for name, value in parameters.items()}, function)
+        with _blaming(self.path, parameters), _collecting(made):
+            chip = function(**parameters)
+        if not isinstance(chip, Chip):
+            raise TargetError(f"chip() in {self.path} must return a Chip, not {type(chip).__name__}")
+        return replace(_with_notes(chip, self.path, () if parameters else made), name=self.name)
+
+
+def description_of(name: str | os.PathLike[str]) -> Description:
+    known, given = _shipped_files(), os.fspath(name)
+    if given in known or given.endswith(".py") or os.sep in given:
+        path = known.get(given, Path(given))
+        text = read_bytes(path, _MAX_DESCRIPTION_BYTES, TargetError)
+        return Description(given if given in known else path.stem, path, text)
+    close = difflib.get_close_matches(given.lower(), known, n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    raise TargetError(
+        f"there is no target {given!r}. {hint}Use one of {', '.join(known)}, or the path of a description (.py)."
+    )
+
+
 def target(name: Target, /, **parameters: Any) -> Chip:
     """A chip, by name or from the path of a description, with its parameters changed."""
     if isinstance(name, Chip) and not parameters:
@@ -49,41 +101,13 @@ def target(name: Target, /, **parameters: Any) -> Chip:
         raise TargetError(
             f"a target is a name, the path of a description, or a chip with no parameters; not {type(name).__name__}"
         )
-    known, given = _shipped_files(), os.fspath(name)
-    if given in known:
-        return replace(_load(known[given], parameters), name=given)
-    if given.endswith(".py") or os.sep in given:
-        return replace(_load(Path(given), parameters), name=Path(given).stem)
-    close = difflib.get_close_matches(given.lower(), known, n=1)
-    hint = f"Did you mean {close[0]}? " if close else ""
-    raise TargetError(
-        f"there is no target {given!r}. {hint}Use one of {', '.join(known)}, or the path of a description (.py)."
-    )
+    return description_of(name).chip(**parameters)
 
 
-def _load(path: Path, parameters: dict[str, Any]) -> Chip:
-    source = read_bytes(path, _MAX_DESCRIPTION_BYTES, TargetError)
-    namespace: dict[str, Any] = {"__name__": path.stem, "__file__": str(path)}
-    made: list[Unit] = []
-    with _blaming(path), _collecting(made):
-        exec(compile(source, str(path), "exec", dont_inherit=True), namespace)
-    function = namespace.get("chip")
-    if not callable(function):
-        raise TargetError(f"{path} has no function chip(): a description defines one, which returns a Chip")
-    accepted = inspect.signature(function).parameters
-    for parameter in parameters:
-        if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
-            raise TargetError(f"{path.stem} has no parameter {parameter!r}; it has {', '.join(accepted) or 'none'}")
-        given, default = parameters[parameter], getattr(accepted.get(parameter), "default", None)
-        if isinstance(default, bool) and given not in (True, False):
-            raise TargetError(f"{path.stem}'s parameter {parameter} is true or false, not {given!r}")
-    with _blaming(path, parameters), _collecting(made):
-        chip = function(**parameters)
-    if not isinstance(chip, Chip):
-        raise TargetError(f"chip() in {path} must return a Chip, not {type(chip).__name__}")
+def _with_notes(chip: Chip, path: Path, made: Sequence[Unit]) -> Chip:
     origins = {unit: [c.origin for c in unit.commands] + [job.origin for job in unit.jobs] for unit in made}
     own = [unit for unit in made if any(origin.startswith(f"{path.name}:") for origin in origins[unit])]
-    left_out = [unit.name for unit in own if unit not in (*chip.units, *chip.core.units) and not parameters]
+    left_out = [unit.name for unit in own if unit not in (*chip.units, *chip.core.units)]
     remedy = "add it to units=[…], or to with_units(…)"
     return replace(
         chip, _notes=[f"the unit {name} is not on the chip: {remedy}" for name in left_out if chip.core.simulated]

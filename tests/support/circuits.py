@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from edgewright.describe import (
-    Chip, Hwpe, KiB, Max, Memory, Mmio, OneOf, Queue, Sum, Unit, axis, cost, i, i8, i16, i32, sat, shift, u, u4, u8, u16,
-    wrap,
+    Chip, Hwpe, KiB, Max, Memory, Mmio, OneOf, Queue, Sum, Unit, axis, cost, i, i8, i16, i32, sat, shift, u, u4, u8,
+    u16, wrap,
 )  # fmt: skip
 from edgewright.targets import cv32e40p
 

@@ -1,29 +1,18 @@
 """A picture of a frontier."""
 
-import io
 from typing import Any
 
-from edgewright.errors import InputError
-from edgewright.extras import imported
 from edgewright.frontends.tuned_file import Frontier
-
-FORMATS = (".svg", ".png", ".pdf")
-_WITHIN, _OUTSIDE, _CHOSEN, _LIMIT = "#2a6f97", "#9aa5ad", "#e07a1f", "#d1495b"
-
-
-def require_drawable(suffix: str) -> Any:
-    if suffix.lower() not in FORMATS:
-        raise InputError(f"a plot's name ends in {', '.join(FORMATS)}; not in {suffix!r}")
-    return imported("matplotlib.figure", "plotting a frontier")
+from edgewright.search.plotting import BEST, GOOD, LIMIT, OTHER, figure_of, saved
 
 
 def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limited: bool) -> None:
     gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
-    axes.plot(*zip(*sorted(zip(gains, qualities))), color=_OUTSIDE, linewidth=1, zorder=1)
+    axes.plot(*zip(*sorted(zip(gains, qualities))), color=OTHER, linewidth=1, zorder=1)
     outside = "outside the limit" + ", as measured or expected" * frontier.limits_expected_quality
     for number, (gain, point) in enumerate(zip(gains, frontier.points)):
         chosen = number == frontier.chosen
-        colour = _CHOSEN if chosen else _WITHIN if point.within_limit else _OUTSIDE
+        colour = BEST if chosen else GOOD if point.within_limit else OTHER
         if point.interval and frontier.original is not None:
             axes.vlines(
                 gain, *(frontier.original - end for end in point.interval), color=colour, alpha=0.5, linewidth=1.2
@@ -36,9 +25,9 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limite
     if frontier.original is not None:
         axes.axhline(frontier.original, color="black", linewidth=0.8, linestyle=":", label="the original")
     if frontier.floor is not None:
-        axes.axhline(frontier.floor, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
+        axes.axhline(frontier.floor, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
     if frontier.speedup is not None and limited:
-        axes.axvline(frontier.speedup, color=_LIMIT, linewidth=1, linestyle="--", label="the limit")
+        axes.axvline(frontier.speedup, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
     axes.set_xscale("log")
     steps = (1, 1.1, 1.2, 1.3, 1.4, 1.5) if max(gains) < 1.6 else (1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
     ticks = [tick for tick in steps if tick <= max(gains) * 1.05]
@@ -56,7 +45,7 @@ def drawn(frontier: Frontier, suffix: str) -> bytes:
             f"Speed-up over point 0, simulated on {frontier.target}": [point.cycles or 1 for point in points],
             "Times less energy, estimated": [point.energy_uj or 1 for point in points],
         }
-    figure = require_drawable(suffix).Figure(figsize=(2 + 4.2 * len(panels), 4), layout="constrained")
+    figure = figure_of(suffix, (2 + 4.2 * len(panels), 4))
     every = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     limited = every[-1 if frontier.objective == "energy" else 0]
     for axes, (label, costs) in zip(every, panels.items()):
@@ -68,10 +57,4 @@ def drawn(frontier: Frontier, suffix: str) -> bytes:
     handles, labels = limited.get_legend_handles_labels()
     named = dict(zip(labels, handles))
     every[0].legend(named.values(), named.keys(), frameon=False, fontsize=8, loc="lower left")
-    figure.savefig(
-        picture := io.BytesIO(),
-        format=suffix[1:].lower(),
-        dpi=130,
-        metadata={"Date": None} if suffix == ".svg" else None,
-    )
-    return picture.getvalue()
+    return saved(figure, suffix)

@@ -5,7 +5,23 @@ from typing import Annotated
 
 import typer
 
-from edgewright.cli import check, compile, export, fit, opt, passes, prune, quantize, report, run, targets, tune, verify
+from edgewright.cli import (
+    check,
+    compile,
+    explore,
+    export,
+    fit,
+    hardware,
+    opt,
+    passes,
+    prune,
+    quantize,
+    report,
+    run,
+    targets,
+    tune,
+    verify,
+)
 from edgewright.errors import EdgewrightError
 
 app = typer.Typer(
@@ -23,6 +39,8 @@ _VERBS = (
     report.report,
     opt.opt,
     export.export,
+    explore.explore,
+    hardware.hardware,
     quantize.quantize,
     prune.prune,
     tune.tune,

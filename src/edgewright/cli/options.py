@@ -93,13 +93,13 @@ def value_of(text: str) -> object:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def require_units(settings: dict[str, str], chip: Chip) -> None:
+def require_units(settings: dict[str, str], chip: Chip, option: str = "--set") -> None:
     """A bare K or M is a power of two, which suits a memory but not, say, a clock."""
     for name, text in settings.items():
         bare = re.fullmatch(r"(\d+) ?([km])i?", text.lower())
         if bare and name not in {memory.name for memory in chip.memories}:
             raise InputError(
-                f"--set {name}={text}: K and M alone are for the sizes of memories. Write a plain number in the "
+                f"{option} {name}={text}: K and M alone are for the sizes of memories. Write a plain number in the "
                 f"parameter's own unit, as in {name}={bare[1]}, or {bare[1]}{bare[2].upper()}iB if it counts bytes"
             )
 

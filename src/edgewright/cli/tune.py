@@ -54,8 +54,8 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Find a frontier of quality against cost, and choose its cheapest point within a limit. Run it again to resume."""
-    from edgewright.accuracy.plot import require_drawable
     from edgewright.accuracy.tune import tune
+    from edgewright.search.plotting import require_drawable
 
     if settings and target is None:
         raise InputError("--set changes a chip's parameter: give the chip with -t")

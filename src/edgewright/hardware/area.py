@@ -7,12 +7,12 @@ from edgewright.describe.chip import Chip
 from edgewright.describe.transports import Extern
 from edgewright.errors import TargetError
 from edgewright.hardware import parts
-from edgewright.hardware.parts import Part, Parts
+from edgewright.hardware.parts import Parts
 from edgewright.hardware.plans.units import Plan, instruction_plans, unit_plan
 from edgewright.ir.loops import Launch
 
 # Fitted to Yosys by benchmarks/areas.py.
-GATES: dict[Part, float] = {"stored": 8.0, "product": 10.0, "adder": 10.0, "selector": 3.0}
+GATES = {"stored": 8.0, "product": 10.0, "adder": 10.0, "selector": 3.0}
 # Assumed: six transistors for a bit of memory, and a core with its base instructions.
 _GATES_A_BYTE, _CORE_KGE, _FLOAT_KGE, _KGE_A_VECTOR_BIT = 12, 50.0, 40.0, 1.0
 

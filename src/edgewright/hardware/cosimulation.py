@@ -96,7 +96,7 @@ class _Watched(SimulatedRunner):
                 raise SimulationError(f"in {place}, the RTL {_FAULTS[self._rtl.model.rtl_fault]}") from None
             raise
         for memory in (memory for memory in self._chip.memories if not memory.readonly):
-            digest = zlib.crc32(machine.content(memory.name), digest)
+            digest = zlib.crc32(machine.content(memory.name).data, digest)
         self.digests.append((place, digest))
         if model := self._rtl and self._rtl.model:
             self.busy[place], model.rtl_busy_cycles = self.busy[place] + model.rtl_busy_cycles, 0
@@ -164,7 +164,8 @@ def checked(plan: Plan, verilog: str, artifact: Artifact, inputs: Sequence[Array
     (stalled := _Watched(artifact, plan.chip, rtl, stalls=True)).run(inputs)
     wrong = {own[0] for own, *others in zip(alone.digests, steady.digests, stalled.digests) if others != [own, own]}
     for number, layer in enumerate(artifact.layers):
-        place, cycles = f"layer {layer.name!r}", (run.layers[number].cycles for run in (simulated, measured))
+        place = f"layer {layer.name!r}"
+        cycles = simulated.layers[number].cycles, measured.layers[number].cycles
         used = bool(steady.busy[place] or steady.executed[place])
         layers.append(
             LayerCheck(layer.name, layer.unit, used, *cycles, busy[number], steady.busy[place], place not in wrong)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
 
 from edgewright.hardware.plans.nests import Nest, is_sum
 from edgewright.hardware.plans.runs import Run
@@ -11,9 +10,8 @@ from edgewright.hardware.plans.units import Lane, UnitPlan
 from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
 
-# Each is counted in bits: stored ones with their enable, and the others by the cells of one bit that they take.
-Part = Literal["stored", "product", "adder", "selector"]
-Parts = Counter[Part]
+# Stored bits, with their enables; and the cells, of one bit each, of products, adders and selectors.
+Parts = Counter[str]
 _WRITTEN_BITS, _POINTER_BITS = 2 * 56 + 10, 12
 
 

@@ -51,8 +51,8 @@ class Workers:
 
 
 @contextmanager
-def connected(scheduler: str | None, count: int) -> Iterator[tuple[Any, Workers | None]]:
-    distributed = imported("distributed", "running trials in parallel (workers=0 does without)")
+def connected(scheduler: str | None, count: int, extra: str = "accuracy") -> Iterator[tuple[Any, Workers | None]]:
+    distributed = imported("distributed", "running trials in parallel (workers=0 does without)", extra)
     with ExitStack() as stack:
         logger = logging.getLogger("distributed")
         stack.callback(logger.setLevel, logger.level)

@@ -14,12 +14,16 @@ _FOCUS = 0.75  # the share of parents that come from near the goal
 
 def pareto(items: Iterable[Item], figures: Callable[[Item], tuple[float, float]]) -> list[Item]:
     """Those that nothing beats in both cost and quality, the cheapest first."""
-    front, best = [], -math.inf
-    for item in sorted(items, key=lambda item: (figures(item)[0], -figures(item)[1])):
-        if figures(item)[1] > best:
-            front.append(item)
-            best = figures(item)[1]
-    return front
+    return undominated(items, lambda item: (figures(item)[0], -figures(item)[1]))
+
+
+def undominated(items: Iterable[Item], costs: Callable[[Item], tuple[float, ...]]) -> list[Item]:
+    """Those that nothing equals or beats in all of their costs. Of equals, the first stays."""
+    front: list[tuple[tuple[float, ...], Item]] = []
+    for own, item in sorted(((costs(item), item) for item in items), key=lambda entry: entry[0]):
+        if not any(all(a <= b for a, b in zip(other, own)) for other, _ in front):
+            front.append((own, item))
+    return [item for _, item in front]
 
 
 def spread(items: Sequence[Item], cost: Callable[[Item], float], count: int) -> list[Item]:

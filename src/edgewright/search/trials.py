@@ -34,8 +34,11 @@ class Trials:
     """A trial is a pure function of a context and an item, so no result depends on where or when it runs."""
 
     def __init__(
-        self, identity: str, workers: int | None, scheduler: str | None, progress: Callable[[str], object]
-    ) -> None:
+        self, identity: str, workers: int | None, scheduler: str | None, progress: Callable[[str], object],
+        extra: str = "accuracy",
+    ) -> None:  # fmt: skip
+        """`extra` is the one to install, should Dask be missing."""
+        self._extra = extra
         self._journal, self._scheduler, self.progress = Journal(identity), scheduler, progress
         cores = min(usable_cores(), _MAX_LOCAL_WORKERS)
         self._workers = cores * (cores > 1) if workers is None else workers
@@ -54,7 +57,7 @@ class Trials:
 
     @cached_property
     def _cluster(self) -> tuple[Any, Workers | None]:
-        return self._stack.enter_context(connected(self._scheduler, self._workers))
+        return self._stack.enter_context(connected(self._scheduler, self._workers, self._extra))
 
     def here(self, key: object, trial: Callable[[], Result]) -> Result:
         """One trial, in this process."""

@@ -67,10 +67,10 @@ def _described(command: Command, outside: bool = False) -> Row:
     multiplies = any(e.op == "mul" and not any(a.op == "const" for a in e.args) for e in walk(result))
     name = f"described_{command.name.replace('.', '_')}"
     operation = Operation(name, "multiply" if multiplies else "alu", command.cycles, command.pj, result=result)
-    operands = [at if name in inputs_of(command) else ZERO for name, at in zip(OPERANDS, (RS1, RS2, RD))]
+    first, second, third = (at if name in inputs_of(command) else ZERO for name, at in zip(OPERANDS, (RS1, RS2, RD)))
     if outside:
         operation = replace(operation, cycles=1, result=None, effect="EXECUTE_OUTSIDE()")
-    return Row(command.encoding, operation, RD, *operands, imm=wrap(i32, word) if outside else bits(31, 20))
+    return Row(command.encoding, operation, RD, first, second, third, imm=wrap(i32, word) if outside else bits(31, 20))
 
 
 def _twins(command: Command, core: Core) -> Iterator[Row]:

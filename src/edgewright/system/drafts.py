@@ -275,6 +275,7 @@ class Draft:
             own_rounding=self.goals.rounding == "hardware" and rounds,
             offloaded_macs=round(layer.fact("macs", 0) * offloaded / max(sum(terms for _, terms in work), 1)),
             estimated_cycles=round(sum(plan.cycles * repeats for plan, repeats in self.plans)),
+            estimated_pj=round(sum(plan.picojoules * repeats for plan, repeats in self.plans)),
             chosen=[f"{main.title}: about {main.cycles:,.0f} cycles", *main.nest.notes, *layer.fact("chosen", ())],
             refused=list(dict.fromkeys([*self.refused, *layer.fact("refused", ())])),
             placed=[(name, memory, offset) for name, (memory, offset, _) in self.placed.items()],

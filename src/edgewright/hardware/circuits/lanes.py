@@ -56,7 +56,7 @@ class LaneCircuit:
         empty = chosen([(runs, settings(duty.work.is_empty)) for runs, duty in zip(self._runs, lane.duties)])
         settled, nests = wire(m, "settled", settling & settings.settled()), [*summing, *finishing]
         m.d.comb += self._begins.eq(settled & ~empty.bool())
-        m.d.comb += self.done.eq(busy & every(part.idle for part in (*nests, *self._writers)))
+        m.d.comb += self.done.eq(busy & every(nest.idle for nest in nests) & every(own.idle for own in self._writers))
         m.d.comb += self.strays.eq(any_of(nest.strays for nest in nests))
         m.d.sync += [settling.eq(self.start | settling & ~settled), busy.eq(settled | busy & ~self.done)]
 

@@ -10,9 +10,8 @@ from edgewright.describe import (
 from edgewright.targets import cv32e40p
 
 
-def engine(pad: Memory, pixels: int, outputs: int, inputs: int) -> Unit:
+def engine(pad: Memory, pixels: int, outputs: int, inputs: int, drain: int) -> Unit:
     unit, at = Unit("engine", Mmio(0x4000_0000, latched=True, depth=2), costs="fitted"), pad.addr()
-    drain = min(-(-pixels * outputs // 8), outputs)  # enough that a 3×3 window's sums leave before the next are done
 
     @unit.command()
     def convolve(
@@ -59,13 +58,17 @@ def chip(
     pixels: int = 2,
     outputs: int = 8,
     inputs: int = 4,
+    drain: int = 2,
     memory: int = 128 * KiB,
     ram: int = 16 * MiB,
     mhz: float = 200,
 ) -> Chip:
-    """The engine has `pixels` × `outputs` × `inputs` multipliers. `memory` is the scratchpad."""
+    """The engine has `pixels` × `outputs` × `inputs` multipliers, and scales `drain` sums a cycle.
+
+    `memory` is the scratchpad.
+    """
     words = max((pixels + outputs) * (inputs // 4 + 1), (pixels + 1) * (outputs // 4 + 1)) + 8  # with unaligned rows
     main = Memory("ram", ram, width=16, latency=4, pj=10.0, host=0x2000_0000, off_chip=True)
     pad = Memory("memory", memory, width=4 * words, pj=0.5, host=0x1000_0000)
-    units = [engine(pad, pixels, outputs, inputs), mover(main, pad)]
+    units = [engine(pad, pixels, outputs, inputs, drain), mover(main, pad)]
     return Chip(cores=cv32e40p.chip().cores, memories=[main, pad], units=units, mhz=mhz, leakage_uw=300)

@@ -1,4 +1,4 @@
-"""A hybrid after FiBHA, beside a CV32E40P: the first layers on a pipeline of their own engines, the rest on shared ones.
+"""A hybrid after FiBHA, beside a CV32E40P: the first layers in a pipeline of own engines, the rest on shared ones.
 
 The compiler shares the multipliers out, so the RTL that `edgewright hardware` makes of it suits one model's shapes.
 Its cycles are those of that RTL. Energies are assumed.

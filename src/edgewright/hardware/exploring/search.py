@@ -1,0 +1,99 @@
+"""Screening every design, and simulating those that may lie on the frontier."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from edgewright.hardware.exploring.measuring import Candidate, Cost, Screened, Workload, screened, simulated
+from edgewright.search.frontier import spread, undominated
+from edgewright.search.trials import Trials
+
+_MOST_ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Point:
+    candidate: Candidate
+    found: Screened
+    quality: float | None = None
+    simulated: Cost | None = None
+
+    @property
+    def fits(self) -> bool:
+        return self.found.cost is not None and not (self.found.refusal or self.found.too_large)
+
+    @property
+    def kge(self) -> float:
+        assert self.found.area is not None
+        return self.found.area.kge
+
+    @property
+    def figures(self) -> tuple[float, float]:
+        """Cycles and microjoules, as well as they are known."""
+        cost = self.simulated or self.found.cost
+        assert cost is not None
+        return sum(cost.cycles), sum(cost.energy_uj)
+
+    @property
+    def estimates(self) -> tuple[float, float]:
+        return replace(self, simulated=None).figures
+
+
+def screen(
+    trials: Trials, workload: Workload, candidates: Sequence[Candidate], qualities: Mapping[int | None, float] = {}
+) -> list[Point]:
+    results = trials.map("screening", screened, workload, candidates)
+    return [Point(own, found, qualities.get(own.level)) for own, found in zip(candidates, results)]
+
+
+def confirm(trials: Trials, workload: Workload, points: Sequence[Point], wanted: Sequence[Point]) -> list[Point]:
+    """All of `points`, with `wanted` simulated."""
+    candidates = [point.candidate for point in wanted]
+    results = dict(zip(candidates, trials.map("simulating", simulated, workload, candidates)))
+
+    def known(point: Point) -> Point:
+        if isinstance(result := results.get(point.candidate, point.simulated), str):
+            return replace(point, found=replace(point.found, refusal=result))
+        return replace(point, simulated=result)
+
+    return [*map(known, points)]
+
+
+def corrections(points: Sequence[Point]) -> tuple[float, float]:
+    """By which estimates of cycles and of energy are usually out."""
+    pairs = [(point.figures, point.estimates) for point in points if point.simulated]
+    cycles, energy = (statistics.median([a[n] / b[n] for a, b in pairs if b[n]] or [1]) for n in (0, 1))
+    return cycles, energy
+
+
+def _costs(factors: tuple[float, float]) -> Callable[[Point], tuple[float, ...]]:
+    def costs(point: Point) -> tuple[float, ...]:
+        figures = (figure * (1 if point.simulated else factor) for figure, factor in zip(point.figures, factors))
+        return *figures, point.kge, -(point.quality or 0)
+
+    return costs
+
+
+def frontier_of(points: Sequence[Point]) -> list[Point]:
+    """The simulated points that no other beats in every respect, the smallest first."""
+    return sorted(undominated([p for p in points if p.simulated], _costs((1, 1))), key=lambda point: point.kge)
+
+
+def hopeful(points: Sequence[Point]) -> list[Point]:
+    """Those that are not simulated, and by their estimates would join the frontier."""
+    front = undominated([point for point in points if point.fits], _costs(corrections(points)))
+    return [point for point in front if not point.simulated]
+
+
+def confirm_frontier(trials: Trials, workload: Workload, points: Sequence[Point], most: int) -> list[Point]:
+    """A simulated point may drop off the frontier, and uncover others. The best in each respect come first."""
+    for _ in range(_MOST_ROUNDS):
+        waiting, left = hopeful(points), most - sum(point.simulated is not None for point in points)
+        if not waiting or left <= 0:
+            break
+        costs = _costs((1, 1))
+        ends = [min(waiting, key=lambda point: (costs(point)[n], costs(point))) for n in range(len(costs(waiting[0])))]
+        between = spread(waiting, lambda point: point.figures[0], left)
+        wanted = {point.candidate: point for point in (*ends, *between)}
+        points = confirm(trials, workload, points, list(wanted.values())[:left])
+    return list(points)
