@@ -26,8 +26,8 @@ def designed(style, **parameters):
 
 def fitted_on():
     yield *designed("instructions"), ()
-    yield *designed("engine", pixels=1, outputs=2, inputs=2), ("engine",)
-    yield *designed("engine", pixels=1, outputs=4, inputs=8, memory=16384), ("engine",)
+    yield *designed("engine", pixels=1, outputs=2, inputs=2, drain=1), ("engine",)
+    yield *designed("engine", pixels=1, outputs=4, inputs=8, drain=1, memory=16384), ("engine",)
     yield *designed("engine", pixels=4, outputs=4, inputs=1), ("engine",)
     yield *designed("engine"), ("dma",)
     yield *designed("hybrid", multipliers=8, dedicated=0), ()

@@ -13,7 +13,7 @@ void memory_store(uint32_t address, uint8_t value);
 typedef struct {
   uint8_t *bytes;
   uint32_t address, size, first, end; /* what the model stored lies from `first` to `end` */
-  uint32_t width, latency; /* as RTL meets them; a width of 0 is no limit */
+  uint32_t width, latency, banks; /* as RTL meets them; no width, or no banks, is no limit */
 } BenchMemory;
 
 extern BenchMemory bench_memories[12];

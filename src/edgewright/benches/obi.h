@@ -1,6 +1,6 @@
 // The bus around RTL with OBI ports: one takes its registers, and through any number it reaches memory.
-// Each of those is 32 bits of the vectors mem_*. A memory grants as many words as it has width for, to the ports in
-// turn, and answers after its latency. With `stalls` it also refuses and delays at random.
+// Each of those is 32 bits of the vectors mem_*. A memory grants as many words as it has width for, one to a bank,
+// to the ports in turn, and answers after its latency. With `stalls` it also refuses and delays at random.
 #include <algorithm>
 #include <cstring>
 #include <deque>
@@ -23,7 +23,7 @@ static struct {
   bool was_refused;
 } ports[PORTS];
 
-static uint32_t spare_bytes[MEMORIES], first_port, unanswered;
+static uint32_t spare_bytes[MEMORIES], taken_banks[MEMORIES], first_port, unanswered;
 
 template <class Vector> static uint32_t part_of(const Vector &vector, int port, int bits) {
   uint32_t word = 0;
@@ -37,9 +37,10 @@ template <class Vector> static void set_bit(Vector &vector, int port) { ((char *
 static bool grant(int port, const Request &request) {
   const BenchMemory *const memory = bench_memory_at(request.address + __builtin_ctz(request.enables | 8));
   if (memory && memory->width) {
-    uint32_t &spare = spare_bytes[memory - bench_memories];
-    if (spare < 4) return false;
-    spare -= 4;
+    uint32_t &spare = spare_bytes[memory - bench_memories], &taken = taken_banks[memory - bench_memories];
+    const uint32_t bank = memory->banks ? 1u << request.address / 4 % memory->banks : 0;
+    if (spare < 4 || taken & bank) return false;
+    spare -= 4, taken |= bank;
   }
   uint32_t word = 0;
   for (uint32_t byte = 0; memory && byte < 4; byte++) {
@@ -54,6 +55,7 @@ static bool grant(int port, const Request &request) {
 
 static void grant_requests() {
   for (int n = 0; n < MEMORIES; n++) spare_bytes[n] = std::min(spare_bytes[n], 3u) + bench_memories[n].width;
+  memset(taken_banks, 0, sizeof taken_banks);
   int first_refused = -1;
   for (int turn = 0; turn < PORTS; turn++) {
     const int port = (first_port + turn) % PORTS;

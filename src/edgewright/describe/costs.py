@@ -8,7 +8,7 @@ from edgewright.describe.checks import insist
 from edgewright.describe.engines import Mesh
 from edgewright.describe.tracing import Trace
 from edgewright.ir.kernel import Kernel
-from edgewright.ir.scalar import ONE, ZERO, Expr, apply, const, maximum, reduce_axes, reduce_terms
+from edgewright.ir.scalar import ONE, ZERO, Expr, apply, const, maximum, minimum, reduce_axes, reduce_terms
 from edgewright.ir.tensors import read
 from edgewright.ir.traverse import live_reads, reads, reductions, total, walk
 
@@ -41,10 +41,12 @@ def most(amount: Expr, extents: Mapping[Expr, Expr]) -> Expr:
 
 
 def _with_draining(trace: Trace, kernel: Kernel, nest: Mapping[Expr, Expr]) -> Expr:
-    """Its beats, or the cycles in which its results leave, if those are more."""
+    """A block's results leave while the next is summed, so the slower of the two sets the pace."""
     drained = [index for index in kernel.axes if index in trace.drains]
-    turns = [_ceil(trace.sized.get(index, const(trace.lanes[index])), trace.drains[index]) for index in drained]
-    return maximum(_product(list(nest.values())), _product([*(nest[index] for index in kernel.axes), *turns]))
+    leaving = _product([_ceil(trace.sized.get(a, const(trace.lanes[a])), trace.drains[a]) for a in drained])
+    summing = _product([steps for index, steps in nest.items() if index not in kernel.axes])
+    blocks = _product([nest[index] for index in kernel.axes])
+    return blocks * maximum(summing, leaving) + minimum(summing, leaving) - 1
 
 
 def costs_of(trace: Trace, cycles: Expr | None, active: Expr | None, mesh: Mesh | None) -> Costs:

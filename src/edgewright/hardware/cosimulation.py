@@ -65,7 +65,7 @@ class Rtl:
             content = machine.content(memory.name)
             window.bytes, window.size = self._ffi.from_buffer(content), content.size
             window.address, window.latency = machine.chip.addresses[memory.name], memory.latency
-            window.width = memory.width * memory.copies
+            window.width, window.banks = memory.width * memory.copies, memory.banks or 0
         self.model.rtl_reset(stalls)
         functions = (self._ffi.addressof(self.model, name) for name in ("rtl_access", "rtl_execute"))
         machine.stand_in(*(int(self._ffi.cast("uintptr_t", function)) for function in functions))

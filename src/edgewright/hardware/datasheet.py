@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from edgewright.describe.fields import Field
 from edgewright.describe.jobs import Job
+from edgewright.describe.memory import Memory
 from edgewright.describe.transports import Poll, Write
 from edgewright.hardware import parts
 from edgewright.hardware.accelerator import Accelerator
@@ -103,6 +104,11 @@ def _choice(choice: Choice) -> Iterator[str]:
     yield _table(["Design", "Cycles", "Energy uJ", "Cycles are", "Chip kGE"], rows)
 
 
+def _memory(memory: Memory, address: int) -> list[object]:
+    size, width, banks = memory.size * memory.copies, memory.width * memory.copies, memory.banks
+    return [memory.name, f"0x{address:08x}", size, width, banks or "assumed never to collide", 1 + memory.latency]
+
+
 def _pins(made: Accelerator) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for name, bits in made.pins.items():
@@ -112,14 +118,10 @@ def _pins(made: Accelerator) -> Iterator[str]:
         _table(["Signals, with their bits", "Meaning"], ((", ".join(v), k) for k, v in groups.items())),
     )
     used = {name for unit in made.plan.units for job in unit.jobs for name in job.memories}
-    rows = [
-        [m.name, f"0x{made.plan.chip.addresses[m.name]:08x}", m.size * m.copies, m.width * m.copies, 1 + m.latency]
-        for m in made.plan.chip.memories
-        if m.name in used
-    ]
-    if rows:
+    chip = made.plan.chip
+    if rows := [_memory(memory, chip.addresses[memory.name]) for memory in chip.memories if memory.name in used]:
         yield "The memories and the interconnect to them lie outside the RTL. Its cycles hold with these:"
-        yield _table(["Memory", "Address", "Bytes", "Bytes granted in a cycle", "Cycles to answer"], rows)
+        yield _table(["Memory", "Address", "Bytes", "Bytes granted in a cycle", "Banks", "Cycles to answer"], rows)
 
 
 def _steps(steps: Sequence[Poll | Write]) -> str:

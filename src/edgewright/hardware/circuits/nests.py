@@ -7,7 +7,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 
 from edgewright.hardware.circuits.logic import Logic, Settings, Sharing, any_of, every, wire
 from edgewright.hardware.circuits.ports import Reader, Slots, Writer, pointer
-from edgewright.hardware.plans.nests import Fetch, Nest, is_sum, step_of
+from edgewright.hardware.plans.nests import Fetch, Nest, is_sum
 from edgewright.hardware.plans.runs import WORD, Run
 from edgewright.ir.scalar import Expr
 
@@ -96,10 +96,10 @@ class NestCircuit:
     def _count(self, start: Value) -> Signal:
         """Counters rest at zero, where the last step of a command leaves them."""
         m, logic, running = self.m, self.after[0], Signal(name="counting")
-        grows = {level.counter: [(level.counter, Value.cast(level.step))] for level in self.nest.levels}
+        grows = {level.counter: [(level.counter, Const(1))] for level in self.nest.levels}
         for product, counter, factor in self.nest.products:
             if product in self.nest.known_after and product in logic.bits:
-                grows[counter].append((product, self.commons.settings(step_of(self.nest, counter, factor))))
+                grows[counter].append((product, self.commons.settings(factor)))
         for expr, _ in (entry for own in grows.values() for entry in own):
             logic.register(expr)
         steps = self.stages[0].push

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
+from edgewright.hardware.plans.polynomials import by_blocks
 from edgewright.hardware.plans.runs import Addressing, Run
-from edgewright.hardware.plans.widths import Use, full_width, whole, widths
+from edgewright.hardware.plans.widths import Use, whole, widths
 from edgewright.ir.elements import Element
 from edgewright.ir.expand import spelled_out
 from edgewright.ir.kernel import Kernel
@@ -44,13 +45,13 @@ Binding = Mapping[Expr, tuple[Expr, Expr]]  # for each axis: its value in one la
 
 
 class Level(NamedTuple):
-    counter: Expr
+    counter: Expr  # of its steps
     step: int
     extent: Expr
 
     @property
     def is_last(self) -> Expr:
-        return self.extent <= self.counter + self.step
+        return self.extent <= self.counter * self.step + self.step
 
 
 class Fetch(NamedTuple):
@@ -181,8 +182,7 @@ class _Planner:
         self.places: dict[tuple[str, int, int], dict[tuple[tuple[Expr, ...], Expr], Expr]] = {}
         self.totals: list[Total] = []
         self.fold: Callable[[Expr, Binding], Expr] = self._total
-        self.grains = {job.value_of(name): operand.align for name, operand in job.fields.items()}
-        self.addressing = Addressing(self.grains, frozenset(self.grains))
+        self.addressing = Addressing({job.value_of(name): operand.align for name, operand in job.fields.items()})
         self._done: dict[object, Expr] = {}
         accesses = [expr for expr in walk(*roots, enter=lambda part: part.op != "reduce") if expr.op == "read"]
         self.tables = set(live_reads(*(arg for access in accesses if not access.attr.data for arg in access.args)))
@@ -190,19 +190,18 @@ class _Planner:
             raise Refused("the address of one of its tables comes from another table")
 
     def level(self, index: Expr, name: str, step: int, extent: Expr) -> Expr:
-        """The counter; 0, if one step does all."""
-        counter = lift(axis(name, (min(extent.hi, index.extent) - 1) // step * step + 1))
+        """Its counter; 0, if one step does all."""
+        counter = lift(axis(name, -(-min(extent.hi, index.extent) // step)))
         if counter is not ZERO:
             self.levels.append((index, Level(counter, step, extent)))
-            self.grains[counter] = step
         return counter
 
     def lanes(self, index: Expr, folded: bool = False) -> list[tuple[Expr, Expr]]:
         """A nest does not run for an empty axis of its results, but does once for an empty sum."""
         extent, count = self.job.extents[index], min(self.job.lanes[index], index.extent)
-        counter = self.level(index, index.name, count, extent)
-        others = [(counter + lane, extent - counter > lane) for lane in range(1, count)]
-        return [(counter, extent > 0 if folded else ONE), *others]
+        first = self.level(index, index.name, count, extent) * count
+        others = [(first + lane, extent - first > lane) for lane in range(1, count)]
+        return [(first, extent > 0 if folded else ONE), *others]
 
     def _after(self, axes: Sequence[Expr] | frozenset[Expr]) -> list[Level]:
         depth = max((n + 1 for n, (index, _) in enumerate(self.levels) if index in axes), default=0)
@@ -219,7 +218,7 @@ class _Planner:
                 self._done[key] = (self.fold if expr.op == "reduce" else self._read)(expr, lane)
             return self._done[key]
 
-        return rewrite(root, special, spelled)
+        return rewrite(root, special, lambda expr: spelled(by_blocks(expr)))
 
     def in_range(self, axes: frozenset[Expr], lane: Binding) -> Expr:
         return all_of([lane[index][1] for index in self.job.extents if index in axes])
@@ -313,15 +312,18 @@ def _finishing(job: Job, chip: Chip, kernel: Kernel, kept: dict[tuple[Expr, tupl
         index, lane = axes[len(picked)], lanes[len(picked)]
         found = chosen(fold, lanes, (*picked, lane))
         for turn in range(drains[index], counts[index] - lane, drains[index]):
-            found = where(equal(turns[index], turn), chosen(fold, lanes, (*picked, turn + lane)), found)
+            found = where(
+                equal(turns[index], turn // drains[index]), chosen(fold, lanes, (*picked, turn + lane)), found
+            )
         return found
 
     places = []
     for lanes in itertools.product(*map(range, drains.values())):
         lane = {}
         for index, number in zip(axes, lanes):
-            first = blocks[index] + turns[index]
-            inside = (job.extents[index] - first > number) & (turns[index] + number < counts[index])
+            done = turns[index] * drains[index]
+            first = blocks[index] * counts[index] + done
+            inside = (job.extents[index] - first > number) & (done + number < counts[index])
             lane[index] = first + number, inside if number or turns[index] is not ZERO else ONE
         planner.fold = lambda fold, _, lanes=lanes: chosen(fold, lanes)  # type: ignore[misc]
         place = [planner.value(at, lane) for at in kernel.index]
@@ -352,9 +354,5 @@ def needed_bits(nests: Sequence[Nest], more: Sequence[Use] = ()) -> dict[Expr, i
     """With those of the steps by which their products grow."""
     uses = [*(use for nest in nests for _, use in nest.uses()), *more]
     found = widths(uses)
-    steps = ((step_of(nest, c, factor), p) for nest in nests for p, c, factor in nest.products)
-    return widths([*uses, *((step, found.get(product, full_width(product))) for step, product in steps)])
-
-
-def step_of(nest: Nest, counter: Expr, factor: Expr) -> Expr:
-    return factor * next(level.step for level in nest.levels if level.counter is counter)
+    steps = ((factor, found.get(product, 1)) for nest in nests for product, _, factor in nest.products)
+    return widths([*uses, *steps])

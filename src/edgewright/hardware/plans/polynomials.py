@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from edgewright.ir.scalar import ONE, Expr
+from edgewright.ir.scalar import ONE, Expr, const, within
 from edgewright.ir.traverse import total
 
 Monomial = tuple[Expr, ...]
@@ -36,6 +36,21 @@ class Polynomial:
 
 def sum_of(terms: Iterable[tuple[Monomial, int]]) -> Expr:
     return total(math.prod(reversed(atoms), start=ONE) * scale for atoms, scale in terms)
+
+
+def by_blocks(expr: Expr) -> Expr:
+    """A quotient or a remainder without what its lanes add, so that those of a blocked layout lie side by side."""
+    floors = expr.op == "mod" or (expr.op in ("divide", "shift") and expr.attr == "floor")
+    if not (floors and expr.plain and expr.args[1].op == "const"):
+        return expr
+    form, divisor = Polynomial.of(expr.args[0]), 1 << expr.args[1].lo if expr.op == "shift" else expr.args[1].lo
+    if (grain := math.gcd(form.grain(lambda _: 1), divisor)) == divisor:
+        blocks = sum_of((atoms, scale // divisor) for atoms, scale in form.terms)
+        return const(form.offset % divisor) if expr.op == "mod" else blocks + form.offset // divisor
+    first = sum_of(form.terms) + form.offset // grain * grain
+    if expr.op != "mod":
+        return first // divisor
+    return within(first % divisor, (0, divisor - grain)) + form.offset % grain
 
 
 @lru_cache(1 << 12)

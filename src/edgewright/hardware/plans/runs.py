@@ -78,14 +78,13 @@ class Ring(NamedTuple):
 
 @dataclass
 class Addressing:
-    """`grains` has a divisor of each counter and field. A counter times fields becomes a register of its own."""
+    """`grains` has a divisor of each field. A counter times fields becomes a register of its own."""
 
     grains: Mapping[Expr, int]
-    fields: frozenset[Expr]
     products: dict[tuple[Expr, Expr], Expr] = field(default_factory=dict)  # by counter and factor
 
     def _is_static(self, atom: Expr) -> bool:
-        return all(part in self.fields for part in walk(atom) if part.op in ("var", "axis"))
+        return all(part in self.grains for part in walk(atom) if part.op in ("var", "axis"))
 
     def _moving(self, atoms: Monomial) -> list[Expr]:
         return [atom for atom in atoms if not self._is_static(atom)]
