@@ -16,7 +16,13 @@ from edgewright.files import write_files
 
 MODELS = ("kws", "ic")
 CHIPS = ("pulp-ne16", "vta", "dimc", "vsa")
-MAPPED = (("pulp-ne16", {}), ("pulp-ne16", {"l1": 16384}), ("pulp", {"l1": 16384}), ("vta", {}), ("dimc", {}))
+MAPPED = (
+    ("pulp-ne16", {}, "exact"),
+    ("pulp-ne16", {"l1": 16384}, "exact"),
+    ("pulp", {"l1": 16384}, "exact"),
+    ("vta", {}, "hardware"),  # otherwise its layers stay on the core
+    ("dimc", {}, "exact"),
+)
 _FIGURES = re.compile(r"([\d,]+) cycles simulated, against ([\d,]+)")
 
 
@@ -56,9 +62,9 @@ def zigzag_estimates(folder: Path) -> list[str]:
     return _table(titles, ([f"`{n}`", f"`{m}`", *_beside(folder / f"{m}_int8.tflite", ew.target(n))] for n, m in cases))
 
 
-def _mapped(model: Path, chip: Chip) -> list[str]:
+def _mapped(model: Path, chip: Chip, rounding: str) -> list[str]:
     with warnings.catch_warnings(action="ignore"):
-        before, after = (ew.compile(model, chip, mapper=mapper).profile() for mapper in (None, "zigzag"))
+        before, after = (ew.compile(model, chip, rounding=rounding, mapper=m).profile() for m in (None, "zigzag"))
     lines = [line for row in after.layers for line in (*row.chosen, *row.refused) if line.startswith("ZigZag")]
     pairs = [[int(n.replace(",", "")) for n in found.groups()] for line in lines if (found := _FIGURES.search(line))]
     kept = sum(line.startswith("ZigZag") for row in after.layers for line in row.chosen)
@@ -70,8 +76,8 @@ def _mapped(model: Path, chip: Chip) -> list[str]:
 def zigzag_schedules(folder: Path) -> list[str]:
     titles = ["Chip", "Model", "built", "their cycles, over ours", "kept", "cycles before", "after", "saved"]
     rows = []
-    for name, parameters in MAPPED:
+    for name, parameters, rounding in MAPPED:
         title = ", ".join([f"`{name}`", *(f"{key} {size // 1024} KiB" for key, size in parameters.items())])
         chip = ew.target(name, **parameters)
-        rows += [[title, f"`{model}`", *_mapped(folder / f"{model}_int8.tflite", chip)] for model in MODELS]
+        rows += [[title, f"`{model}`", *_mapped(folder / f"{model}_int8.tflite", chip, rounding)] for model in MODELS]
     return _table(titles, rows)

@@ -14,7 +14,7 @@ from edgewright.ir import nn
 from edgewright.ir.control import StateOp
 from edgewright.ir.elements import Array, u8
 from edgewright.ir.forms import form_of
-from edgewright.ir.graph import has_control_flow, interface, lengths, operations
+from edgewright.ir.graph import interface, lengths, operations
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import require
 from edgewright.ir.operators.contractions import Conv, MatMul
@@ -37,10 +37,13 @@ def export(source: Source, shapes: Shapes, tell: Callable[[str], object]) -> dic
             f"{source.name} has kernels for its operators: export IR from `opt --until rewrite`, or the model"
         )
     Rewrite().apply(Context(), module)
-    if has_control_flow(module) or lengths(module) or any(isinstance(op, StateOp) for op in operations(module)):
-        raise ModelError(
-            f"FiBHA's format has no branches, loops, state, levels or varying sizes, and {source.name} has"
-        )
+    beyond = {
+        "state": any(isinstance(op, StateOp) for op in operations(module)),
+        "branches, loops or levels": any(op.regions for op in operations(module)),
+        "sizes that depend on data": bool(lengths(module)),
+    }
+    for what in filter(beyond.__getitem__, beyond):
+        raise ModelError(f"{source.name} has {what}, and FiBHA's format holds only a plain graph of layers")
     inputs, outputs = ([value for _, value in side] for side in interface(module))
     dag = _Dag(inputs, outputs)
     for op in (op for op in operations(module) if isinstance(op, nn.OperatorOp)):

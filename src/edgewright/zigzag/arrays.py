@@ -27,7 +27,7 @@ class Array:
     def mode_for(self, layer: Contraction) -> Mode | None:
         """The quickest, but a depthwise layer goes to a mode that is made for it."""
         able = (mode for mode in self.modes if mode.takes(layer))
-        return min(able, key=lambda mode: (mode.dense, mode.beats(layer), mode.pj), default=None)
+        return min(able, key=lambda mode: (mode.dense, mode.beats(layer) * mode.slowness, mode.pj), default=None)
 
     def unrolling(self, layer: Contraction) -> dict[str, int]:
         mode = self.mode_for(layer)

@@ -32,6 +32,7 @@ class Mode:
     element: Element | None = None  # the widest input that it takes; by default any
     dense: bool = True  # whether it sums over channels
     fixed: Mapping[str, int] = field(default_factory=dict)  # the sides of its window, if no field sets them
+    slowness: float = 1.0  # cycles for each beat of its lanes, with the waits for memory
 
     @property
     def multipliers(self) -> int:
@@ -80,13 +81,14 @@ def mode_of(role: Role, chip: Chip) -> Mode:
         )
     probe = _Probe(role, chip, described)
     lanes, block = (_by_loop(sizes, loops) for sizes in (probe.sustained_lanes(), described))
+    slowness = math.prod(lanes.values()) * probe.value(job.cycles, probe.large) / probe.products
     dense = "K" in loops.values()
     if isinstance(engines, Mesh):  # a layer is split over them by channels
         for sizes in lanes, block:
             sizes["K" if dense else "G"] = sizes.get("K" if dense else "G", 1) * engines.count
     taps = (index for index in role.axes if loops[index].startswith("F") and job.extents[index].op == "const")
     fixed = {loops[index]: job.extents[index].lo for index in taps}
-    return Mode(job.name, lanes, block, probe.pj(), role.source.view.element, dense, fixed)
+    return Mode(job.name, lanes, block, probe.pj(), role.source.view.element, dense, fixed, slowness)
 
 
 def taps_of(role: Role) -> list[Expr]:
@@ -175,5 +177,5 @@ def distinct(modes: list[Mode]) -> list[Mode]:
     """Variants that differ only in their results are one mode."""
     kept: dict[str, Mode] = {}
     for mode in sorted(modes, key=lambda mode: -mode.multipliers):
-        kept.setdefault(repr(replace(mode, name="", lanes={}, pj=0)), mode)
+        kept.setdefault(repr(replace(mode, name="", lanes={}, pj=0, slowness=0)), mode)
     return list(kept.values())
