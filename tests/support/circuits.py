@@ -1,11 +1,15 @@
 """Small chips to make RTL of."""
 
+import random
 import re
+import shutil
 from pathlib import Path
 
+import pytest
+
 from edgewright.describe import (
-    Chip, Hwpe, KiB, Max, Memory, Mmio, OneOf, Queue, Sum, Unit, axis, cost, i, i8, i16, i32, sat, shift, u, u4, u8,
-    u16, wrap,
+    Chip, Hwpe, KiB, Max, Memory, Mmio, OneOf, Queue, Sum, Unit, axis, ceildiv, cost, i, i8, i16, i32, sat, shift, u,
+    u4, u8, u16, wrap,
 )  # fmt: skip
 from edgewright.targets import cv32e40p
 
@@ -76,5 +80,40 @@ def gathering():
         weight = Sum(plane, ram.view(u(1), w, (n, bits, k))[row, plane, term] << (plane & 3)) + offset
         ram.view(i32, y, (n,))[row] += ram.view(u8, x, (k,))[term] * weight
         cost(setup=12)
+
+    return beside(ram, unit)
+
+
+def needs(*programs):
+    pytest.importorskip("amaranth")
+    if missing := [name for name in programs if not shutil.which(name)]:
+        pytest.skip(f"needs {' and '.join(missing)}")
+
+
+def drawn(seed):
+    """A windowed sum with random lanes, types, layout, epilogue and protocol."""
+    chance = random.Random(seed)
+    pick, ram = chance.choice, Memory("ram", 64 * KiB, width=chance.choice([2, 8, 64]), host=0x2000_0000)
+    protocols = [Mmio(0x4000_0000), Mmio(0x4000_0000, latched=True, depth=3), Hwpe(0x4000_0000)]
+    unit = Unit("drawn", pick([*protocols, Queue(0x4000_0000, bits=256, depth=2)]))
+    inputs, weights, results = pick([i8, u8, i16]), pick([i(2), i(4), i8, u8, i16]), pick([i8, u8, i16, i32])
+    pixels, columns, terms, drain = pick([1, 2, 3]), pick([1, 2, 5]), pick([1, 3, 4]), pick([None, 1, 2])
+    block, fold = pick([0, terms, 2 * terms]), pick([Sum, Sum, Max])
+    rounding = pick(["floor", "zero", "half_up", "half_away", "half_even"])
+
+    @unit.command()
+    def window(
+        x: ram.addr(), w: ram.addr(), y: ram.addr(), m: u8, n: u8, k: u8, taps: u4, step: u4, left: u4, bits: u4
+    ):
+        at, column = axis(m, lanes=pixels, drain=drain), axis(n, lanes=columns, drain=drain)
+        tap, term = axis(taps), axis(k, lanes=terms)
+        pixel = ram.view(inputs, x, (m, k)).get(at * step + tap - left, term, outside=3)
+        if block:
+            weight = ram.view(weights, w, (ceildiv(k, block), n, taps, block))[term // block, column, tap, term % block]
+        else:
+            weight = ram.view(weights, w, (taps, k, n))[tap, term, column]
+        ram.view(results, y, (m, n))[at, column] = sat(
+            results, shift(fold((tap, term), pixel * weight), bits, rounding)
+        )
 
     return beside(ram, unit)

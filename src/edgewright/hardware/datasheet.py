@@ -68,6 +68,8 @@ def summary(made: Accelerator) -> list[tuple[str, str]]:
         simulated, measured = made.check.cycles
         wrong = next((layer.name for layer in made.check.layers if not layer.exact), "start-up")
         verdict = "every layer exact, also under stalls" if made.check.exact else f"WRONG from {printable(wrong)} on"
+        if not any(layer.uses_rtl for layer in made.check.layers):
+            verdict = "the program never uses it, so this shows nothing"
         rows.append(("RTL under Verilator", f"{measured:,} cycles ({measured / simulated - 1:+.1%}); {verdict}"))
     return rows
 

@@ -13,7 +13,7 @@ from edgewright.toolchain.cache import cached
 TRANSISTORS_A_GATE = 4  # of a NAND with two inputs, the unit of area
 _SCRIPT = (
     "synth -flatten -noabc -top {top}; check -assert; stat; "
-    "async2sync; dffunmap; abc -g cmos2; opt_clean; stat -tech cmos"
+    "async2sync; dffunmap; abc -fast -g cmos2; opt_clean; stat -tech cmos"
 )
 _MOST_SECONDS, _SHOWN_LINES = 7200, 8
 
