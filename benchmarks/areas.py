@@ -1,7 +1,11 @@
-"""The area model against Yosys. `python benchmarks/areas.py` also prints the costs that fit the first set best."""
+"""The area model against Yosys. Run alone, it prints the costs that fit the first set best."""
 
 import sys
 from pathlib import Path
+
+import numpy as np
+from scipy.optimize import nnls
+from tables import Table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -58,3 +62,22 @@ def measured(designs):
         found = synthesised(verilog_of(plan), TOP)
         print(title, found, dict(area.parts_of(plan)), file=sys.stderr, flush=True)
         yield title, plan, found
+
+
+def areas(_):
+    table = Table(
+        "Design", ("the model was", "kGE by Yosys", "by the model", "error", "flip-flops", "latches"), mean=False
+    )
+    for role, designs in ("fitted to it", fitted_on()), ("**not fitted to it**", held_out()):
+        for title, plan, found in measured(designs):
+            kge = area.kge_of(area.parts_of(plan))
+            figures = f"{found.kge:,.1f}", f"{kge:,.1f}", f"{kge / found.kge - 1:+.0%}", f"{found.flip_flops:,}"
+            table.row(title, [role, *figures, str(found.latches)])
+    yield table
+
+
+if __name__ == "__main__":
+    shares = [
+        [area.parts_of(plan)[part] / own.kge / 1000 for part in area.GATES] for _, plan, own in measured(fitted_on())
+    ]
+    print(dict(zip(area.GATES, nnls(np.array(shares), np.ones(len(shares)))[0].round(2).tolist())))

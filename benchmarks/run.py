@@ -4,16 +4,19 @@ import sys
 from pathlib import Path
 
 import trading
+from areas import areas
 from caches import caches
 from chart import draw
 from chips import behaviours, chips, denoiser, hybrids
 from compiling import compiling
 from following import lanes
 from host import LARGER, host
+from mappers import zigzag_estimates, zigzag_schedules
 from offloads import offloads
 from proving import faults, proofs, rtl
 from quantising import int8
 from scaling import scaling
+from silicon import cosimulation, exploring
 from simulated import cores, memory, options, systems
 from tables import tiny_models
 from worst_case import bounds
@@ -23,6 +26,8 @@ PAGES = {
     "benchmarks": (cores, memory, options, systems, offloads, bounds, caches, host, compiling, scaling),
     "families": (chips, hybrids, denoiser, behaviours),
     "proofs": (proofs, faults, rtl),
+    "hardware": (cosimulation, areas, exploring),
+    "export": (zigzag_estimates, zigzag_schedules),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }
 SECTIONS = {section.__name__: (page, section) for page, sections in PAGES.items() for section in sections}
