@@ -19,7 +19,7 @@ import edgewright as ew
 from edgewright.compiler import job_for
 from edgewright.hardware.choosing import DESIGNS, Budget, choose
 from edgewright.hardware.circuits.top import verilog_of
-from edgewright.hardware.cosimulation import Rtl, checked, outputs_with
+from edgewright.hardware.cosimulation import checked
 from edgewright.hardware.datasheet import title_of
 from edgewright.hardware.launches import launches_of
 from edgewright.hardware.plans.units import plan_of
@@ -57,14 +57,11 @@ def cosimulation(folder: Path) -> Iterator[Table]:
         inputs, wanted = recorded_inputs(path), np.load(path.with_suffix(".expected.npz"))["out0"][0]
         for title, chip in _chips(path):
             artifact = (job := job_for(path, chip)[0]).build()
-            verilog = verilog_of(plan := plan_of(chip, (), launches_of(job, artifact)))
-            found, (output,) = (
-                checked(plan, verilog, artifact, inputs),
-                outputs_with(Rtl(plan, verilog), artifact, inputs),
-            )
+            plan = plan_of(chip, (), launches_of(job, artifact))
+            found = checked(plan, verilog_of(plan), artifact, inputs)
             used = [layer for layer in found.layers if layer.uses_rtl]
             busy = [layer.rtl_busy / layer.simulated_busy for layer in used if layer.simulated_busy]
-            exact = "exact" if found.exact and np.array_equal(output, wanted) else "**wrong**"
+            exact = "exact" if found.exact and np.array_equal(found.outputs[0], wanted) else "**wrong**"
             cycles = (f"{count:,}" for count in found.cycles)
             table.row(title, [str(len(used)), exact, *cycles, _span([layer.ratio for layer in used]), _span(busy)])
             print(table.rows[-1], file=sys.stderr, flush=True)

@@ -10,7 +10,7 @@ from edgewright.errors import SimulationError
 from edgewright.frontends import tflite
 from edgewright.goals import DEFAULT
 from edgewright.hardware.choosing import DESIGNS
-from edgewright.hardware.cosimulation import Rtl, checked, outputs_with
+from edgewright.hardware.cosimulation import checked
 from edgewright.hardware.launches import launches_of
 from edgewright.hardware.plans.units import plan_of
 from edgewright.inputs import random_inputs
@@ -38,8 +38,8 @@ def built(content, chip):
 def assert_exact(content, chip, margin):
     """To the outside runtime's outputs, and to the simulator's every byte."""
     (plan, artifact), (inputs, wanted) = built(content, chip), reference(content)
-    found = checked(plan, verilog := verilog_of(plan), artifact, inputs)
-    for output, want in zip(outputs_with(Rtl(plan, verilog), artifact, inputs), wanted, strict=True):
+    found = checked(plan, verilog_of(plan), artifact, inputs)
+    for output, want in zip(found.outputs, wanted, strict=True):
         assert_same(output, want)
     ratios = [layer.ratio for layer in found.layers if layer.uses_rtl]
     assert found.exact and ratios and all(abs(ratio - 1) <= margin for ratio in ratios), ratios
@@ -58,7 +58,7 @@ def test_a_pipeline_of_engines_computes_a_network_and_refuses_another():
     assert [lane.engine for lane in plan.lanes] == [None, None, 0, 1, 2]
     _, other = built(convolutions((1, 12, 9, 3), (5, 3, 1), (None, 3, 2), (10, 1, 1)), chip)
     with pytest.raises(SimulationError, match="raises error_o"):
-        outputs_with(Rtl(plan, verilog_of(plan)), other, random_inputs(other.inputs))
+        checked(plan, verilog_of(plan), other, random_inputs(other.inputs))
 
 
 @slow

@@ -45,7 +45,7 @@ def _own(name: str) -> str:
 class Rtl:
     """Built and loaded. It serves one machine at a time."""
 
-    def __init__(self, plan: Plan, verilog: str, cycles: int = 0) -> None:
+    def __init__(self, plan: Plan, verilog: str, cycles: int) -> None:
         self.plan, exported = plan, _own("standing_in.h")
         harness = harness_around(_own("standing_in.cpp"), exported)
         defines = f"-DON_BUS={int(bool(plan.units))} -DINSTRUCTIONS={int(bool(plan.instructions))}"
@@ -124,6 +124,7 @@ class LayerCheck:
 class Check:
     layers: tuple[LayerCheck, ...]
     boots: bool  # to the same bytes
+    outputs: Sequence[Array]  # with the RTL
 
     @property
     def exact(self) -> bool:
@@ -137,10 +138,6 @@ class Check:
     def to_dict(self) -> dict[str, Any]:
         totals = dict(zip(("simulated_cycles", "rtl_cycles"), self.cycles))
         return {"exact": self.exact, **totals, "layers": [vars(layer) for layer in self.layers]}
-
-
-def outputs_with(rtl: Rtl, artifact: Artifact, inputs: Sequence[Array]) -> list[Array]:
-    return _Watched(artifact, rtl.plan.chip, rtl).run(inputs)
 
 
 def _busy_cycles(measured: Measurement, plan: Plan) -> Counter[int | None]:
@@ -161,7 +158,7 @@ def checked(plan: Plan, verilog: str, artifact: Artifact, inputs: Sequence[Array
     busy, layers = _busy_cycles(simulated, plan), []
     rtl = Rtl(plan, verilog, busy.total() or sum(cost.cycles for cost in simulated.layers))
     measured = (steady := _Watched(artifact, plan.chip, rtl)).measure(inputs)
-    (stalled := _Watched(artifact, plan.chip, rtl, stalls=True)).run(inputs)
+    outputs = (stalled := _Watched(artifact, plan.chip, rtl, stalls=True)).run(inputs)
     wrong = {own[0] for own, *others in zip(alone.digests, steady.digests, stalled.digests) if others != [own, own]}
     for number, layer in enumerate(artifact.layers):
         place = f"layer {layer.name!r}"
@@ -170,4 +167,4 @@ def checked(plan: Plan, verilog: str, artifact: Artifact, inputs: Sequence[Array
         layers.append(
             LayerCheck(layer.name, layer.unit, used, *cycles, busy[number], steady.busy[place], place not in wrong)
         )
-    return Check(tuple(layers), "model_init" not in wrong)
+    return Check(tuple(layers), "model_init" not in wrong, outputs)
