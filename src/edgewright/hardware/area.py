@@ -12,7 +12,7 @@ from edgewright.hardware.plans.units import Plan, instruction_plans, unit_plan
 from edgewright.ir.loops import Launch
 
 # Fitted to Yosys by benchmarks/areas.py.
-GATES = {"stored": 8.0, "product": 10.0, "adder": 10.0, "selector": 3.0}
+GATES = {"stored": 7.17, "product": 9.22, "adder": 6.58, "selector": 3.8}
 # Assumed: six transistors for a bit of memory, and a core with its base instructions.
 _GATES_A_BYTE, _CORE_KGE, _FLOAT_KGE, _KGE_A_VECTOR_BIT = 12, 50.0, 40.0, 1.0
 
