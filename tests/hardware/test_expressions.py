@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgewright.hardware.plans.nests import spelled
 from edgewright.hardware.plans.polynomials import Polynomial, by_blocks, sum_of
+from edgewright.hardware.plans.unrolling import as_logic
 from edgewright.hardware.plans.widths import widths
 from edgewright.ir.elements import Element
 from edgewright.ir.scalar import Kind, axis, const, divide, equal, maximum, minimum, shift, var, where, wrap
-from edgewright.ir.traverse import rewrite, substitute
+from edgewright.ir.traverse import substitute
 
 LEAVES = [var("a", Kind(-128, 127)), var("b", Kind(0, 1000)), var("c", Kind(-3, 40_000))]
 ROUNDINGS = st.sampled_from(["floor", "zero", "half_up", "half_away", "half_even"])
@@ -39,7 +39,7 @@ def test_logic_gives_the_low_bits_of_the_exact_value(roots, bits):
     hdl, sim = (pytest.importorskip(f"amaranth.{name}") for name in ("hdl", "sim"))
     from edgewright.hardware.circuits.logic import Logic, wire
 
-    m, built = hdl.Module(), [rewrite(root, after=spelled) for root in roots]
+    m, built = hdl.Module(), [*map(as_logic, roots)]
     inputs = {leaf: hdl.Signal(range(leaf.lo, leaf.hi + 1)) for leaf in LEAVES}
     logic, chance = Logic(m, widths((root, bits) for root in built), inputs), np.random.default_rng(bits)
     outputs = [wire(m, "output", logic(root), bits) for root in built]

@@ -43,6 +43,10 @@ def side_by_side(y, x, n):
     y[0] = wrap(i32, Sum(a := axis(n), x[a]) + Max(b := axis(n), x[b]))
 
 
+def folding_itself(y, x, n):
+    y[axis(n)] = wrap(i32, Sum(a := axis(n), y[a]))
+
+
 def twice(y, x, n):
     y[0], y[1] = x[0], x[1]
 
@@ -62,6 +66,7 @@ def draining_a_sum(y, x, n):
             lambda: described(side_by_side),
             r"command \(test_plans.py:\d+\) of odd cannot become RTL: it folds over diff",
         ),
+        (lambda: described(folding_itself), "folds over the view that it writes"),
         (lambda: described(twice), "several assignments"),
         (lambda: described(wide), "2,048 lanes, and 1,024 is the most"),
         (lambda: described(draining_a_sum), "drain= is for an axis of the result"),
@@ -80,6 +85,11 @@ def test_the_area_counts_cores_and_the_memory_that_is_on_the_chip():
     one, four = (area_of(ew.target("pulp", cores=count, l1=1000, l2=9000)) for count in (1, 4))
     assert four.cores == pytest.approx(4 * one.cores) and one.memories == 10_000 * 8 * 6 / 4 / 1000
     assert one.units == four.units > 0 and not one.left_out
+
+
+def test_an_array_that_is_too_large_for_rtl_still_has_an_area():
+    areas = [area_of(circuits.matrix(32, terms)).units for terms in (16, 32, 64)]
+    assert areas[2] / areas[1] == pytest.approx(areas[1] / areas[0], rel=0.15)
 
 
 def test_a_unit_without_rtl_has_the_area_that_it_states():

@@ -8,7 +8,7 @@ from edgewright.benches.backing import Backing
 from edgewright.compiler import Job
 from edgewright.errors import SimulationError
 from edgewright.frontends import tflite
-from edgewright.goals import DEFAULT
+from edgewright.goals import Goals
 from edgewright.hardware.choosing import DESIGNS
 from edgewright.hardware.cosimulation import checked
 from edgewright.hardware.launches import launches_of
@@ -30,8 +30,8 @@ def verilog_of(plan):
     return top.verilog_of(plan)
 
 
-def built(content, chip):
-    artifact = (job := Job(tflite.from_bytes("model.tflite", content), chip, {}, DEFAULT)).build()
+def built(content, chip, **goals):
+    artifact = (job := Job(tflite.from_bytes("model.tflite", content), chip, {}, Goals(**goals))).build()
     return plan_of(chip, (), launches_of(job, artifact)), artifact
 
 
@@ -69,7 +69,9 @@ def test_coprocessors_and_a_cluster_s_dma_run_a_network(target):
 
 @slow
 def test_a_queue_with_tokens_and_tables_runs_a_network():
-    assert_exact(convolutions((1, 8, 8, 16), (32, 3, 1), (16, 1, 1)), ew.target("vta"), 10)
+    plan, artifact = built(convolutions((1, 6, 6, 32), (32, 3, 1), (32, 3, 1)), ew.target("vta"), rounding="hardware")
+    found = checked(plan, verilog_of(plan), artifact, random_inputs(artifact.inputs))
+    assert found.exact and [layer.unit for layer in found.layers if layer.uses_rtl] == ["vta", "vta"]
 
 
 @slow
@@ -83,7 +85,7 @@ def test_published_models_are_exact_and_on_time(model, design):
 @slow
 def test_a_fault_in_the_rtl_is_found():
     plan, artifact = built(NETWORK, circuits.matrix(4, 4))
-    verilog = verilog_of(plan).replace("$signed(factor) * ", "$signed(factor) + ", 1)
+    verilog = verilog_of(plan).replace(") * $signed(", ") + $signed(", 1)
     assert verilog != verilog_of(plan) and not checked(plan, verilog, artifact, reference(NETWORK)[0]).exact
 
 

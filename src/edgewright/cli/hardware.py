@@ -86,5 +86,9 @@ def hardware(
     lines = (wrapped(f"{name + ':':21}{value}", 21) for name, value in summary(made))
     print(json.dumps(made.to_dict(), indent=2) if as_json else "\n".join(lines))
     tell(f"wrote {', '.join(_FILES)} in {output}")
-    failed = (made.check and not made.check.exact) or (made.synthesis and made.synthesis.latches)
+    if b"__file__" in design.description.text:
+        tell(f"{target} uses its own place, and chip.py lies elsewhere: copy the files that it reads")
+    failed = (made.check and not (made.check.exact and made.check.uses_rtl)) or (
+        made.synthesis and made.synthesis.latches
+    )
     raise typer.Exit(1 if failed else 0)

@@ -16,7 +16,7 @@ from edgewright.ir.codes import Coding
 from edgewright.ir.elements import Element
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ZERO, Expr, Kind, lift, wrap
-from edgewright.ir.traverse import Linear, live_reads
+from edgewright.ir.traverse import Linear, balanced, live_reads
 
 _MAX_EXTENT = 1 << 24
 _TYPICAL_LANES = 4  # by which loops are given to an axis whose lanes are not chosen yet
@@ -219,7 +219,7 @@ def cost(
 
 def stored(value: object, old: Expr, element: Element, name: str) -> tuple[Expr, bool]:
     """What an assignment leaves in an element that held `old`, and whether it adds to that."""
-    result = lift(unwrap(value)[0], element.real)
+    result = balanced(lift(unwrap(value)[0], element.real))
     insist(result.real == element.real, f"{name} holds {element}, and this value is of the other kind")
     adds = not result.real and Linear.of(result).terms.get(old) == 1
     result = wrap(element, result) if adds else result

@@ -88,6 +88,6 @@ def generate(
         progress("running the program on the RTL, under Verilator")
         made = replace(made, check=checked(plan, verilog, artifact, random_inputs(artifact.inputs)))
     if synthesise:
-        progress("synthesising with Yosys, which takes about a minute for each 150 kGE")
+        progress("synthesising with Yosys, which takes a minute or so for each 100 kGE")
         made = replace(made, synthesis=synthesised(verilog, TOP))
     return made

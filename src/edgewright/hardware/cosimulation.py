@@ -131,13 +131,21 @@ class Check:
         return self.boots and all(layer.exact for layer in self.layers)
 
     @property
+    def uses_rtl(self) -> bool:
+        return any(layer.uses_rtl for layer in self.layers)
+
+    @property
     def cycles(self) -> tuple[int, int]:
         """On the simulator, and with the RTL."""
         return sum(own.simulated_cycles for own in self.layers), sum(own.rtl_cycles for own in self.layers)
 
     def to_dict(self) -> dict[str, Any]:
         totals = dict(zip(("simulated_cycles", "rtl_cycles"), self.cycles))
-        return {"exact": self.exact, **totals, "layers": [vars(layer) for layer in self.layers]}
+        return {
+            "exact": self.exact if self.uses_rtl else None,
+            **totals,
+            "layers": [vars(layer) for layer in self.layers],
+        }
 
 
 def _busy_cycles(measured: Measurement, plan: Plan) -> Counter[int | None]:

@@ -68,7 +68,7 @@ def summary(made: Accelerator) -> list[tuple[str, str]]:
         simulated, measured = made.check.cycles
         wrong = next((layer.name for layer in made.check.layers if not layer.exact), "start-up")
         verdict = "every layer exact, also under stalls" if made.check.exact else f"WRONG from {printable(wrong)} on"
-        if not any(layer.uses_rtl for layer in made.check.layers):
+        if not made.check.uses_rtl:
             verdict = "the program never uses it, so this shows nothing"
         rows.append(("RTL under Verilator", f"{measured:,} cycles ({measured / simulated - 1:+.1%}); {verdict}"))
     return rows
@@ -169,7 +169,7 @@ def _unit(plan: UnitPlan, first_port: int) -> Iterator[str]:
         f"To wait for all, {_steps(bus.wait)}. {queued}; one more launch waits for its grant."
     )
     starts = [first_port + sum(lane.ports for lane in plan.lanes[:n]) for n in range(len(plan.lanes))]
-    rows = (_lane(lane, start, bus.latched) for lane, start in zip(plan.lanes, starts))
+    rows = (_lane(lane, start, plan.copies) for lane, start in zip(plan.lanes, starts))
     yield _table(["Lane", "Commands", "Multipliers: sums + scaling", "Memory ports", "kGE, estimated"], rows)
     for command in dict.fromkeys(job.command for job in plan.jobs):
         jobs = [job for job in plan.jobs if job.command == command]
@@ -213,7 +213,7 @@ def datasheet(made: Accelerator) -> str:
     blocks += [
         "## The test bench",
         "`testbench.v` plays `vectors.txt` while memory stalls at random, and compares every byte that is written. "
-        "The vectors are the model's own commands, as far as the first MiB of results, or random instructions.",
+        "The vectors are the model's own commands, as far as the first MiB, and random ones of the other kinds.",
         "```\nverilator --binary -j 0 -Wno-fatal -Wno-lint --top testbench testbench.v accelerator.v\n"
         "obj_dir/Vtestbench\n"
         "iverilog -g2005 -o bench testbench.v accelerator.v && vvp bench  # far slower\n```",

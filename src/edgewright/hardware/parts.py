@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from edgewright.hardware.plans.nests import Nest, is_sum
+from edgewright.hardware.plans.nests import Nest
 from edgewright.hardware.plans.runs import Run
 from edgewright.hardware.plans.settings import Settling, is_power_of_two
 from edgewright.hardware.plans.units import Lane, UnitPlan
@@ -59,8 +59,10 @@ def _sum(parts: Iterable[Parts]) -> Parts:
 def _of_settings(settings: Sequence[Expr], bits: Mapping[Expr, int]) -> Parts:
     settling = Settling.of(settings)
     found = _sum(_of_operation(expr, bits) for expr in settings if expr not in settling.remainders)
-    slow = sum(bits[expr] + 5 for expr in settling.remainders)
-    return found + Parts(stored=sum(bits[expr] for expr in settling.products) // 2 + slow, adder=5 * slow)
+    slow = sum(bits[expr] + 2 for expr in settling.remainders)
+    return found + Parts(
+        stored=sum(bits[expr] for expr in settling.products) // 2 + 2 * slow, adder=3 * slow, selector=4 * slow
+    )
 
 
 def _of_run(run: Run) -> Parts:
@@ -110,7 +112,7 @@ def _of_multipliers(users: Sequence[Sequence[Expr]], bits: Mapping[Expr, int]) -
 
 def of_lane(lane: Lane, copying: bool) -> Parts:
     bits = lane.bits
-    found = _of_settings(lane.settings, bits) + Parts(stored=sum(bits[expr] for expr in bits if is_sum(expr)))
+    found = _of_settings(lane.settings, bits) + Parts(stored=sum(bits[expr] for expr in lane.sums))
     found += Parts(stored=sum(bits[field] for field in lane.fields) * copying + lane.writers * _WRITTEN_BITS)
     for summing in True, False:
         nests, depth, readers = lane.nests(summing), lane.depth(summing), lane.readers(summing)
@@ -127,8 +129,8 @@ def of_lane(lane: Lane, copying: bool) -> Parts:
 def of_unit(plan: UnitPlan) -> Parts:
     depth, bus = plan.depth, plan.bus
     used = plan.register_mask if plan.spans else plan.queued_mask
-    queued = plan.queued_mask.bit_count() * depth * bus.latched
-    found = _sum(of_lane(lane, bus.latched) for lane in plan.lanes)
+    queued = plan.queued_mask.bit_count() * depth * plan.copies
+    found = _sum(of_lane(lane, plan.copies) for lane in plan.lanes)
     found += Parts(stored=used.bit_count() * max(bus.contexts, 1) + queued + depth * (depth + 4), selector=queued)
     if plan.spans:
         written, read = (max(len(sides[side]) for sides in plan.spans.values()) for side in (0, 1))

@@ -3,7 +3,7 @@
 #define REQUESTS_FOLLOW_INPUTS 0
 #include "clocked.h"
 
-RtlFault rtl_fault;
+int rtl_fault;
 uint64_t rtl_busy_cycles, rtl_instructions;
 
 static bool holds(bool condition, RtlFault otherwise) {

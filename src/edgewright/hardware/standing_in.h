@@ -2,7 +2,7 @@
 
 typedef enum { SOUND, NO_ANSWER, RAISED_ERROR, LEFT_MEMORY, BROKE_HANDSHAKE, BROKE_XIF } RtlFault;
 
-extern RtlFault rtl_fault;
+extern int rtl_fault;
 extern uint64_t rtl_busy_cycles, rtl_instructions;
 
 void rtl_reset(int with_stalls);

@@ -1,12 +1,13 @@
 """A Verilog test bench that needs nothing of ours, and its vectors: the model's own commands, and their results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from edgewright.artifact import Artifact
 from edgewright.benches import traces, vectors
 from edgewright.benches.recording import recorded
-from edgewright.hardware.plans.units import Plan
+from edgewright.describe.chip import Chip
+from edgewright.hardware.plans.units import Plan, UnitPlan
 
 VERSION = 1
 _END, _BLANK, _SET, _EXPECT, _COMPARE, _WRITE, _POLL, _COMMAND, _EXECUTE = range(9)  # as in testbench.v
@@ -33,7 +34,7 @@ def _step(event: traces.Event, base: int) -> Sequence[int]:
             return _POLL, base + event["offset"], event["mask"], event["until"]
         case "execute":
             return _COMMAND, _EXECUTE, *(event[name] for name in ("word", "rs1", "rs2", "rd", "result"))
-    return [{"command": _COMMAND, "compare": _COMPARE}[event["do"]]]
+    return [{"command": _COMMAND, "compare": _COMPARE, "reset": _COMPARE}[event["do"]]]
 
 
 def _windows(plan: Plan, events: Sequence[traces.Event]) -> list[tuple[int, int]]:
@@ -73,11 +74,19 @@ def _bench(plan: Plan, pins: Mapping[str, int], windows: Sequence[tuple[int, int
     return "`define ON_BUS\n" * bool(plan.units) + "`define INSTRUCTIONS\n" * bool(plan.instructions) + text
 
 
+def _random_commands(unit: UnitPlan, chip: Chip, played: Collection[object]) -> Iterator[traces.Event]:
+    """Of the kinds that the model does not use. Engines are left out, as they take only some sizes and rings."""
+    for job in (job for job in unit.jobs if job.name not in played and not unit.unit.engines):
+        if not any(view.ring for view in job.views.values()):
+            yield from vectors.of_job(job, chip).events
+
+
 def bench_files(plan: Plan, pins: Mapping[str, int], artifact: Artifact) -> dict[str, bytes]:
     """Each unit's commands are played in turn, and each to its end before the next."""
     traced, steps, events = recorded(artifact, plan.chip), list[Sequence[int]](), list[traces.Event]()
     for unit in plan.units:
-        events += (own := [*_shortened(traced[unit.unit.name])])
+        own = [*_shortened(traced[unit.unit.name])]
+        events += (own := [*own, *_random_commands(unit, plan.chip, {event.get("name") for event in own})])
         steps += [[_BLANK], *(_step(event, unit.bus.base) for event in own)]
     for command in plan.instructions:
         steps += (_step(event, 0) for event in vectors.of_instruction(command, plan.chip).events)

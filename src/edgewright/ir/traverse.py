@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from edgewright.ir.primitives import PRIMITIVES
 from edgewright.ir.scalar import ONE, ZERO, Expr, Value, apply, lift, node, reduce
 from edgewright.ir.tensors import read, word
+
+_ASSOCIATIVE, _LONG_CHAIN = ("add", "mul", "min", "max", "and", "or", "xor"), 32
 
 
 def walk(*roots: Expr, enter: Callable[[Expr], bool] = lambda _: True) -> list[Expr]:
@@ -69,6 +71,24 @@ def substitute(root: Expr, mapping: Mapping[Expr, Value]) -> Expr:
         return expr if only_axes and expr.free.isdisjoint(mapping) else None
 
     return rewrite(root, replace)
+
+
+def tree(combine: Callable[[Expr, Expr], Expr], values: Sequence[Expr]) -> Expr:
+    half = len(values) // 2
+    return combine(tree(combine, values[:half]), tree(combine, values[half:])) if half else values[0]
+
+
+def balanced(root: Expr) -> Expr:
+    """Each long chain of one operation on integers, as Python's own sum() makes, becomes a tree."""
+
+    def regrouped(expr: Expr) -> Expr | None:
+        parts, rest = [], expr
+        while rest.op == expr.op and expr.op in _ASSOCIATIVE and not expr.real:
+            rest, other = sorted(rest.args, key=lambda arg: -arg.depth)
+            parts.append(other)
+        return tree(partial(apply, expr.op), [*map(balanced, (*parts, rest))]) if len(parts) > _LONG_CHAIN else None
+
+    return rewrite(root, regrouped) if root.depth > _LONG_CHAIN else root
 
 
 def reads(*roots: Expr) -> list[Expr]:

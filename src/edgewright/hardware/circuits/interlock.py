@@ -9,6 +9,8 @@ from edgewright.hardware.circuits.logic import Settings, any_of, chosen, wire
 from edgewright.hardware.circuits.ports import Slots
 from edgewright.hardware.plans.spans import Span
 from edgewright.hardware.plans.units import UnitPlan
+from edgewright.ir.scalar import Expr
+from edgewright.ir.traverse import walk
 
 
 def lowest(m: Module, bits: Value) -> tuple[Signal, Signal]:
@@ -35,7 +37,7 @@ class Interlock:
         for field in (expr for expr in plan.span_bits if expr.op == "var"):
             logic.known[field] = wire(m, "field", field_of(held, list(plan.spans), field), logic.shape(field))
         written, read = self._side(0), self._side(1)
-        settled, (alone, number) = wire(m, "spans_settled", self.busy & logic.settled()), lowest(m, left)
+        settled, (alone, number) = wire(m, "spans_settled", self.busy & logic.settled(self._is_used)), lowest(m, left)
 
         own = Cat(*(part for span in (*written, *read) for part in span))
         (slots := Slots(m, len(own), plan.depth)).write(self.slot, own, settled)
@@ -46,6 +48,12 @@ class Interlock:
         self.conflicts = wire(m, "conflicts", Mux(settled & meets, alone, 0))
         m.d.sync += left.eq(Mux(launch, others, Mux(settled, left & ~alone, left)) & unfinished)
         m.d.sync += self.busy.eq(launch | self.busy & ~(settled & (left == alone)))
+
+    def _is_used(self, setting: Expr) -> Value:
+        ends = {
+            job: (end for side in sides for span in side for end in span[1:]) for job, sides in self._plan.spans.items()
+        }
+        return any_of(is_job(self._held, job) for job, own in ends.items() if setting in walk(*own))
 
     def _side(self, side: int) -> list[Sequence[Value]]:
         """Each span is its memory's number, or 0 if it is empty, and its two ends."""

@@ -8,7 +8,6 @@ from edgewright.describe.jobs import Job
 from edgewright.hardware.circuits.logic import Logic, Settings, Sharing, any_of, chosen, every, plain_name, wire
 from edgewright.hardware.circuits.nests import Commons, NestCircuit
 from edgewright.hardware.circuits.ports import Reader, Writer
-from edgewright.hardware.plans.nests import is_sum
 from edgewright.hardware.plans.units import Lane
 from edgewright.ir.scalar import Expr
 
@@ -47,18 +46,21 @@ class LaneCircuit:
         jobs = [duty.job for duty in lane.duties]
         settings.known |= {field: taken(field.name, field_of(command, jobs, field), field) for field in lane.fields}
         self._runs = [taken(f"runs_{job.name}", is_job(command, job)) for job in jobs]
-        for register in filter(is_sum, lane.bits):
+        for register in lane.sums:
             self._sums.register(register)
         summing, finishing = self._nests(True), self._nests(False)
         self._hand_over(summing, finishing)
 
         settling, busy = Signal(name="settling"), Signal(name="busy")
         empty = chosen([(runs, settings(duty.work.is_empty)) for runs, duty in zip(self._runs, lane.duties)])
-        settled, nests = wire(m, "settled", settling & settings.settled()), [*summing, *finishing]
+        settled, nests = wire(m, "settled", settling & settings.settled(self._is_used)), [*summing, *finishing]
         m.d.comb += self._begins.eq(settled & ~empty.bool())
         m.d.comb += self.done.eq(busy & every(nest.idle for nest in nests) & every(own.idle for own in self._writers))
         m.d.comb += self.strays.eq(any_of(nest.strays for nest in nests))
         m.d.sync += [settling.eq(self.start | settling & ~settled), busy.eq(settled | busy & ~self.done)]
+
+    def _is_used(self, setting: Expr) -> Value:
+        return any_of(runs for runs, duty in zip(self._runs, self._lane.duties) if setting in duty.work.bits)
 
     def _nests(self, summing: bool) -> list[NestCircuit]:
         m, lane, depth, found = self.m, self._lane, self._lane.depth(summing), []
@@ -66,7 +68,7 @@ class LaneCircuit:
         commons = Commons(m, self._settings, self._sums, Sharing(m), readers, writers, depth, self._addresses)
         for nest in lane.nests(summing):
             active = wire(
-                m, "active", any_of(runs for runs, own in zip(self._runs, lane.duties) if nest in own.work[:2])
+                m, "active", any_of(runs for runs, own in zip(self._runs, lane.duties) if nest in own.work.nests)
             )
             found.append(NestCircuit(nest, commons, active, self._begins & active))
         commons.sharing.close()
@@ -76,7 +78,7 @@ class LaneCircuit:
     def _hand_over(self, summing: Sequence[NestCircuit], finishing: Sequence[NestCircuit]) -> None:
         """A block of sums is kept until its last result has left, while the next one is being made."""
         m, full, sharing = self.m, Signal(name="sums_kept"), Sharing(self.m)
-        taking = [nest for nest in finishing if nest.nest.takes_sums]
+        taking = [nest for nest in finishing if nest.nest.sums]
         frees = wire(m, "frees", any_of(nest.fires & nest.ends_block for nest in taking))
         m.d.sync += full.eq(any_of(nest.fires & nest.ends_block for nest in summing) | full & ~frees)
         m.d.comb += [nest.may_fire.eq(full if nest in taking else 1) for nest in finishing]

@@ -15,7 +15,6 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "xor": operator.xor, "lt": operator.lt, "le": operator.le, "eq": operator.eq,
     "min": lambda a, b: Mux(b < a, b, a), "max": lambda a, b: Mux(a < b, b, a),
 }  # fmt: skip
-_STRIDES = 4, 2, 0  # a remainder takes away its divisor, shifted by the most of these that fits
 
 
 def any_of(conditions: Iterable[ValueLike]) -> Value:
@@ -98,13 +97,14 @@ class Settings(Logic):
 
     def __init__(self, m: Module, bits: Mapping[Expr, int], settings: Iterable[Expr], restart: Value) -> None:
         super().__init__(m, bits)
-        self._settling, self._finished = Settling.of(settings), list[Value]()
+        self._settling, self._finished = Settling.of(settings), dict[Expr, Value]()
         self._age = Signal(range(self._settling.cycles + 1), name="age")
         m.d.sync += self._age.eq(Mux(restart, 0, self._age + (self._age != self._settling.cycles)))
 
-    def settled(self) -> Value:
-        """To be asked when all else is built."""
-        return every([self._age == self._settling.cycles, *self._finished])
+    def settled(self, is_used: Callable[[Expr], Value]) -> Value:
+        """To be asked when all else is built. A command does not wait for the remainders of others."""
+        finished = (done | ~is_used(expr) for expr, done in self._finished.items())
+        return every([self._age == self._settling.cycles, *finished])
 
     def _built(self, expr: Expr) -> Value:
         if expr in self._settling.remainders:
@@ -116,12 +116,16 @@ class Settings(Logic):
         return register
 
     def _remainder(self, expr: Expr) -> Value:
+        """The step doubles while it fits, and else halves: at most three cycles for each bit of the quotient."""
         value, divisor = map(self, expr.args)
-        rest = Signal(Shape(max(len(value), len(divisor) + _STRIDES[0]) + 1, signed=True), name="rest", reset_less=True)
-        fitting = [(rest >= divisor.shift_left(bits), divisor.shift_left(bits)) for bits in reversed(_STRIDES)]
-        after = Mux(rest < 0, rest + divisor.shift_left(_STRIDES[0]), rest - chosen([(0, 0), *fitting]))
-        self.m.d.sync += rest.eq(Mux(self._age <= self._settling.ready[expr], value, after))
-        self._finished.append((rest >= 0) & (rest < divisor))
+        width, loads = max(len(value), len(divisor)) + 2, self._age <= self._settling.ready[expr]
+        rest, step = (Signal(Shape(width, own), name="dividing", reset_less=True) for own in (True, False))
+        self._finished[expr] = done = wire(self.m, "divided", (rest >= 0) & (rest < divisor))
+        moves = wire(self.m, "fits", ~done & ((rest < 0) | (rest >= step)))
+        self.m.d.sync += [
+            rest.eq(Mux(loads, value, Mux(moves, Mux(rest < 0, rest + step, rest - step), rest))),
+            step.eq(Mux(loads, divisor, Mux(moves, step.shift_left(1), step.shift_right(1)))),
+        ]
         return wire(self.m, "remainder", rest, self.shape(expr))
 
 

@@ -1,13 +1,14 @@
 """A loop nest's circuit: counters, address generators, the fetching stages, and the datapath at their end."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 
-from edgewright.hardware.circuits.logic import Logic, Settings, Sharing, any_of, every, wire
+from edgewright.hardware.circuits.logic import Logic, Settings, Sharing, any_of, chosen, every, wire
 from edgewright.hardware.circuits.ports import Reader, Slots, Writer, pointer
-from edgewright.hardware.plans.nests import Fetch, Nest, is_sum
+from edgewright.hardware.plans.nests import Fetch, Nest
 from edgewright.hardware.plans.runs import WORD, Run
 from edgewright.ir.scalar import Expr
 
@@ -59,7 +60,7 @@ class _After(Logic):
 
     def _built(self, expr: Expr) -> Value:
         circuit, known = self._circuit, self._circuit.nest.known_after[expr]
-        if known < 0 or is_sum(expr):
+        if known < 0 or expr in circuit.nest.sums:
             return (circuit.commons.settings if known < 0 else circuit.commons.sums)(expr)
         if known < self._count:
             return circuit.stages[self._count - 1].carried(circuit.after[self._count - 1](expr))
@@ -142,13 +143,18 @@ class NestCircuit:
         aligned = wire(self.m, "aligned", Cat(*data) >> amount, run.length * run.unit)
         for member in (member for member in run.members if member.value in after.bits):
             element = aligned[member.offset * run.unit :][: run.element.bits]
-            after.known[member.value] = wire(self.m, "element", element, after.shape(member.value))
+            element = wire(self.m, "element", element, after.shape(member.value))
+            if member.value in after.known:  # it may lie on either side of a ring's end
+                element = wire(self.m, "element", Mux(after(member.wanted), element, after.known[member.value]))
+            after.known[member.value] = element
         self._strays.append(stage.push & before(run.strays))
 
     def _store(self, run: Run, writers: Iterator[Writer]) -> None:
         logic, drive, size = self.after[-1], self.commons.sharing.drive, run.element.bits
         (words, skew, wanted), data = self._placed(run, logic), Signal(run.length * 8, name="results")
-        self.m.d.comb += [data[member.offset * 8 :][:size].eq(logic(member.value)) for member in run.members]
+        for offset, members in itertools.groupby(run.members, lambda member: member.offset):
+            options = [(logic(member.wanted), logic(member.value)) for member in members]
+            self.m.d.comb += data[offset * 8 :][:size].eq(chosen(options))
         aligned = wire(self.m, "aligned", data << skew.shift_left(run.grain.bit_length() - 1), run.words * WORD)
         for position, (word, writer) in enumerate(zip(words, writers)):
             drive(writer.push, self.active, self.fires & wanted.word_select(position, 4).any())

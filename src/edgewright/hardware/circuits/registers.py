@@ -1,5 +1,9 @@
 """A unit's register file, and the protocol by which writing to it launches a command."""
 
+import functools
+import operator
+from collections.abc import Sequence
+
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 
 from edgewright.describe.transports import Poll
@@ -35,17 +39,11 @@ class Registers:
         words = [self._word(n, data, writes & (target == n)) for n in range(count)]
         self.held = wire(m, "held", Cat(*words))
         self.command = wire(m, "command", Cat(*(data if n == last else word for n, word in enumerate(words))))
-        answers = [
-            (number == step.offset // 4, self._answer(step, self.has_room))
-            for step in bus.before
-            if isinstance(step, Poll)
-        ]
-        answers += [
-            (number == step.offset // 4, self._answer(step, self.is_idle))
-            for step in bus.wait
-            if isinstance(step, Poll)
-        ]
-        self.answer = chosen([(0, 0), *answers])
+        polls: dict[int, list[tuple[Poll, Value]]] = {}
+        for steps, holds in (bus.before, self.has_room), (bus.wait, self.is_idle):
+            for step in (step for step in steps if isinstance(step, Poll)):
+                polls.setdefault(step.offset, []).append((step, holds))
+        self.answer = chosen([(0, 0), *((number == offset // 4, _status(own)) for offset, own in polls.items())])
 
     def _word(self, number: int, data: Value, writes: Value) -> Value:
         if not (mask := self._plan.register_mask >> 32 * number & _WORD_MASK):
@@ -57,6 +55,13 @@ class Registers:
             copies.append((self._context == context, own))
         return wire(self._m, "word", chosen(copies) & mask, 32)
 
-    @staticmethod
-    def _answer(poll: Poll, holds: Value) -> Value:
-        return Mux(holds, poll.until, poll.until ^ poll.mask & -poll.mask)
+
+def _status(polls: Sequence[tuple[Poll, Value]]) -> Value:
+    """Each poll fails by one bit: if there is one, a bit that no other looks at. The last has the shared bits."""
+    word = functools.reduce(lambda found, own: found & ~own[0].mask | own[0].until, polls, 0)
+    flips = Value.cast(0)
+    for poll, holds in polls:
+        others = functools.reduce(operator.or_, (other.mask for other, _ in polls if other is not poll), 0)
+        bits = poll.mask & ~others or poll.mask
+        flips |= Mux(holds, 0, bits & -bits)
+    return word ^ flips

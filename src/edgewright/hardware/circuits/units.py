@@ -42,10 +42,10 @@ class UnitCircuit:
         m.d.comb += registers.is_idle.eq(occupied == 0)
 
         command: Value = registers.held
-        if plan.bus.latched:
+        if plan.copies:
             (queue := Slots(m, len(command), depth)).write(tail, registers.command & plan.queued_mask, launch)
             command = queue.read(head)
-        lanes, ends = [LaneCircuit(lane, addresses, command, plan.bus.latched) for lane in plan.lanes], []
+        lanes, ends = [LaneCircuit(lane, addresses, command, plan.copies) for lane in plan.lanes], []
         for own, (lane, circuit) in enumerate(zip(plan.lanes, lanes)):
             m.submodules[plain_name(f"lane_{lane.name}")] = circuit.m
             slot, starts = (

@@ -21,7 +21,7 @@ def _qualities(job: Job) -> Mapping[int | None, float]:
     return {}
 
 
-def why_none_fits(points: Sequence[Point], most_kge: float | None) -> str:
+def _why_none_fits(points: Sequence[Point], most_kge: float | None) -> str:
     if large := [point.kge for point in points if point.found.too_large]:
         smallest = f"the smallest that is over it takes at least {min(large):,.0f}"
         return f"no design fits the budget of {most_kge:,.0f} kGE: {smallest}. Raise --area, or vary smaller values"
@@ -42,7 +42,7 @@ def explore(
     with Trials(digest(workload.key, designs[0].description), workers, scheduler, progress, "hardware") as trials:
         points = confirm_frontier(trials, workload, screen(trials, workload, candidates, qualities), confirmed)
     if not any(point.simulated for point in points):
-        raise TargetError(why_none_fits(points, most_kge))
+        raise TargetError(_why_none_fits(points, most_kge))
     source, names = jobs[0].source, [PurePath(job.source.name).name for job in jobs]
     metric = source.frontier.metric if qualities and isinstance(source, TunedSource) else None
     return Exploration(designs[0].description.name, names, varied, points, most_kge, metric)

@@ -13,7 +13,7 @@ from edgewright.hardware.exploring.designs import Design
 from edgewright.hardware.launches import launches_in
 from edgewright.ir.layers import layers
 from edgewright.ir.loops import Launch, expressions, statements
-from edgewright.ir.traverse import walk
+from edgewright.ir.traverse import reductions, walk
 from edgewright.pipeline import stop_early
 from edgewright.program import Program
 from edgewright.search.journal import digest
@@ -72,8 +72,9 @@ def _estimated(job: Job) -> tuple[int, float, bool, list[Launch]]:
     cycles = [layer.fact("estimated_cycles", 0) for layer in layers(module)]
     picojoules = sum(layer.fact("estimated_pj", own * of_a_core) for layer, own in zip(layers(module), cycles))
     summing = [layer for layer in layers(module) if layer.fact("macs", 0)]
+    dots = {own.name for own in chip.core.commands if any(reductions(kernel.value) for kernel in own.meaning)}
     roots = (expr for layer in summing for own in statements(layer.body) for expr in expressions(own))
-    calls = not chip.units and any(part.op == "call" and len(part.args) == 3 for part in walk(*roots))
+    calls = not chip.units and any(part.op == "call" and part.name in dots for part in walk(*roots))
     return (
         sum(cycles),
         picojoules / 1e6,

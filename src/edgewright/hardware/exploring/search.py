@@ -8,7 +8,7 @@ from edgewright.hardware.exploring.measuring import Candidate, Cost, Screened, W
 from edgewright.search.frontier import spread, undominated
 from edgewright.search.trials import Trials
 
-_MOST_ROUNDS = 6
+_FAILURES_A_POINT = 2  # builds that may fail, for each point that is to be simulated
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,13 @@ def screen(
     trials: Trials, workload: Workload, candidates: Sequence[Candidate], qualities: Mapping[int | None, float] = {}
 ) -> list[Point]:
     results = trials.map("screening", screened, workload, candidates)
+    unknown = [set(found.area.left_out) for found in results if found.area]
+    for number, found in enumerate(results):
+        if found.area and (lost := set(found.area.left_out) - set.intersection(*unknown)):
+            reason = (
+                f"the area of {', '.join(sorted(lost))} is unknown at this size, and known at others: state its kge="
+            )
+            results[number] = replace(found, refusal=reason)
     return [Point(own, found, qualities.get(own.level)) for own, found in zip(candidates, results)]
 
 
@@ -87,7 +94,8 @@ def hopeful(points: Sequence[Point]) -> list[Point]:
 
 def confirm_frontier(trials: Trials, workload: Workload, points: Sequence[Point], most: int) -> list[Point]:
     """A simulated point may drop off the frontier, and uncover others. The best in each respect come first."""
-    for _ in range(_MOST_ROUNDS):
+    builds = most * (1 + _FAILURES_A_POINT)
+    while builds > 0:
         waiting, left = hopeful(points), most - sum(point.simulated is not None for point in points)
         if not waiting or left <= 0:
             break
@@ -96,4 +104,5 @@ def confirm_frontier(trials: Trials, workload: Workload, points: Sequence[Point]
         between = spread(waiting, lambda point: point.figures[0], left)
         wanted = {point.candidate: point for point in (*ends, *between)}
         points = confirm(trials, workload, points, list(wanted.values())[:left])
+        builds -= min(len(wanted), left)
     return list(points)

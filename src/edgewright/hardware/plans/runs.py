@@ -130,7 +130,7 @@ class Addressing:
                 own = tuple(Member(at.offset - form.offset, wanted, value) for at, wanted, value in members)
                 step = math.gcd(form.grain(lambda atom: self.grains.get(atom, 1)), form.offset)
                 run = Run(memory, view.element, self.by_adding(form, form.offset), math.gcd(step * unit, WORD), own)
-                found.append(run if ring is None else _wrapped(run, ring, owned))
+                found += [run] if ring is None else _wrapped(run, ring, owned)
         return found
 
 
@@ -146,12 +146,19 @@ def _neighbours(
             first = number
 
 
-def _wrapped(run: Run, ring: Ring, owned: Expr) -> Run:
-    scale, length = 8 // run.unit, run.element.bits // run.unit
+def _wrapped(run: Run, ring: Ring, owned: Expr) -> list[Run]:
+    """Elements past the ring's end lie at its start, and so make a run of their own."""
+    scale, (head, *others) = 8 // run.unit, run.members
     ahead, size = wrap(Element(run.address_bits + 3), run.address), ring.size * scale
     inside = where(ahead >= size, ahead - size, ahead)
-    room, strays = size - inside, run.members[0].wanted & (inside < 0)
-    for member in run.members:
-        strays |= member.wanted & (room < member.offset + length)
-    address = (ring.first + owned) * scale + inside
-    return Run(run.memory, run.element, address, run.unit, run.members, strays & ring.wraps)
+    room, address = size - inside, (ring.first + owned) * scale + inside
+    strays, before, after = head.wanted & ((inside < 0) | (room <= 0)), [head], []
+    for member in others:
+        beyond = room <= member.offset
+        strays |= member.wanted & (room + size <= member.offset)
+        before.append(member._replace(wanted=member.wanted & (1 - beyond)))
+        after.append(member._replace(offset=member.offset - others[0].offset, wanted=member.wanted & beyond))
+    found = [Run(run.memory, run.element, address, run.unit, tuple(before), strays & ring.wraps)]
+    if others:
+        found.append(Run(run.memory, run.element, address - size + others[0].offset, run.unit, tuple(after)))
+    return found

@@ -15,13 +15,15 @@ from edgewright.describe.tracing import Layout
 from edgewright.describe.transports import Transport
 from edgewright.describe.units import Unit
 from edgewright.errors import TargetError
-from edgewright.hardware.plans.nests import Nest, Work, needed_bits, spelled, work_of
+from edgewright.hardware.plans.nests import Nest, needed_bits
 from edgewright.hardware.plans.spans import Span, spans_of
+from edgewright.hardware.plans.unrolling import as_logic
 from edgewright.hardware.plans.widths import whole, widths
+from edgewright.hardware.plans.work import Work, work_of
 from edgewright.ir.loops import Launch
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import index_of
-from edgewright.ir.traverse import live_reads, reads, rewrite, substitute, walk
+from edgewright.ir.traverse import live_reads, reads, substitute, walk
 from edgewright.matching.refusal import Refused
 from edgewright.simulator.table import result_of
 
@@ -65,6 +67,11 @@ class Lane:
         moving = {expr for nest in nests for expr, stages in nest.known_after.items() if stages >= 0}
         return [expr for expr in self.bits if expr not in moving]
 
+    @cached_property
+    def sums(self) -> list[Expr]:
+        held = {register for summing in (True, False) for nest in self.nests(summing) for register in nest.sums}
+        return [expr for expr in self.bits if expr in held]
+
     def readers(self, summing: bool) -> int:
         return max((sum(fetch.run.words for fetch in nest.fetches) for nest in self.nests(summing)), default=0)
 
@@ -96,6 +103,11 @@ class UnitPlan:
     def depth(self) -> int:
         """A shallower queue only holds the core up sooner."""
         return min(self.bus.depth, MOST_QUEUED)
+
+    @property
+    def copies(self) -> bool:
+        """Whether a command is kept apart from the registers, which may change while it runs."""
+        return self.bus.latched or self.bus.contexts == 2
 
     @property
     def jobs(self) -> list[Job]:
@@ -145,6 +157,11 @@ class Plan:
         return sum(lane.ports for lane in self.lanes)
 
 
+def lanes_in(job: Job) -> int:
+    used = set(walk(*(part for kernel in job.kernels for part in (kernel.value, *kernel.index))))
+    return math.prod(min(count, index.extent) for index, count in job.lanes.items() if index in used)
+
+
 def _require_buildable(job: Job) -> None:
     if job.actual or job.is_real:
         raise Refused("it approximates, and only exact commands have one right circuit")
@@ -153,7 +170,7 @@ def _require_buildable(job: Job) -> None:
     parts = walk(*(part for kernel in job.kernels for part in (kernel.value, *kernel.index)))
     if any(part.real for part in parts):
         raise Refused("it computes with floats")
-    if (lanes := math.prod(min(n, a.extent) for a, n in job.lanes.items() if a in parts)) > MOST_LANES:
+    if (lanes := lanes_in(job)) > MOST_LANES:
         raise Refused(f"it has {lanes:,} lanes, and {MOST_LANES:,} is the most")
     if any(table.attr.size > MOST_ENTRIES for table in reads(*parts) if table.attr.data):
         raise Refused(f"it looks up a table of more than {MOST_ENTRIES:,} entries; put that in a memory")
@@ -163,17 +180,20 @@ def _specialised(job: Job, fixed: Mapping[Expr, int]) -> Job:
     def known(expr: Expr) -> Expr:
         return substitute(expr, fixed)
 
+    def setting(expr: Expr) -> Expr:
+        return as_logic(known(expr))
+
     def layout(view: Layout) -> Layout:
-        parts = {name: tuple(map(known, getattr(view, name))) for name in ("shape", "strides", "bounds", "ring")}
-        owner = None if view.owner is None else known(view.owner)
-        return replace(view, offset=known(view.offset), owner=owner, **parts)  # type: ignore[arg-type]
+        parts = {name: tuple(map(setting, getattr(view, name))) for name in ("shape", "strides", "bounds", "ring")}
+        owner = None if view.owner is None else setting(view.owner)
+        return replace(view, offset=setting(view.offset), owner=owner, **parts)  # type: ignore[arg-type]
 
     if any(known(lanes).op != "const" for lanes in job.sized.values()):
         raise Refused("its lanes change from one launch to the next")
     return replace(
         job,
         kernels=tuple(kernel.mapped(known) for kernel in job.kernels),
-        extents={index: known(extent) for index, extent in job.extents.items()},
+        extents={index: setting(extent) for index, extent in job.extents.items()},
         lanes={**job.lanes, **{index: known(lanes).lo for index, lanes in job.sized.items()}},
         views={name: layout(view) for name, view in job.views.items()},
     )
@@ -234,7 +254,13 @@ def instruction_plans(units: Sequence[Unit]) -> dict[Command, Expr]:
     for unit in units:
         if not isinstance(unit.transport, Insn):
             raise TargetError(f"{unit.name} cannot become RTL: its instructions are a processor's own")
-    return {command: rewrite(result_of(command), after=spelled) for unit in units for command in unit.commands}
+    found = {}
+    for command in (command for unit in units for command in unit.commands):
+        try:
+            found[command] = as_logic(result_of(command))
+        except Refused as refusal:
+            raise TargetError(f"{command.name} ({command.origin}) cannot become RTL: {refusal}") from None
+    return found
 
 
 def plan_of(chip: Chip, names: Sequence[str] = (), launches: Sequence[Launch] = ()) -> Plan:
