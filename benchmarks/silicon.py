@@ -20,9 +20,9 @@ from edgewright.compiler import job_for
 from edgewright.hardware.choosing import DESIGNS, Budget, choose
 from edgewright.hardware.circuits.top import verilog_of
 from edgewright.hardware.cosimulation import checked
-from edgewright.hardware.datasheet import title_of
 from edgewright.hardware.launches import launches_of
 from edgewright.hardware.plans.units import plan_of
+from edgewright.hardware.sheets.summary import title_of
 from support import circuits
 
 SEARCH = "pixels=1,2,3,4,8", "outputs=4..32", "inputs=2,8", "memory=8KiB..128KiB"

@@ -59,6 +59,18 @@ def test_an_engine_is_chosen_within_the_budget_and_passes_its_bench(tmp_path, mo
     bench(tmp_path, "a byte is wrong")
 
 
+@pytest.mark.slow
+def test_a_description_that_was_edited_is_not_replaced(tmp_path, model):
+    needs()
+    arguments = "hardware", model, "-t", DESIGNS["instructions"], "-o", tmp_path
+    cli(*arguments)
+    cli(*arguments, "--set", "memory=8KiB")
+    (path := tmp_path / "chip.py").write_text(edited := path.read_text().replace("pj=0.3", "pj=0.4"))
+    assert "is yours, or was edited" in cli(*arguments, expect=2).stderr
+    cli("hardware", model, "-t", path, "-o", tmp_path)
+    assert path.read_text() == edited
+
+
 def test_yosys_s_latches_are_counted():
     needs("yosys")
     from edgewright.toolchain.yosys import synthesised
@@ -87,8 +99,8 @@ def test_the_written_description_is_the_chosen_chip(tmp_path, target, parameters
     ("options", "message"),
     [
         (["--multipliers", 0], "--multipliers is from 1 to 1,024"),
-        (["--style", "instructions", "--multipliers", 2], "needs more than 2 multiplier"),
-        (["--style", "instructions", "--memory", 64], "no design with 64 multiplier(s) and 64 of memory runs"),
+        (["--style", "instructions", "--multipliers", 2], "needs at least 4 multipliers"),
+        (["--style", "instructions", "--memory", 64], "no design with 64 multiplier(s) and 64 bytes of memory runs"),
         (["-t", "aimc"], "cannot become RTL: it approximates"),
         (["-t", "pulp", "--unit", "npu"], "has no unit 'npu'; it has dma"),
         (["-t", "pulp", "--memory", "4KiB"], "-t gives the design"),

@@ -1,6 +1,8 @@
 """`edgewright explore`."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +79,18 @@ def test_the_frontier_is_simulated_and_within_the_budget(tmp_path, model):
     assert (tmp_path / "x.svg").read_text().count("<use") > 2
 
 
+@pytest.mark.slow
+def test_a_unit_that_is_never_used_is_pointed_out(tmp_path):
+    (model := tmp_path / "wide.tflite").write_bytes(convolutions((1, 4, 4, 64), (32, 3, 1)))
+    (path := tmp_path / "own.py").write_text("from support.circuits import matrix as chip\n")
+    options = "--set", "columns=8", "--set", "terms=8", "--vary", "weight_bits=4,8", "-o", tmp_path / "x.json"
+    printed = cli(
+        "explore", model, "-t", path, *options, env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    ).stdout
+    assert [own["offloaded"] for own in json.loads((tmp_path / "x.json").read_text())["points"]] == [0, 1]
+    assert "In 1, the cores do all the work" in printed
+
+
 def explored(model, workers):
     designs = combinations(Design(description_of(ENGINE)), {"outputs": [1, 2, 4]}, None)
     options = {"most_kge": None, "confirmed": 1, "workers": workers, "scheduler": None, "progress": lambda _: None}
@@ -119,7 +133,7 @@ def test_levels_of_accuracy_are_tried_on_each_design_beside_another_model(tmp_pa
     [
         ([], "say what to vary, as in --vary NAME=1,2,4. pulp has cores, l1"),
         (["--vary", "core=1,2"], "has no parameter 'core'"),
-        (["--vary", "cores=1,2", "--area", 10], "no design fits the budget of 10 kGE"),
+        (["--vary", "cores=1,2", "--area", 10], "no design fits the budget of 10 kGE; the smallest takes"),
         (["--vary", "mhz=1M,2M"], "K and M alone are for the sizes of memories"),
     ],
 )

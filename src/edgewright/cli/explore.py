@@ -58,7 +58,9 @@ def explore(
         Path | None, typer.Option(metavar="FILE", help="Where the plot goes. Default: beside OUT, as .svg.")
     ] = None,
     settings: options.Settings = None,
-    objective: Annotated[str, typer.Option(metavar="cycles|energy", help="What each compilation aims at.")] = "cycles",
+    objective: Annotated[
+        str, typer.Option(metavar="cycles|energy|size", help="What each compilation aims at.")
+    ] = "cycles",
     rounding: options.Rounding = "exact",
     shapes: options.ShapeList = None,
     constants: options.Constants = None,
@@ -97,12 +99,12 @@ def explore(
     for name, text in texts.items():
         for part in re.split(r",|\.\.|\+", text):
             options.require_units({name: part.strip()}, jobs[0].chip, "--vary")
-    plot = plot or output.with_name(f"{output.stem or 'explored'}.svg")
+    if output.suffix.lower() != ".json":
+        raise InputError(f"the points are written as JSON, so {output} should end in .json")
+    plot = plot or output.with_suffix(".svg")
     for path in output, plot:
         require_writable(path)
         require_not_read(path, [*models, Path(target), *(file for job in jobs for file in job.source.weight_files)])
-    if plot.absolute() == output.absolute():
-        raise InputError(f"the points and their plot would both be {output}: use -o {output.with_suffix('.json')}")
     require_drawable(plot.suffix, "hardware")
     designs = combinations(Design(description, tuple(fixed.items())), varied, points)
     with progress() as step:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _FORMATS = ("layers", "fibha", "zigzag", "linalg")
 _TABLES = (".json", ".csv")
+_OWN = {"fibha": ("weights/weights_*.txt", "biases/biases_*.txt"), "zigzag": ("hardware.yaml", "mapping.yaml")}
 
 
 def export(
@@ -59,6 +60,11 @@ def export(
     for name in files:
         require_not_read(output / name, read)
     write_files(output, files)
+    stale = sorted(
+        {path.relative_to(output).as_posix() for own in _OWN.get(form, ()) for path in output.glob(own)} - set(files)
+    )
+    if stale:
+        tell(f"{output} still holds {len(stale)} file(s) of an earlier export, such as {stale[0]}: delete them")
     listed = ", ".join(dict.fromkeys("".join(name.partition("/")[:2]) for name in files))
     print(f"Wrote {output}" + f": {listed}" * (not single))
 

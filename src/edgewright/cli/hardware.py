@@ -9,10 +9,10 @@ from edgewright.cli.accuracy import Workers
 from edgewright.cli.jobs import job_of
 from edgewright.cli.terminal import tell, wrapped
 from edgewright.errors import InputError
-from edgewright.files import require_not_read, require_writable, write_files
+from edgewright.files import read_bytes, require_not_read, require_writable, write_files
 from edgewright.progress import progress
 
-_MULTIPLIERS, _MEMORY = 64, 128 << 10
+_MULTIPLIERS, _MEMORY, _MOST_BYTES = 64, 128 << 10, 1 << 20
 _FILES = "chip.py", "accelerator.v", "testbench.v", "vectors.txt", "datasheet.md"
 
 
@@ -51,8 +51,9 @@ def hardware(
     from edgewright.catalogue import description_of
     from edgewright.hardware.accelerator import generate, require_amaranth
     from edgewright.hardware.choosing import Budget, choose
-    from edgewright.hardware.datasheet import datasheet, summary
-    from edgewright.hardware.exploring.designs import Design
+    from edgewright.hardware.exploring.designs import Design, is_unedited
+    from edgewright.hardware.sheets.datasheet import datasheet
+    from edgewright.hardware.sheets.summary import summary
     from edgewright.toolchain.verilator import require_verilator
     from edgewright.toolchain.yosys import require_yosys
 
@@ -76,16 +77,24 @@ def hardware(
     read = [model, *job.source.weight_files, *map(Path, rules or ())]
     for name in _FILES:
         require_writable(output / name)
-        require_not_read(output / name, [*read, *[Path(target or "")] * bool(given or name != "chip.py")])
+        require_not_read(output / name, read)
+    described = read_bytes(output / "chip.py", _MOST_BYTES, InputError) if (output / "chip.py").is_file() else None
+    stays = design is not None and not given and design.description.text == described
+    if described is not None and not (stays or is_unedited(described)):
+        raise InputError(f"{output / 'chip.py'} is yours, or was edited: give it with -t, move it, or change -o")
     with progress() as step:
         choice = None if design else choose(job, budget, style, workers, step)
         design = choice.design if choice else design
         assert design is not None
         made = generate(job, design, choice, units or [], check=check, synthesise=synthesise, progress=step)
-    write_files(output, {**made.files, "datasheet.md": datasheet(made).encode()})
+    files = {name: own for name, own in made.files.items() if name != "chip.py" or not stays}
+    write_files(output, files := files | {"datasheet.md": datasheet(made).encode()})
     lines = (wrapped(f"{name + ':':21}{value}", 21) for name, value in summary(made))
     print(json.dumps(made.to_dict(), indent=2) if as_json else "\n".join(lines))
-    tell(f"wrote {', '.join(_FILES)} in {output}")
+    tell(f"wrote {', '.join(files)} in {output}")
+    unused = made.plan.units and not made.profile.offloaded
+    for reason in dict.fromkeys(why for layer in made.profile.layers if unused and layer.macs for why in layer.refused):
+        tell(f"a layer stays on the cores; {reason}")
     if b"__file__" in design.description.text:
         tell(f"{target} uses its own place, and chip.py lies elsewhere: copy the files that it reads")
     failed = (made.check and not (made.check.exact and made.check.uses_rtl)) or (

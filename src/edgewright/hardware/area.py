@@ -41,6 +41,9 @@ class Area:
     def kge(self) -> float:
         return self.cores + self.memories + self.units
 
+    def __str__(self) -> str:
+        return f"{self.kge:,.0f} kGE: cores {self.cores:,.0f}, memory {self.memories:,.0f}, units {self.units:,.0f}"
+
 
 def _narrowed(job: Job, times: int) -> Job:
     lanes = dict(job.lanes)

@@ -18,7 +18,7 @@ from edgewright.search.trials import Trials
 DESIGNS = {name: Path(__file__).with_name("designs") / f"{name}.py" for name in ("instructions", "engine", "hybrid")}
 MOST_MULTIPLIERS, MOST_MEMORY = MOST_LANES, 64 << 20
 CLOSE = 1.05  # of the designs that come this near to the best, the smallest is chosen
-_DOT_MULTIPLIERS, _CONFIRMED = 4, 3
+_LEAST_MULTIPLIERS, _CONFIRMED = {"instructions": 4, "engine": 1, "hybrid": 2}, 3
 _TRIMMED = {"memory": 4 * KiB, "drain": 1}  # parameters that are halved down to these, while that costs little
 _WINDOW = 8  # beats; a block's sums should leave within those of a 3×3 window
 _OUTPUTS = (64, 48, 32, 24, 16, 12, 8, 6, 5, 4, 3, 2, 1)
@@ -45,9 +45,11 @@ class Choice:
 
 def _shapes(style: str, multipliers: int, alone: bool) -> Iterator[Mapping[str, object]]:
     """A hybrid that is asked for by name has a pipeline, even where shared engines would do better."""
-    if style == "instructions" and multipliers >= _DOT_MULTIPLIERS:
+    if multipliers < _LEAST_MULTIPLIERS[style]:
+        return
+    if style == "instructions":
         yield {}
-    if style == "hybrid" and multipliers > 1:
+    if style == "hybrid":
         yield from ({"multipliers": multipliers, "dedicated": n} for n in ((2, 3, 4, 6, 9, 13) if alone else (None,)))
     for pixels in (1, 2, 3, 4, 8) if style == "engine" else ():
         for inputs in 1, 2, 4, 8, 16:
@@ -75,13 +77,15 @@ def _confirmed(trials: Trials, workload: Workload, points: list[Point], by_energ
 
 
 def _refusal(job: Job, budget: Budget, style: str | None, points: Sequence[Point]) -> str:
-    within = f"{budget.multipliers:,} multiplier(s) and {shown(budget.memory)} of memory"
+    within = f"{budget.multipliers:,} multiplier(s) and {budget.memory:,} bytes of memory"
     if not points:
-        return f"the style {style} needs more than {budget.multipliers} multiplier(s): raise --multipliers"
+        return (
+            f"the style {style} needs at least {_LEAST_MULTIPLIERS[style or 'engine']} multipliers: raise --multipliers"
+        )
     if any(point.fits for point in points):
         return (
-            f"no design with {within} takes any of the products of {job.source.name}. They multiply bytes: make the "
-            "model int8 with `edgewright quantize`; if it is, raise --memory; or describe a unit and give it with -t"
+            f"no design with {within} takes any of the products of {job.source.name}. Raise the budget. Or, as they "
+            "multiply bytes, make a float model int8 with `edgewright quantize`. Or give your own unit with -t"
         )
     return f"no design with {within} runs {job.source.name}: raise the budget. {points[-1].found.refusal}"
 

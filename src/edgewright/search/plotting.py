@@ -9,7 +9,8 @@ from edgewright.extras import imported
 
 FORMATS = (".svg", ".png", ".pdf")
 GOOD, OTHER, BEST, LIMIT = "#2a6f97", "#9aa5ad", "#e07a1f", "#d1495b"
-_STEPS = (1,), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)
+_STEPS = (1,), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)
+_WIDE = 4
 
 
 def require_drawable(suffix: str, extra: str = "accuracy") -> Any:
@@ -22,15 +23,26 @@ def figure_of(suffix: str, inches: tuple[float, float], extra: str = "accuracy")
     return require_drawable(suffix, extra).Figure(figsize=inches, layout="constrained")
 
 
-def in_plain_numbers(*sides: Any) -> None:
-    """Mark logarithmic axes with a few round numbers."""
-    for side in sides:
-        low, high = side.get_view_interval()
-        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        options = [[tick for n in powers for step in own if low <= (tick := step * 10**n) <= high] for own in _STEPS]
-        ticks = next((own for own in options if len(own) >= 4), [low + (high - low) * n / 4 for n in (1, 2, 3)])
-        side.set_ticks(ticks, [f"{tick:,.0f}" if tick >= 1000 else f"{tick:.4g}" for tick in ticks])
-        side.set_ticks([], minor=True)
+def in_plain_numbers(axes: Any, logarithmic: bool) -> None:
+    """Mark both axes with round numbers. A wide one is logarithmic, but the upright one only if it may be."""
+    for side, scale, may in (axes.xaxis, axes.set_xscale, True), (axes.yaxis, axes.set_yscale, logarithmic):
+        low, high = side.get_data_interval()
+        side.set_major_formatter(_plainly)
+        if may and high > _WIDE * low > 0:
+            scale("log")
+            powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+            options = [
+                [tick for n in powers for step in own if low <= (tick := step * 10**n) <= high] for own in _STEPS
+            ]
+            ticks = next((own for own in options if len(own) >= 4), options[-1])
+            side.set_ticks(ticks, [*map(_plainly, ticks)])
+            side.set_ticks([], minor=True)
+        else:
+            side.get_major_locator().set_params(nbins=6)
+
+
+def _plainly(tick: float, _: object = None) -> str:
+    return f"{tick:,.0f}" if abs(tick) >= 1000 else f"{tick:.4g}"
 
 
 def saved(figure: Any, suffix: str) -> bytes:

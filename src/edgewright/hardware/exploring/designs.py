@@ -1,8 +1,10 @@
 """A design is a description with values for its parameters."""
 
 import ast
+import hashlib
 import math
 import random
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +13,7 @@ from edgewright.describe import Chip, KiB, MiB
 from edgewright.errors import InputError
 
 MOST_DESIGNS = 20_000
+_STAMP = re.compile(rb"\n\n# Written by edgewright hardware: \w+\n")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Design:
 
     def source(self) -> bytes:
         """The description, with these values as its defaults."""
-        text, left = self.description.text.removeprefix(b"\xef\xbb\xbf"), dict(self.parameters)
+        text, left = _STAMP.sub(b"", self.description.text.removeprefix(b"\xef\xbb\xbf")), dict(self.parameters)
         lines, defined = text.splitlines(keepends=True), ast.parse(text).body
         functions = [node for node in defined if isinstance(node, ast.FunctionDef) and node.name == "chip"]
         for own in (function.args for function in functions[-1:] if not function.decorator_list):
@@ -38,7 +41,17 @@ class Design:
                     new = _spelled(left.pop(name), line[old.col_offset : old.end_col_offset].decode())
                     lines[old.lineno - 1] = line[: old.col_offset] + new.encode() + line[old.end_col_offset :]
         rest = ", ".join(f"{name}={value!r}" for name, value in left.items())
-        return b"".join(lines) + f'\n\nchip = __import__("functools").partial(chip, {rest})\n'.encode() * bool(left)
+        rest = f'\n\nchip = __import__("functools").partial(chip, {rest})\n' * bool(left)
+        return _stamped(b"".join(lines).rstrip(b"\r\n") + b"\n" + rest.encode())
+
+
+def _stamped(text: bytes) -> bytes:
+    return text + f"\n\n# Written by edgewright hardware: {hashlib.sha256(text).hexdigest()[:16]}\n".encode()
+
+
+def is_unedited(text: bytes) -> bool:
+    """Whether it is what `source` gave."""
+    return _stamped(_STAMP.sub(b"", text)) == text
 
 
 def _spelled(value: object, old: str) -> str:

@@ -22,10 +22,10 @@ def _qualities(job: Job) -> Mapping[int | None, float]:
 
 
 def _why_none_fits(points: Sequence[Point], most_kge: float | None) -> str:
-    if large := [point.kge for point in points if point.found.too_large]:
-        smallest = f"the smallest that is over it takes at least {min(large):,.0f}"
-        return f"no design fits the budget of {most_kge:,.0f} kGE: {smallest}. Raise --area, or vary smaller values"
-    return f"no design runs the model. {points[-1].found.refusal}"
+    if large := [point.found.area for point in points if point.found.too_large and point.found.area]:
+        smallest = min(large, key=lambda area: area.kge)
+        return f"no design fits the budget of {most_kge:,.0f} kGE; the smallest takes {smallest}. Raise --area"
+    return f"no design can be used. The last: {points[-1].found.refusal}"
 
 
 def explore(

@@ -1,6 +1,9 @@
 """The trials: what some models cost on one design, by the cost model or on the simulator."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import NamedTuple, TypeVar
 
 from edgewright.analysis.places import memory_map
 from edgewright.compiler import Job
@@ -17,6 +20,8 @@ from edgewright.ir.traverse import reductions, walk
 from edgewright.pipeline import stop_early
 from edgewright.program import Program
 from edgewright.search.journal import digest
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -53,34 +58,45 @@ class Cost:
 class Screened:
     area: Area | None = None
     cost: Cost | None = None
+    offloaded: float | None = None  # the share of MACs, where a unit on the bus could take any
     accelerated: bool = False  # whether any product is a unit's, or a described instruction's
     refusal: str = ""
     too_large: bool = False
 
 
-def _estimated(job: Job) -> tuple[int, float, bool, list[Launch]]:
-    """Cycles, microjoules, whether any sum is accelerated, and the launches."""
+class _Estimate(NamedTuple):
+    cycles: int
+    energy_uj: float
+    macs: int
+    offloaded_macs: int
+    uses_instructions: bool
+    launches: list[Launch]
+
+
+def _estimated(job: Job) -> _Estimate:
     chip, module = job.chip, job.source.graph(job.shapes)
     stop_early(module, chip, job.goals, "allocate", None)
-    for memory, _, offset, size, *_ in memory_map(module, chip) if job.goals.ram is None else ():
+    for memory, _, offset, size, *_ in memory_map(module, chip):
         if offset + size > next((own.size for own in chip.memories if own.name == memory), chip.data_memory.size):
-            raise TargetError(f"the tensors of {job.source.name} do not fit {memory}")
-    energy, busy = chip.core.energy, chip.near_memory
-    of_a_core = (
-        energy.base + (energy.alu + energy.multiply + energy.memory + 4 * busy.pj) / 3 + chip.leakage_uw / chip.mhz
-    )
-    cycles = [layer.fact("estimated_cycles", 0) for layer in layers(module)]
-    picojoules = sum(layer.fact("estimated_pj", own * of_a_core) for layer, own in zip(layers(module), cycles))
-    summing = [layer for layer in layers(module) if layer.fact("macs", 0)]
+            raise TargetError(f"its tensors do not fit {memory}")
+    energy, every = chip.core.energy, list(layers(module))
+    typical = (energy.alu + energy.multiply + energy.memory + 4 * chip.near_memory.pj) / 3
+    cycles = [layer.fact("estimated_cycles", 0) for layer in every]
+    on_a_core = (own * (energy.base + typical + chip.leakage_uw / chip.mhz) for own in cycles)
+    picojoules = sum(layer.fact("estimated_pj", own) for layer, own in zip(every, on_a_core))
     dots = {own.name for own in chip.core.commands if any(reductions(kernel.value) for kernel in own.meaning)}
-    roots = (expr for layer in summing for own in statements(layer.body) for expr in expressions(own))
+    roots = (expr for layer in every for own in statements(layer.body) for expr in expressions(own))
     calls = not chip.units and any(part.op == "call" and part.name in dots for part in walk(*roots))
-    return (
-        sum(cycles),
-        picojoules / 1e6,
-        calls or any(own.fact("offloaded_macs", 0) for own in summing),
-        launches_in(module),
-    )
+    macs, offloaded = (sum(layer.fact(name, 0) for layer in every) for name in ("macs", "offloaded_macs"))
+    return _Estimate(sum(cycles), picojoules / 1e6, macs, offloaded, calls, launches_in(module))
+
+
+def _each(jobs: Sequence[Job], work: Callable[[Job], Result]) -> Iterator[Result]:
+    for job in jobs:
+        try:
+            yield work(job)
+        except TargetError as refusal:
+            raise TargetError(f"{PurePath(job.source.name).name}: {refusal}") from None
 
 
 def screened(workload: Workload, candidate: Candidate) -> Screened:
@@ -93,19 +109,23 @@ def screened(workload: Workload, candidate: Candidate) -> Screened:
         chip = candidate.design.chip()
         if too_large(area := area_of(chip)):
             return Screened(area, too_large=True)
-        cycles, energy, accelerated, launches = zip(*map(_estimated, candidate.jobs(workload, chip)))
+        found = list(_each(candidate.jobs(workload, chip), _estimated))
         if any(isinstance(unit.engines, Pool) for unit in chip.units):
-            area = max((area_of(chip, own) for own in launches), key=lambda own: own.kge)
+            area = max((area_of(chip, own.launches) for own in found), key=lambda own: own.kge)
     except TargetError as refusal:
         return Screened(refusal=str(refusal))
-    return Screened(area, Cost(cycles, energy), any(accelerated), too_large=too_large(area))
+    cost = Cost(tuple(own.cycles for own in found), tuple(own.energy_uj for own in found))
+    share = sum(own.offloaded_macs for own in found) / max(sum(own.macs for own in found), 1)
+    sums = any(reductions(kernel.value) for job in chip.jobs for kernel in job.kernels)
+    accelerated = bool(share) or any(own.uses_instructions for own in found)
+    return Screened(area, cost, share if sums else None, accelerated, too_large=too_large(area))
 
 
 def simulated(workload: Workload, candidate: Candidate) -> Cost | str:
     """Or why it cannot be built after all."""
     try:
         chip = candidate.design.chip()
-        profiles = [Program(job.build(), chip).profile() for job in candidate.jobs(workload, chip)]
+        profiles = list(_each(candidate.jobs(workload, chip), lambda job: Program(job.build(), chip).profile()))
     except TargetError as refusal:
         return str(refusal)
     return Cost(tuple(own.cycles or 0 for own in profiles), tuple(own.energy_uj or 0 for own in profiles))

@@ -3,27 +3,21 @@
 from typing import Any
 
 from edgewright.hardware.exploring.results import Exploration
-from edgewright.hardware.exploring.search import corrections
+from edgewright.hardware.exploring.search import expected
 from edgewright.search.plotting import BEST, GOOD, LIMIT, OTHER, figure_of, in_plain_numbers, saved
 
 _LABELS = "Area (kGE), estimated", "Cycles", "Energy (µJ), estimated"
 
 
 def _panel(axes: Any, found: Exploration, across: int, up: int) -> None:
-    factors, front = (1, *corrections(found.points), 1), {point.candidate for point in found.frontier}
+    front, known = {point.candidate for point in found.frontier}, [p for p in found.points if p.simulated]
     groups = (
-        ("screened, and scaled to the simulated", OTHER, 10, [p for p in found.points if p.fits and not p.simulated]),
+        ("estimated only", OTHER, 10, [p for p in found.points if p.fits and not p.simulated]),
         ("simulated", GOOD, 22, [p for p in found.points if p.simulated and p.candidate not in front]),
         ("on the frontier", BEST, 30, found.frontier),
     )
     for title, colour, size, points in (group for group in groups if group[-1]):
-        places = [
-            [
-                value * (1 if p.simulated else factor)
-                for value, factor in zip((p.kge, *p.figures, p.quality or 0), factors)
-            ]
-            for p in points
-        ]
+        places = [(point.kge, *expected(point, known), point.quality or 0) for point in points]
         axes.scatter([own[across] for own in places], [own[up] for own in places], size, colour, label=title)
         for number, own in enumerate(places if points is found.frontier else ()):
             shift = (4, 3) if number % 2 else (-3 - 4 * len(str(number)), -8)
@@ -33,8 +27,7 @@ def _panel(axes: Any, found: Exploration, across: int, up: int) -> None:
     labels = *_LABELS, found.metric
     axes.set_xlabel(labels[across])
     axes.set_ylabel(labels[up], parse_math=False)
-    axes.set(xscale="log", yscale="linear" if up == len(_LABELS) else "log")
-    in_plain_numbers(axes.xaxis, *[axes.yaxis] * (up < len(_LABELS)))
+    in_plain_numbers(axes, logarithmic=up < len(_LABELS))
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -43,6 +43,7 @@ class Exploration:
                 "level": point.candidate.level,
                 "quality": point.quality,
                 "area_kge": (area := point.found.area) and {"total": area.kge, **vars(area)},
+                "offloaded": point.found.offloaded,
                 "estimated": _cost(point.found.cost),
                 "simulated": _cost(point.simulated),
                 "refused": point.found.refusal or ("it is over the budget of area" if point.found.too_large else None),
@@ -55,10 +56,12 @@ class Exploration:
 
     def table(self) -> list[str]:
         tuned = ["level", printable(self.metric)] if self.metric else []
-        rows = [["#", *self.varied, *tuned, "area kGE", "cycles", "energy uJ"]]
+        shares = any(point.found.offloaded is not None for point in self.frontier)
+        rows = [["#", *self.varied, *tuned, *["offloaded"] * shares, "area kGE", "cycles", "energy uJ"]]
         for number, point in enumerate(self.frontier):
             values, (cycles, energy) = dict(point.candidate.design.parameters), point.figures
             own = [str(point.candidate.level), f"{point.quality:.4g}"] if self.metric else []
+            own += [f"{point.found.offloaded or 0:.0%}"] * shares
             settings = (printable(shown(values[name])) for name in self.varied)
             rows.append([str(number), *settings, *own, f"{point.kge:,.0f}", f"{cycles:,.0f}", f"{energy:,.2f}"])
         widths = [max(map(len, column)) for column in zip(*rows)]
@@ -67,17 +70,19 @@ class Exploration:
     def notes(self) -> list[str]:
         points = self.points
         simulated, large = [point for point in points if point.simulated], sum(p.found.too_large for p in points)
-        errors = [abs(point.estimates[0] / max(point.figures[0], 1) - 1) for point in simulated]
+        cycles, energy = (max(abs(p.estimates[n] / (p.figures[n] or 1) - 1) for p in simulated) for n in (0, 1))
         lines = [
             f"{len(points):,} point(s): {sum(point.fits for point in points):,} fit, {len(simulated):,} were "
             f"simulated, and {len(self.frontier):,} of those form the frontier.",
-            f"Its cycles are simulated; energy and area are estimated. The screen's cycles were out by up to "
-            f"{max(errors, default=0):.0%}.",
+            f"Its cycles are simulated; energy and area are estimated. The screen was out by up to {cycles:.0%} in "
+            f"cycles, and {energy:.0%} in energy.",
         ]
         if len(self.models) > 1:
             lines.append("Cycles and energy are for one inference of each model.")
         if waiting := hopeful(points):
             lines.append(f"By their estimates, {len(waiting):,} more would join it: raise --confirm to simulate them.")
+        if idle := sum(point.fits and point.found.offloaded == 0 for point in points):
+            lines.append(f"In {idle:,}, the cores do all the work: `edgewright run` with their --set has the reason.")
         if large:
             lines.append(f"{large:,} are over the budget of {self.most_kge:,.0f} kGE.")
         reasons = Counter(point.found.refusal for point in points if point.found.refusal)

@@ -1,7 +1,7 @@
 """Screening every design, and simulating those that may lie on the frontier."""
 
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from edgewright.hardware.exploring.measuring import Candidate, Cost, Screened, Workload, screened, simulated
@@ -66,30 +66,29 @@ def confirm(trials: Trials, workload: Workload, points: Sequence[Point], wanted:
     return [*map(known, points)]
 
 
-def corrections(points: Sequence[Point]) -> tuple[float, float]:
-    """By which estimates of cycles and of energy are usually out."""
-    pairs = [(point.figures, point.estimates) for point in points if point.simulated]
-    cycles, energy = (statistics.median([a[n] / b[n] for a, b in pairs if b[n]] or [1]) for n in (0, 1))
+def expected(point: Point, points: Sequence[Point]) -> tuple[float, float]:
+    """Its cycles and energy. Estimates are taken to be out as those of the simulated point that is most like it are."""
+    known = [own for own in points if own.simulated and all(own.estimates)]
+    if point.simulated or not known or not all(point.estimates):
+        return point.figures
+    like = min(known, key=lambda own: sum(abs(math.log(a / b)) for a, b in zip(own.estimates, point.estimates)))
+    cycles, energy = (own * a / b for own, a, b in zip(point.estimates, like.figures, like.estimates))
     return cycles, energy
 
 
-def _costs(factors: tuple[float, float]) -> Callable[[Point], tuple[float, ...]]:
-    def costs(point: Point) -> tuple[float, ...]:
-        figures = (figure * (1 if point.simulated else factor) for figure, factor in zip(point.figures, factors))
-        return *figures, point.kge, -(point.quality or 0)
-
-    return costs
+def _costs(point: Point, known: Sequence[Point] = ()) -> tuple[float, ...]:
+    return *(round(figure, 9) for figure in expected(point, known)), point.kge, -(point.quality or 0)
 
 
 def frontier_of(points: Sequence[Point]) -> list[Point]:
     """The simulated points that no other beats in every respect, the smallest first."""
-    return sorted(undominated([p for p in points if p.simulated], _costs((1, 1))), key=lambda point: point.kge)
+    return sorted(undominated([point for point in points if point.simulated], _costs), key=lambda point: point.kge)
 
 
 def hopeful(points: Sequence[Point]) -> list[Point]:
     """Those that are not simulated, and by their estimates would join the frontier."""
-    front = undominated([point for point in points if point.fits], _costs(corrections(points)))
-    return [point for point in front if not point.simulated]
+    known, fitting = [p for p in points if p.simulated], [p for p in points if p.fits and not p.simulated]
+    return [point for point in undominated([*known, *fitting], lambda own: _costs(own, known)) if not point.simulated]
 
 
 def confirm_frontier(trials: Trials, workload: Workload, points: Sequence[Point], most: int) -> list[Point]:
@@ -99,8 +98,9 @@ def confirm_frontier(trials: Trials, workload: Workload, points: Sequence[Point]
         waiting, left = hopeful(points), most - sum(point.simulated is not None for point in points)
         if not waiting or left <= 0:
             break
-        costs = _costs((1, 1))
-        ends = [min(waiting, key=lambda point: (costs(point)[n], costs(point))) for n in range(len(costs(waiting[0])))]
+        ends = [
+            min(waiting, key=lambda point: (_costs(point)[n], _costs(point))) for n in range(len(_costs(waiting[0])))
+        ]
         between = spread(waiting, lambda point: point.figures[0], left)
         wanted = {point.candidate: point for point in (*ends, *between)}
         points = confirm(trials, workload, points, list(wanted.values())[:left])
