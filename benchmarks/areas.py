@@ -33,7 +33,7 @@ def fitted_on():
     yield *designed("engine", pixels=1, outputs=2, inputs=2, drain=1), ("engine",)
     yield *designed("engine", pixels=1, outputs=4, inputs=8, drain=1, memory=16384), ("engine",)
     yield *designed("engine", pixels=4, outputs=4, inputs=1), ("engine",)
-    yield *designed("engine"), ("dma",)
+    yield "engine: its dma alone", ew.target(DESIGNS["engine"]), ("dma",)
     yield *designed("hybrid", multipliers=8, dedicated=0), ()
     yield "matrix engine, 2×2", circuits.matrix(2, 2), ()
     yield "matrix engine, 2×16", circuits.matrix(2, 16), ()
@@ -51,6 +51,7 @@ def held_out():
     yield "matrix engine, 4×8, 4-bit weights", circuits.matrix(4, 8, weight_bits=4), ()
     yield "gathering through a table", circuits.gathering(), ()
     yield "cv32e40p: its instructions", ew.target("cv32e40p"), ()
+    yield "cv32e40p: xpulpnn", ew.target("cv32e40p", xpulpnn=True), ("xpulpnn",)
     yield "vsa: side=2", ew.target("vsa", side=2), ()
     yield "pulp: dma", ew.target("pulp"), ("dma",)
 

@@ -15,7 +15,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
 
-import edgewright as ew
 from edgewright.compiler import job_for
 from edgewright.hardware.choosing import DESIGNS, Budget, choose
 from edgewright.hardware.circuits.top import verilog_of
@@ -36,7 +35,6 @@ def _chips(path: Path):
             yield "the same with 32 banks", design.changed(banks=32).chip()
     for step in 1, 2, 3:
         yield f"the tutorial's, step {step}", circuits.tutorial(step)
-    yield "`vta`", ew.target("vta")
 
 
 def _span(ratios: list[float]) -> str:

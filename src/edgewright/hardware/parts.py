@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from edgewright.hardware.plans.nests import Nest
+from edgewright.hardware.plans.nests import Nest, is_product
 from edgewright.hardware.plans.runs import Run
 from edgewright.hardware.plans.settings import Settling, is_power_of_two
 from edgewright.hardware.plans.units import Lane, UnitPlan
 from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
+from edgewright.ir.traverse import walk
 
 # Stored bits, with their enables; and the cells, of one bit each, of products, adders and selectors.
 Parts = Counter[str]
@@ -144,9 +145,7 @@ def of_unit(plan: UnitPlan) -> Parts:
 def of_instructions(results: Iterable[Expr]) -> Parts:
     listed = list(results)
     bits = widths((result, 32) for result in listed)
-    products = [
-        [e for e in widths([(r, 32)]) if e.op == "mul" and all(a.op != "const" for a in e.args)] for r in listed
-    ]
+    products = [[*filter(is_product, walk(result))] for result in listed]
     shared = {expr for own in products for expr in own}
     found = _sum(_of_operation(expr, bits) for expr in bits if expr not in shared) + _of_multipliers(products, bits)
     return found + Parts(stored=64, selector=32 * len(listed) + 64)

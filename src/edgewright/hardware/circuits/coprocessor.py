@@ -7,6 +7,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from edgewright.analysis.meaning import inputs_of
 from edgewright.describe.instructions import Command
 from edgewright.hardware.circuits.logic import Logic, Sharing, any_of, chosen, plain_name, wire
+from edgewright.hardware.plans.nests import is_product
 from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
@@ -30,7 +31,7 @@ class _Instruction(Logic):
         self._sharing, self._active = sharing, active
 
     def _operation(self, expr: Expr) -> Value:
-        if expr.op != "mul" or any(arg.op == "const" for arg in expr.args):
+        if not is_product(expr):
             return super()._operation(expr)
         return self._sharing.product(self._active, *map(self, expr.args))
 

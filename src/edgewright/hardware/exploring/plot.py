@@ -3,9 +3,10 @@
 from typing import Any
 
 from edgewright.hardware.exploring.results import Exploration
-from edgewright.hardware.exploring.search import expected
+from edgewright.hardware.exploring.search import expected, hopeful
 from edgewright.search.plotting import BEST, GOOD, LIMIT, OTHER, figure_of, in_plain_numbers, saved
 
+_HOPEFUL = "#f3c18f"
 _LABELS = "Area (kGE), estimated", "Cycles", "Energy (µJ), estimated"
 
 
@@ -13,6 +14,7 @@ def _panel(axes: Any, found: Exploration, across: int, up: int) -> None:
     front, known = {point.candidate for point in found.frontier}, [p for p in found.points if p.simulated]
     groups = (
         ("estimated only", OTHER, 10, [p for p in found.points if p.fits and not p.simulated]),
+        ("estimated to be on the frontier too", _HOPEFUL, 14, hopeful(found.points)),
         ("simulated", GOOD, 22, [p for p in found.points if p.simulated and p.candidate not in front]),
         ("on the frontier", BEST, 30, found.frontier),
     )
@@ -37,7 +39,7 @@ def drawn(found: Exploration, suffix: str) -> bytes:
     every = figure.subplots(1, len(sides))
     for axes, (across, up) in zip(every, sides):
         _panel(axes, found, across, up)
-    figure.legend(*every[0].get_legend_handles_labels(), frameon=False, fontsize=9, loc="outside lower center", ncols=4)
+    figure.legend(*every[0].get_legend_handles_labels(), frameon=False, fontsize=9, loc="outside lower center", ncols=5)
     title = f"{', '.join(found.models)} on {found.target}"
     figure.suptitle(f"{title}: numbers are rows of the table", x=0.01, ha="left", fontsize=11, parse_math=False)
     return saved(figure, suffix)

@@ -82,8 +82,11 @@ class Nest:
 
     def is_multiplier(self, expr: Expr) -> bool:
         """Whether it multiplies data, and so can share its multiplier with another command's."""
-        data = self.known_after[expr] == len(self.stages)
-        return expr.op == "mul" and data and not any(arg.op == "const" for arg in expr.args)
+        return is_product(expr) and self.known_after[expr] == len(self.stages)
+
+
+def is_product(expr: Expr) -> bool:
+    return expr.op == "mul" and not any(arg.op == "const" for arg in expr.args)
 
 
 def needed_bits(nests: Sequence[Nest], more: Sequence[Use] = ()) -> dict[Expr, int]:

@@ -82,6 +82,7 @@ class Addressing:
 
     grains: Mapping[Expr, int]
     products: dict[tuple[Expr, Expr], Expr] = field(default_factory=dict)  # by counter and factor
+    _sides: dict[Expr, Expr] = field(default_factory=dict)  # of comparisons, which many lanes share
 
     def _is_static(self, atom: Expr) -> bool:
         return all(part in self.grains for part in walk(atom) if part.op in ("var", "axis"))
@@ -109,7 +110,9 @@ class Addressing:
         def compared(expr: Expr) -> Expr:
             if expr.op not in ("lt", "le"):
                 return expr
-            return apply(expr.op, *(self.by_adding(form, form.offset) for form in map(Polynomial.of, expr.args)))
+            for side in (side for side in expr.args if side not in self._sides):
+                self._sides[side] = self.by_adding(form := Polynomial.of(side), form.offset)
+            return apply(expr.op, *(self._sides[side] for side in expr.args))
 
         return rewrite(root, after=compared)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from edgewright.hardware.plans.nests import is_product
 from edgewright.ir.scalar import Expr
 
 
@@ -20,7 +21,7 @@ class Settling:
         found, late = Settling(), set[Expr]()
         for expr in settings:
             waits = any(arg in late for arg in expr.args)
-            if not waits and expr.op == "mul" and not any(arg.op == "const" for arg in expr.args):
+            if not waits and is_product(expr):
                 found.products.add(expr)
             if not waits and expr.op == "mod" and not is_power_of_two(expr.args[1]):
                 found.remainders.add(expr)

@@ -1,6 +1,7 @@
 """A unit as the lanes that run its commands. What cannot become RTL is refused here."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,15 +16,15 @@ from edgewright.describe.tracing import Layout
 from edgewright.describe.transports import Transport
 from edgewright.describe.units import Unit
 from edgewright.errors import TargetError
-from edgewright.hardware.plans.nests import Nest, needed_bits
+from edgewright.hardware.plans.nests import Nest, is_product, needed_bits
 from edgewright.hardware.plans.spans import Span, spans_of
 from edgewright.hardware.plans.unrolling import as_logic
-from edgewright.hardware.plans.widths import whole, widths
+from edgewright.hardware.plans.widths import full_width, whole, widths
 from edgewright.hardware.plans.work import Work, work_of
 from edgewright.ir.loops import Launch
-from edgewright.ir.scalar import Expr
+from edgewright.ir.scalar import Expr, Kind, node
 from edgewright.ir.tensors import index_of
-from edgewright.ir.traverse import live_reads, reads, substitute, walk
+from edgewright.ir.traverse import live_reads, reads, rewrite, substitute, walk
 from edgewright.matching.refusal import Refused
 from edgewright.simulator.table import result_of
 
@@ -260,7 +261,27 @@ def instruction_plans(units: Sequence[Unit]) -> dict[Command, Expr]:
             found[command] = as_logic(result_of(command))
         except Refused as refusal:
             raise TargetError(f"{command.name} ({command.origin}) cannot become RTL: {refusal}") from None
-    return found
+    return _with_common_multipliers(found)
+
+
+def _with_common_multipliers(results: Mapping[Command, Expr]) -> dict[Command, Expr]:
+    """Where products of one size differ in their signs, all take signed factors of one more bit, and so can share."""
+
+    def sizes(product: Expr) -> tuple[int, ...]:
+        return tuple(map(full_width, product.args))
+
+    products = [expr for expr in walk(*results.values()) if is_product(expr)]
+    signs = {(sizes(expr), tuple(arg.lo < 0 for arg in expr.args)) for expr in products}
+    mixed = {size for size, count in Counter(size for size, _ in signs).items() if count > 1}
+
+    def widened(expr: Expr) -> Expr:
+        if not is_product(expr) or sizes(expr) not in mixed:
+            return expr
+        kinds = (Kind(-(1 << bits), (1 << bits) - 1) for bits in sizes(expr))
+        factors = tuple(node("late", (arg,), kind, kind, constant=False) for arg, kind in zip(expr.args, kinds))
+        return node("mul", factors, None, expr.kind, constant=False)
+
+    return {command: rewrite(result, after=widened) for command, result in results.items()}
 
 
 def plan_of(chip: Chip, names: Sequence[str] = (), launches: Sequence[Launch] = ()) -> Plan:
