@@ -9,7 +9,7 @@ from edgewright.hardware.plans.settings import Settling, is_power_of_two
 from edgewright.hardware.plans.units import Lane, UnitPlan
 from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
-from edgewright.ir.traverse import walk
+from edgewright.ir.traverse import rewrite, walk
 
 # Stored bits, with their enables; and the cells, of one bit each, of products, adders and selectors.
 Parts = Counter[str]
@@ -95,11 +95,15 @@ def _of_nest(nest: Nest, bits: Mapping[Expr, int], depth: int) -> Parts:
     )
 
 
+def _shape_of(product: Expr, bits: Mapping[Expr, int]) -> tuple[object, ...]:
+    return tuple((bits[arg], arg.lo < 0) for arg in product.args)
+
+
 def _of_multipliers(users: Sequence[Sequence[Expr]], bits: Mapping[Expr, int]) -> Parts:
     """Those of one shape are shared, behind selectors."""
     banks: dict[tuple[object, ...], tuple[Expr, list[int]]] = {}
     for products in users:
-        shapes = {expr: tuple((bits[arg], arg.lo < 0) for arg in expr.args) for expr in products}
+        shapes = {expr: _shape_of(expr, bits) for expr in products}
         for shape, count in Counter(shapes.values()).items():
             banks.setdefault(shape, (next(e for e in products if shapes[e] == shape), []))[1].append(count)
     return _sum(
@@ -146,6 +150,17 @@ def of_instructions(results: Iterable[Expr]) -> Parts:
     listed = list(results)
     bits = widths((result, 32) for result in listed)
     products = [[*filter(is_product, walk(result))] for result in listed]
-    shared = {expr for own in products for expr in own}
-    found = _sum(_of_operation(expr, bits) for expr in bits if expr not in shared) + _of_multipliers(products, bits)
-    return found + Parts(stored=64, selector=32 * len(listed) + 64)
+    # Instructions that share multipliers also share what they do alike with the products.
+    firsts: dict[tuple[object, int], Expr] = {}
+    merged = []
+    for result, own in zip(listed, products):
+        taken = Counter[object]()
+        stand_ins = {}
+        for expr in own:
+            taken[shape := _shape_of(expr, bits)] += 1
+            stand_ins[expr] = firsts.setdefault((shape, taken[shape]), expr)
+        merged.append(rewrite(result, before=stand_ins.get))
+    factors = [(arg, bits[arg]) for own in products for expr in own for arg in expr.args]
+    needed = widths([*((result, 32) for result in merged), *factors])
+    found = _sum(_of_operation(expr, needed) for expr in needed if not is_product(expr))
+    return found + _of_multipliers(products, bits) + Parts(stored=64, selector=32 * len(set(merged)) + 64)
