@@ -3,7 +3,7 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export
+.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
@@ -21,7 +21,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks accuracy-benchmarks families proofs hardware export: $(VENV)/.installed-benchmarks
+benchmarks accuracy-benchmarks families proofs hardware export firmware: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/run.py $(MODELS) $@
 
 # The stem names the extra to install.

@@ -16,6 +16,7 @@ from offloads import offloads
 from proving import faults, proofs, rtl
 from quantising import int8
 from scaling import scaling
+from secrets_kept import hardening, masking, verdicts
 from silicon import cosimulation, exploring
 from simulated import cores, memory, options, systems
 from tables import tiny_models
@@ -27,6 +28,7 @@ PAGES = {
     "families": (chips, hybrids, denoiser, behaviours),
     "proofs": (proofs, faults, rtl),
     "hardware": (cosimulation, areas, exploring),
+    "firmware": (verdicts, hardening, masking),
     "export": (zigzag_estimates, zigzag_schedules),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }

@@ -21,7 +21,7 @@ from support.trained import digits
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
-SLOW = re.compile(r"tune|edgewright (hardware|explore)|--mapper")
+SLOW = re.compile(r"tune|edgewright (hardware|explore|firmware)|--mapper")
 EXAMPLES = [
     pytest.param(page, language, text, id=f"{page.stem}-{language}", marks=[pytest.mark.slow] * bool(SLOW.search(text)))
     for page in PAGES

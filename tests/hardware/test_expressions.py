@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgewright.analysis.widths import widths
 from edgewright.hardware.plans.polynomials import Polynomial, by_blocks, sum_of
 from edgewright.hardware.plans.unrolling import as_logic
-from edgewright.hardware.plans.widths import widths
 from edgewright.ir.elements import Element
 from edgewright.ir.scalar import Kind, axis, const, divide, equal, maximum, minimum, shift, var, where, wrap
 from edgewright.ir.traverse import substitute

@@ -10,6 +10,7 @@ from edgewright.cli import (
     compile,
     explore,
     export,
+    firmware,
     fit,
     hardware,
     opt,
@@ -48,6 +49,7 @@ _VERBS = (
 )
 for verb in *_VERBS, targets.targets, passes.passes:
     app.command()(verb)
+app.add_typer(firmware.app, name="firmware")
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from edgewright.analysis.widths import widths
 from edgewright.hardware.plans.nests import Nest, is_product
 from edgewright.hardware.plans.runs import Run
 from edgewright.hardware.plans.settings import Settling, is_power_of_two
 from edgewright.hardware.plans.units import Lane, UnitPlan
-from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import rewrite, walk
 

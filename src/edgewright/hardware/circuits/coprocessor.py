@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
 from edgewright.analysis.meaning import inputs_of
+from edgewright.analysis.widths import widths
 from edgewright.describe.instructions import Command
 from edgewright.hardware.circuits.logic import Logic, Sharing, any_of, chosen, plain_name, wire
 from edgewright.hardware.plans.nests import is_product
-from edgewright.hardware.plans.widths import widths
 from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
 from edgewright.simulator.table import OPERANDS

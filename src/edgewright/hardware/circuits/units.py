@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 
+from edgewright.analysis.widths import whole, widths
 from edgewright.describe.transports import TOKEN_BITS
 from edgewright.hardware.circuits.interlock import Interlock, lowest
 from edgewright.hardware.circuits.lanes import LaneCircuit, field_of, is_job
@@ -11,7 +12,6 @@ from edgewright.hardware.circuits.logic import Logic, any_of, chosen, every, pla
 from edgewright.hardware.circuits.ports import Slots
 from edgewright.hardware.circuits.registers import Registers
 from edgewright.hardware.plans.units import Duty, Lane, UnitPlan
-from edgewright.hardware.plans.widths import whole, widths
 
 _MOST_TOKENS = 256
 

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
+from edgewright.analysis.widths import widths
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.hardware.plans.nests import Nest
 from edgewright.hardware.plans.polynomials import Polynomial
 from edgewright.hardware.plans.unrolling import Binding, Unrolling, all_of, outside_folds, register
-from edgewright.hardware.plans.widths import widths
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, ZERO, Expr, const, equal, where
 from edgewright.ir.tensors import index_of, read

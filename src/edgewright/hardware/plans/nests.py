@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from edgewright.analysis.widths import Use, whole, widths
 from edgewright.hardware.plans.runs import Run
-from edgewright.hardware.plans.widths import Use, whole, widths
 from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import walk
 

@@ -5,11 +5,11 @@ import itertools
 import math
 from collections.abc import Mapping
 
+from edgewright.analysis.widths import full_width, widths
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.hardware.plans.nests import Nest, Total
 from edgewright.hardware.plans.unrolling import Binding, Unrolling, all_of, outside_folds, register
-from edgewright.hardware.plans.widths import full_width, widths
 from edgewright.ir.elements import Element
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, ZERO, Expr, apply, const, equal, reduce_axes, reduce_terms, where, wrap

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from edgewright.analysis.widths import full_width, whole, widths
 from edgewright.describe.chip import Chip
 from edgewright.describe.engines import Pool
 from edgewright.describe.fabric import Fabric
@@ -19,7 +20,6 @@ from edgewright.errors import TargetError
 from edgewright.hardware.plans.nests import Nest, is_product, needed_bits
 from edgewright.hardware.plans.spans import Span, spans_of
 from edgewright.hardware.plans.unrolling import as_logic
-from edgewright.hardware.plans.widths import full_width, whole, widths
 from edgewright.hardware.plans.work import Work, work_of
 from edgewright.ir.loops import Launch
 from edgewright.ir.scalar import Expr, Kind, node

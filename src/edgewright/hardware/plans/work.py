@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from edgewright.analysis.widths import whole
 from edgewright.describe.chip import Chip
 from edgewright.describe.jobs import Job
 from edgewright.hardware.plans.finishing import Finishing
 from edgewright.hardware.plans.nests import Nest, needed_bits
 from edgewright.hardware.plans.summing import Summing, folds_in
 from edgewright.hardware.plans.unrolling import all_of, as_logic
-from edgewright.hardware.plans.widths import whole
 from edgewright.ir.kernel import Kernel
 from edgewright.ir.scalar import ONE, Expr, axis, reduce, reduce_axes, reduce_terms, wrap
 from edgewright.ir.tensors import read

@@ -22,7 +22,7 @@ def whole(expr: Expr) -> Use:
 
 def _operand_uses(expr: Expr, bits: int) -> Iterator[Use]:
     if expr.op == "and" and expr.args[1].op == "const" and expr.args[1].lo >= 0:
-        yield expr.args[0], min(bits, full_width(expr.args[1]))
+        yield from ((arg, min(bits, full_width(expr.args[1]))) for arg in expr.args)
     elif expr.op in _BIT_BY_BIT_UPWARDS or (expr.op == "reduce" and expr.attr.kind == "sum"):
         yield from ((arg, bits) for arg in expr.args)
     elif expr.op == "wrap":

@@ -1,0 +1,1 @@
+"""Tools for the C around a model."""

@@ -1,0 +1,1 @@
+"""Changing a routine so that its time shows no secret."""

@@ -1,0 +1,41 @@
+"""LLVM's own passes, through llvmlite."""
+
+import functools
+import re
+from typing import Any
+
+from edgewright.errors import ToolchainError
+from edgewright.extras import imported
+
+_SOURCE_LINES = re.compile(r"^ *(!|#dbg).*|,? ![\w.]+ !\d+", re.MULTILINE)
+
+
+@functools.cache
+def _llvm() -> tuple[Any, Any]:
+    binding = imported("llvmlite.binding", "working on LLVM IR", "firmware")
+    binding.initialize_all_targets()
+    return binding, binding.Target.from_triple("riscv32-unknown-elf").create_target_machine(features="+m")
+
+
+def _parsed(text: str) -> Any:
+    """LLVM ends the process on a broken module that has source lines, so it is first checked without them."""
+    try:
+        _llvm()[0].parse_assembly(_SOURCE_LINES.sub("", text), _llvm()[0].create_context()).verify()
+        (module := _llvm()[0].parse_assembly(text, _llvm()[0].create_context())).verify()
+    except RuntimeError as problem:
+        raise ToolchainError(f"llvmlite refuses the IR; it may be older than the C compiler:\n{problem}") from None
+    return module
+
+
+def after_passes(text: str, *names: str, linked: str | None = None) -> str:
+    """`O2` is the whole optimiser. Afterwards every value and block has a name."""
+    (binding, machine), module = _llvm(), _parsed(text)
+    if linked is not None:
+        module.link_in(binding.parse_assembly(linked, module._context))
+    for name in (*names, "instruction_namer"):
+        builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
+        manager = builder.getModulePassManager() if name == "O2" else binding.create_new_module_pass_manager()
+        if name != "O2":
+            getattr(manager, f"add_{name}_pass")()
+        manager.run(module, builder)
+    return str(module)

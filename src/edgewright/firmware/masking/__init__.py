@@ -1,0 +1,1 @@
+"""Boolean masking, and the test of whether power shows a secret."""

@@ -1,0 +1,131 @@
+"""The verdict on a routine."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from edgewright.firmware.binary import Binary
+from edgewright.firmware.calling import Routine
+from edgewright.firmware.timing.inputs import Threat
+from edgewright.firmware.timing.paths import Channel, Explorer, Suspect
+from edgewright.firmware.timing.witnesses import Run, replayed
+
+_WHAT = {"branch": "a branch", "address": "an address", "duration": "the time of an instruction"}
+_SHOWN_BYTES, _SHOWN_DOUBTS = 32, 4
+
+
+def _place(binary: Binary, addresses: Sequence[int]) -> str:
+    """The innermost source line. An instruction of the compiler's own library has that of the call."""
+    line = next((own for at in reversed(addresses) if (own := binary.line_at(at))), "no source line")
+    return line if binary.line_at(addresses[-1]) else f"{line}, in {binary.function_at(addresses[-1])}"
+
+
+def _hex(content: bytes) -> str:
+    return content[:_SHOWN_BYTES].hex() + "…" * (len(content) > _SHOWN_BYTES)
+
+
+@dataclass(frozen=True)
+class Leak:
+    place: str
+    address: int
+    instruction: str
+    channel: Channel
+    mispredicted: str | None  # the place of the branch after which it happens
+    runs: tuple[Run, Run]
+
+    def _seen(self, run: Run) -> str:
+        turn = next(n for n, (a, b) in enumerate(itertools.zip_longest(*(own.seen for own in self.runs))) if a != b)
+        if turn >= len(run.seen):
+            return "it is not reached"
+        value, when = run.seen[turn], f" in turn {turn + 1}" * (len(run.seen) > 1)
+        told = {"address": f"it touches 0x{value:08x}", "duration": f"it takes {value} more cycle(s)"}
+        jump = f"it goes to 0x{value:08x}" if value > 1 else "it is taken" if value else "it is not taken"
+        return told.get(self.channel, jump) + when + f"; {run.cycles} cycles in all" * (run.cycles is not None)
+
+    def lines(self) -> Iterator[str]:
+        wrongly = f", once the branch at {self.mispredicted} is mispredicted" * bool(self.mispredicted)
+        yield f"{self.place}: {_WHAT[self.channel]} depends on a secret{wrongly}"
+        yield f"  0x{self.address:08x}  {self.instruction}"
+        first, second = (run.inputs for run in self.runs)
+        if shared := ", ".join(f"{name}={_hex(own)}" for name, own in first.items() if second.get(name) == own):
+            yield f"  in the simulator, with {shared}:"
+        for run in self.runs:
+            own = (
+                f"{name}={_hex(bytes_)}" for name, bytes_ in run.inputs.items() if first.get(name) != second.get(name)
+            )
+            yield f"  {', '.join(own)}: {self._seen(run)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = [vars(run) | {"inputs": {name: own.hex() for name, own in run.inputs.items()}} for run in self.runs]
+        return vars(self) | {"runs": runs}
+
+
+@dataclass(frozen=True)
+class Timing:
+    function: str
+    leaks: Sequence[Leak]
+    doubts: Sequence[str]
+    assumed: Sequence[str]
+    paths: int
+    instructions: int
+
+    @property
+    def verdict(self) -> Literal["safe", "leaks", "unknown"]:
+        return "leaks" if self.leaks else "unknown" if self.doubts else "safe"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **vars(self), "leaks": [leak.to_dict() for leak in self.leaks]}
+
+    def __str__(self) -> str:
+        if self.leaks:
+            return "\n".join([f"{self.function} leaks.", *(line for leak in self.leaks for line in leak.lines())])
+        if self.doubts:
+            return "\n".join([f"Whether {self.function} leaks is unknown.", *self.doubts[:_SHOWN_DOUBTS]])
+        proved = f"{self.function} is safe: no branch, address or instruction's time depends on a secret."
+        return "\n".join([proved, "That is proved for all inputs, where:", *(f"  {line}" for line in self.assumed)])
+
+
+def _assumed(explorer: Explorer) -> Iterator[str]:
+    routine, threat = explorer.routine, explorer.threat
+    if buffers := [
+        f"{own.name} has at most {own.size:,} bytes" for own in routine.arguments if own.name in routine.pointers
+    ]:
+        yield f"{', '.join(buffers)}, aligned to words" + ", and none overlap" * (len(buffers) > 1)
+    yield from (f"{name} is from {low:,} to {high:,}" for name, (low, high) in threat.ranges.items())
+    if explorer.cut:
+        yield f"no loop whose end the inputs decide turns more than {threat.loops:,} times"
+    yield (
+        f"a mispredicted branch runs at most {threat.window} instructions" if threat.window else "nothing is speculated"
+    )
+
+
+def _leak(explorer: Explorer, suspect: Suspect) -> Leak | None:
+    first, second = (replayed(explorer, suspect, run) for run in suspect.runs)
+    if first.seen == second.seen:
+        return None
+    path, binary = suspect.path, explorer.routine.binary
+    after = _place(binary, [path.forced[0][1]]) if path.forced else None
+    text = explorer.decoder.text(path.pc)
+    return Leak(_place(binary, [*path.calls, path.pc]), path.pc, text, suspect.channel, after, (first, second))
+
+
+def check_timing(routine: Routine, threat: Threat) -> Timing:
+    """Only what the simulator shows is a leak, and only what is proved is safe."""
+    (explorer := Explorer(routine, threat)).explore()
+    binary, leaks = routine.binary, dict[object, Leak]()
+    doubts = [f"{_place(binary, addresses)}: {reason}" for addresses, reason in explorer.doubts]
+    for suspect in explorer.suspects.values():
+        place = _place(binary, [*suspect.path.calls, suspect.path.pc])
+        if (place, suspect.channel) in leaks:
+            continue
+        if leak := _leak(explorer, suspect):
+            leaks[place, suspect.channel] = leak
+        else:
+            doubts.append(
+                f"{place}: {_WHAT[suspect.channel]} may depend on a secret, but no run was found that shows it"
+            )
+    if not explorer.paths and not doubts:
+        doubts.append(f"no path through {binary.function} returns within the bounds, so nothing is proved")
+    doubts, assumed = list(dict.fromkeys(doubts)), [*_assumed(explorer)]
+    return Timing(binary.function, [*leaks.values()], doubts, assumed, explorer.paths, explorer.steps)

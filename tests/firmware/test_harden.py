@@ -1,0 +1,83 @@
+"""`firmware harden`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from edgewright.errors import InputError
+from edgewright.firmware.binary import Binary
+from edgewright.firmware.building import Build
+from edgewright.firmware.calling import Routine
+from edgewright.firmware.hardening.harden import harden
+from edgewright.firmware.timing.inputs import Threat
+from support.compiled import cli
+from support.firmware import DECLARED, SOURCE, chip, drawn, is_seen_to_leak, routine, sizes_of, threat_of
+
+pytest.importorskip("llvmlite")
+QUICK = "compare_order", "cipher_swapping"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in DECLARED]
+)
+def test_a_hardened_routine_is_safe_and_gives_the_same_results(name):
+    found = harden(build := Build(chip("plain")), SOURCE, name, sizes_of(name), threat_of(name), 16)
+    hardened = Routine(Binary(build.elf([], name, [("own.s", found.assembly)]), name), build.chip, sizes_of(name))
+    assert found.timing.verdict == "safe" and (name.startswith("bypass") or not is_seen_to_leak(hardened, 2))
+    values, original = drawn(hardened, np.random.default_rng(5)), routine(name, "0")
+    assert hardened.call(values).left.items() >= original.call(values).left.items()
+
+
+def hardened(tmp_path, source, secrets=("key",), **threat):
+    (path := tmp_path / "own.c").write_text(source)
+    return harden(Build(chip("plain")), path, "f", {}, Threat(secrets, **threat), 16)
+
+
+def test_one_fence_serves_loads_that_do_not_depend_on_each_other(tmp_path):
+    source = """int f(const unsigned char *a, const unsigned char *t, unsigned char i, unsigned char j) {
+      if (i + j > 20) return 0;
+      const int first = t[a[i * 9]];
+      return first + t[a[j * 9]];
+    }"""
+    found = hardened(tmp_path, source, (), window=32)
+    assert (found.changed["fences"], found.changed["masks"], found.timing.verdict) == (1, 0, "safe")
+    assert found.cycles["hardened"] < found.cycles["fenced_everywhere"]
+
+
+@pytest.mark.slow
+def test_a_length_beside_a_secret_stays_public(tmp_path):
+    source = """struct box { unsigned char secret[8]; unsigned count; };
+    long long f(struct box *box, long long a) {
+      EW_SECRET(box->secret, 8);
+      for (unsigned i = 0; i < (box->count & 1); i++)
+        if (box->secret[i] > 9) a = (a << (box->secret[i + 1] & 7)) / 3, __builtin_memset(box->secret, 1, 3);
+      return a;
+    }"""
+    assert hardened(tmp_path, source, ()).timing.verdict == "safe"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (
+            "int f(unsigned key) {\n int n = 0;\n while (key) key /= 3, n++;\n return n; }",
+            "own.c:3 .*only secrets end this loop",
+        ),
+        ("void g(void);\nvoid f(int key) {\n if (key) g(); }", "own.c:3 .*whether g runs"),
+        ("void f(int key, volatile int *port) {\n if (key) *port = 1; }", "own.c:2 .*volatile"),
+        ("int f(int key, const int *t) {\n return t[key]; }", "own.c:2 .*give t a --size"),
+    ],
+)
+def test_what_cannot_be_hardened_is_refused_by_line(tmp_path, source, message):
+    with pytest.raises(InputError, match=message):
+        hardened(tmp_path, source)
+
+
+@pytest.mark.slow
+def test_the_command_writes_assembly_that_the_check_takes(tmp_path):
+    options = "--function", "compare_early", "--secret", "key", "--spectre", 16, "--json"
+    assert json.loads(cli("firmware", "harden", SOURCE, *options, "-o", tmp_path / "own.s").stdout)["changed"][
+        "branches"
+    ]
+    assert json.loads(cli("firmware", "timing", tmp_path / "own.s", *options).stdout)["verdict"] == "safe"
