@@ -45,6 +45,13 @@ def test_one_fence_serves_loads_that_do_not_depend_on_each_other(tmp_path):
     assert found.cycles["hardened"] < found.cycles["fenced_everywhere"]
 
 
+def test_a_pointer_just_past_a_table_reaches_its_last_entry(tmp_path):
+    source = """const char table[256] = {1, [255] = 99};
+    int f(unsigned char key) { const char *end = &table[key + 1]; return end[-1]; }"""
+    elf = Build(chip("plain")).elf([], "f", [("own.s", hardened(tmp_path, source).assembly)])
+    assert Routine(Binary(elf, "f"), chip("plain"), {}).call({"key": b"\xff"}).left["the result"][0] == 99
+
+
 @pytest.mark.slow
 def test_a_length_beside_a_secret_stays_public(tmp_path):
     source = """struct box { unsigned char secret[8]; unsigned count; };
@@ -67,6 +74,8 @@ def test_a_length_beside_a_secret_stays_public(tmp_path):
         ("void g(void);\nvoid f(int key) {\n if (key) g(); }", "own.c:3 .*whether g runs"),
         ("void f(int key, volatile int *port) {\n if (key) *port = 1; }", "own.c:2 .*volatile"),
         ("int f(int key, const int *t) {\n return t[key]; }", "own.c:2 .*give t a --size"),
+        ("void f(unsigned char key, char *t) {\n t[key] = 1; }", "own.c:2 .*give t a --size"),
+        ("__attribute__((weak)) int g(void) { return 0; }\nint f(int key) { return g() + key; }", "own.c:2 .*weak"),
     ],
 )
 def test_what_cannot_be_hardened_is_refused_by_line(tmp_path, source, message):

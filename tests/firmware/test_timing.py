@@ -65,6 +65,14 @@ def checked(tmp_path):
 
 SUMMING = "int f(const char *key, int n) { int d = 0; for (int i = 0; i < n; i++) d |= key[i]; return d; }"
 COUNTING = "int f(int key, unsigned n) { while (n > 1) n = n & 1 ? 3 * n + 1 : n / 2, key *= 3; return key; }"
+OPTIONAL = "volatile int sink; void f(int key, char *blind) { if (blind) *blind = 0; else if (key) sink = 1; }"
+ORDERED = "volatile int sink; void f(int key, char *a, char *b) { if (a > b && sink && key) sink = 1; }"
+FIXED_LOOP = """volatile int sink; void f(const char *text, int n, int key) { if (!n) return;
+ for (int i = 0; i < 5; i++) if (text[i]) sink = i;
+ if (key & 1) sink = 7; }"""
+TRAPPING = 'int f(int key, int n) { if (n) __asm__ volatile("ebreak"); return key; }'
+IN_RAM = """__attribute__((section(".ramfunc"), noinline)) int g(int k) { return k ^ 5; }
+int f(int key) { return g(key) + 1; }"""
 MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
  if (same) return *(volatile char *)(pin + 9); return 0; }}"""
 
@@ -73,7 +81,12 @@ MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
     ("source", "options", "verdict", "words"),
     [
         (SUMMING, {"ranges": {"n": (0, 20)}}, "safe", "n is from 0 to 20"),
-        (SUMMING, {"loops": 9}, "safe", "turns more than 9 times"),
+        (SUMMING, {"loops": 9}, "safe", "the loop at own.c:1 turns at most 9 times"),
+        (OPTIONAL, {}, "leaks", "with blind NULL"),
+        (ORDERED, {}, "leaks", "in falling order"),
+        (FIXED_LOOP, {"loops": 2, "level": "0"}, "leaks", "own.c:3: a branch"),
+        (TRAPPING, {}, "safe", "`ebreak` at own.c:1 ends the run"),
+        (IN_RAM, {}, "safe", ""),
         pytest.param(SUMMING, {}, "unknown", "give buffers their --size", marks=pytest.mark.slow),
         (COUNTING, {"seconds": 0.3}, "unknown", "raise --timeout"),
         ("int g(int); int f(int key) { return g(key) + 1; }", {}, "unknown", "calls g, which has no body"),
@@ -99,6 +112,13 @@ MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
 )
 def test_a_verdict_and_its_reason(checked, source, options, verdict, words):
     assert (found := checked(source, **options)).verdict == verdict and words in str(found), found
+
+
+def test_macros_reach_assembly_too(tmp_path):
+    (core := tmp_path / "core.S").write_text(".globl g\ng:\n#ifdef FAST\nbeqz a0, 1f\nnop\n#endif\n1: ret\n")
+    (own := tmp_path / "own.c").write_text("int g(int); int f(int key) { return g(key); }")
+    build = Build(chip("plain"), options=("-DFAST",))
+    assert check_timing(Routine(Binary(build.elf([own, core], "f"), "f"), build.chip, {}), Threat(["key"])).leaks
 
 
 @pytest.mark.parametrize(

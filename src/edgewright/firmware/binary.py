@@ -70,7 +70,10 @@ class Binary:
         entries = (entry for unit in self._units for entry in unit.get_top_DIE().iter_children())
         own = (e for e in entries if e.tag == "DW_TAG_subprogram" and _attribute(e, "DW_AT_name") == function)
         if (found := next((entry for entry in own if "DW_AT_low_pc" in entry.attributes), None)) is None:
-            raise InputError(f"nothing says what the parameters of {function} are: compile it with -g")
+            raise InputError(
+                f"nothing says what the parameters of {function} are: compile it with -g. "
+                "If it is written in assembly, name a function in C that calls it"
+            )
         if "DW_AT_abstract_origin" in found.attributes:
             found = found.get_DIE_from_attribute("DW_AT_abstract_origin")
         if any(child.tag == "DW_TAG_unspecified_parameters" for child in found.iter_children()):

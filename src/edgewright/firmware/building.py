@@ -27,7 +27,7 @@ _SUFFIXES = (".c", ".s", ".S", ".o")
 _SCRIPT = f"""\
 MEMORY {{ code : ORIGIN = {CODE}, LENGTH = {ROOM}  data : ORIGIN = {DATA}, LENGTH = {ROOM // 2} }}
 SECTIONS {{
-  .text : {{ KEEP(*(.text.{RETURN})) *(.text .text.*) }} > code
+  .text : {{ KEEP(*(.text.{RETURN})) *(.text .text.*) INPUT_SECTION_FLAGS(SHF_EXECINSTR) *(*) }} > code
   .rodata : {{ *(.rodata .rodata.* .srodata .srodata.*) }} > code
   .data : {{ *(.data .data.* .sdata .sdata.*) }} > data
   .bss : {{ *(.bss .bss.* .sbss .sbss.* COMMON) }} > data
@@ -69,6 +69,10 @@ class Build:
         plain = ["-fno-sanitize=all", "-fno-stack-protector", "-fno-unwind-tables", "-fno-pic", "-ffunction-sections"]
         return [*self._machine, *plain, "-ffreestanding", *library, "-include", "marks.h", *self.options]
 
+    @property
+    def _for_assembly(self) -> list[str]:
+        return [*(flag for flag in self._machine if not flag.startswith("-g")), *self.options]
+
     @contextmanager
     def _shop(self) -> Iterator[Workshop]:
         with workshop({"marks.h": Path(__file__).with_name("marks.h").read_text("utf-8")}, self.compiler) as shop:
@@ -105,7 +109,7 @@ class Build:
             objects = []
             for number, path in enumerate([*paths, *(shop.folder / name for name, _ in (*texts, ("start.s", "")))]):
                 content = require_source(path, _SUFFIXES)
-                flags = self._for_c if path.suffix == ".c" else [f for f in self._machine if not f.startswith("-g")]
+                flags = self._for_c if path.suffix == ".c" else self._for_assembly
                 objects.append(content if path.suffix == ".o" else self._compiled(shop, path, [*flags, "-c"], "own.o"))
                 (shop.folder / f"{number}.o").write_bytes(objects[-1])
             return self._linked(shop, objects, paths, function)

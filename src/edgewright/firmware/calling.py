@@ -46,11 +46,13 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Routine:
-    """Each pointer gets a buffer of its own, aligned, and far from any other."""
+    """Each pointer gets a buffer of its own, far from any other, unless it is among the `nulls`."""
 
     binary: Binary
     core_of: Chip
     sizes: Mapping[str, int]
+    nulls: tuple[str, ...] = ()
+    rearranged: bool = False  # the buffers lie in falling order, and are aligned to no more than words
 
     def __post_init__(self) -> None:
         for name, size in self.sizes.items():
@@ -84,7 +86,8 @@ class Routine:
         for number, (name, kind) in enumerate((hidden | self.binary.parameters).items()):
             size = self.sizes.get(name, max(USUAL_BYTES, kind.target_size)) if kind.kind == "pointer" else kind.size
             indirect = kind.kind == "pointer" or kind.size > 8
-            buffer = Variable(name, DATA + ROOM // 2 + (number + 1) * _SPACING, min(size, MOST_BYTES), True)
+            start = (_MOST_BUFFERS - number) * _SPACING + 4 if self.rearranged else (number + 1) * _SPACING
+            buffer = Variable(name, DATA + ROOM // 2 + start, min(size, MOST_BYTES), True)
             if kind == Type("float", 4) and not self.chip.core.soft_float and floats < _ARGUMENT_REGISTERS:
                 yield Argument(name, kind, (FLOAT_REGISTERS + A0 + floats,), None)
                 floats += 1
@@ -97,6 +100,13 @@ class Routine:
                 words.append(A0 + used if used < _ARGUMENT_REGISTERS else stacked)
                 used, stacked = used + 1, stacked + 4 * (used >= _ARGUMENT_REGISTERS)
             yield Argument(name, kind, tuple(words), buffer if indirect else None)
+
+    def pointer(self, buffer: Variable) -> int:
+        return 0 if buffer.name in self.nulls else buffer.address
+
+    def pointer_near(self, address: int) -> str | None:
+        buffers = (own.buffer for own in self.arguments if own.buffer and own.type.kind == "pointer")
+        return next((own.name for own in buffers if -1024 <= address - own.address <= own.size + 1024), None)
 
     def machine(self, values: Mapping[str, bytes], placed: Mapping[int, int] = {}) -> Machine:
         """Ready to call it. `values` are arguments' bytes, and `placed` any others, by address."""
@@ -112,7 +122,7 @@ class Routine:
             whole = int.from_bytes(content, "little", signed=argument.type.kind == "signed")
             for number, place in enumerate(argument.words):
                 word = np.array(
-                    [(argument.buffer.address if argument.buffer else whole) >> 32 * number & 0xFFFF_FFFF], "<u4"
+                    [(self.pointer(argument.buffer) if argument.buffer else whole) >> 32 * number & 0xFFFF_FFFF], "<u4"
                 )
                 if place < len(machine.state.x):
                     machine.state.x[place] = int(word.view("<i4")[0])
@@ -123,7 +133,10 @@ class Routine:
         return machine
 
     def call(self, values: Mapping[str, bytes]) -> Outcome:
-        machine, fences = self.machine(values), 0
+        """`values` may also name variables."""
+        given = (own for own in self.binary.variables if own.name in values and own.name not in self.binary.parameters)
+        placed = {own.address + n: byte for own in given for n, byte in enumerate(values[own.name][: own.size])}
+        machine, fences = self.machine(values, placed), 0
         for address in self._fences:
             machine.break_at(address)
         while machine.run(_MOST_CYCLES - machine.state.cycles, self.binary.function) != Stop.HALTED:

@@ -47,6 +47,17 @@ class Decoder:
     def text(self, address: int) -> str:
         return disassemble(self._core, self._bytes(address), address).get(address, "")
 
+    def landing(self, address: int) -> int:
+        """Where code that starts there first branches, calls or returns; or where it first jumps back to."""
+        while (own := self.at(address)) and own.operation.condition is None and not own.is_call:
+            target = own.operation.target
+            if target is not None and target.op != "const":
+                break
+            if (following := own.next if target is None else target.lo & MASK) <= address:
+                return following
+            address = following
+        return address
+
     def _at(self, address: int) -> Instruction | None:
         if not (content := self._bytes(address)) or address % 2:
             return None

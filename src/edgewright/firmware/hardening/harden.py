@@ -53,8 +53,9 @@ class Hardened:
 def _inputs(routine: Routine, threat: Threat) -> Iterator[dict[str, bytes]]:
     """Comparisons are often close: a buffer may start as another does."""
     chance = np.random.default_rng(0)
+    variables = [own for own in threat.secret_variables(routine) if own.writable and own in routine.binary.variables]
     for _ in range(TRIALS):
-        values: dict[str, bytes] = {}
+        values = {own.name: chance.bytes(own.size) for own in variables}
         for own in routine.arguments:
             content = chance.bytes(own.size)
             if own.name in threat.ranges or (own.type.kind in ("signed", "unsigned") and chance.random() < 0.6):

@@ -24,11 +24,12 @@ def scanning(function: Function, secrets: Secrets, own: Instruction) -> list[Ins
     for root, low, high in sorted(secrets.places.of(pointer.value)):
         if limit := secrets.places.size(root):
             low, high = max(low, 0), min(high, limit - size)
+        elif root != ANYWHERE and (low, high) != (0, 0):
+            remedy = f"give {root[1:]} a --size" if root[0] == "%" else f"declare {root[1:]} with its length"
+            raise Refusal(function, own, f"a secret decides its address, in a buffer of unknown size: {remedy}")
         if root == ANYWHERE or not 0 <= high - low <= MOST_SCANNED:
-            remedy = f"give {root[1:]} a --size" if root[0] == "%" and not limit else "index a table that is smaller"
-            raise Refusal(
-                function, own, f"a secret decides its address, among more than {MOST_SCANNED:,} bytes: {remedy}"
-            )
+            reason = f"a secret decides its address, among more than {MOST_SCANNED:,} bytes"
+            raise Refusal(function, own, f"{reason}: index a table that is smaller")
         first = write(f"getelementptr i8, ptr {root}, i32 {low}")
         arguments = f"{style}{bits}(ptr {first}, i32 {(high - low) // step + 1}, {pointer}, {kind} {value})"
         if own.op == "load":

@@ -103,12 +103,16 @@ class Places:
         if own.op != "getelementptr":
             return frozenset([Place(ANYWHERE, -FAR, FAR)])
         low = high = 0
-        for index, step, count in steps_of(self._function, own):
+        steps = list(steps_of(self._function, own))
+        for number, (index, step, count) in enumerate(steps, 1):
             least, most = self.range_of(index)
             if self._trusting and count and least < most:
-                least, most = max(least, 0), min(most, count - 1)
+                may_pass_the_end = bool(passed) and number == len(steps)  # as it is not itself accessed
+                least, most = max(least, 0), min(most, count - 1 + may_pass_the_end)
             low, high = low + least * step, high + most * step
-        return frozenset(Place(root, a + low, b + high) for root, a, b in self._of(own.operands[0].value, passed))
+        return frozenset(
+            Place(root, a + low, b + high) for root, a, b in self._of(own.operands[0].value, passed | {pointer})
+        )
 
     def _moves(self, phi: Instruction) -> bool:
         return any(self.made[part.value].op != "alloca" for part in phi.operands if part.value in self.made)

@@ -1,8 +1,8 @@
 """The verdict on a routine."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from edgewright.firmware.binary import Binary
@@ -92,9 +92,11 @@ def _assumed(explorer: Explorer) -> Iterator[str]:
         f"{own.name} has at most {own.size:,} bytes" for own in routine.arguments if own.name in routine.pointers
     ]:
         yield f"{', '.join(buffers)}, aligned to words" + ", and none overlap" * (len(buffers) > 1)
+        yield "of a buffer's address, only its being NULL and its order among the others can matter"
     yield from (f"{name} is from {low:,} to {high:,}" for name, (low, high) in threat.ranges.items())
-    if explorer.cut:
-        yield f"no loop whose end the inputs decide turns more than {threat.loops:,} times"
+    for at in sorted(explorer.cut):
+        yield f"the loop at {_place(routine.binary, [at])} turns at most {threat.loops:,} times"
+    yield from (f"the `ebreak` at {_place(routine.binary, [at])} ends the run" for at in sorted(explorer.breakpoints))
     yield (
         f"a mispredicted branch runs at most {threat.window} instructions" if threat.window else "nothing is speculated"
     )
@@ -110,22 +112,50 @@ def _leak(explorer: Explorer, suspect: Suspect) -> Leak | None:
     return Leak(_place(binary, [*path.calls, path.pc]), path.pc, text, suspect.channel, after, (first, second))
 
 
-def check_timing(routine: Routine, threat: Threat) -> Timing:
+def _verdict(explorer: Explorer) -> Timing:
     """Only what the simulator shows is a leak, and only what is proved is safe."""
-    (explorer := Explorer(routine, threat)).explore()
-    binary, leaks = routine.binary, dict[object, Leak]()
-    doubts = [f"{_place(binary, addresses)}: {reason}" for addresses, reason in explorer.doubts]
+    explorer.explore()
+    routine, binary, leaks = explorer.routine, explorer.routine.binary, dict[object, Leak]()
+    when = f", with {' and '.join(routine.nulls)} NULL" * bool(routine.nulls)
+    when += ", with the buffers in falling order and aligned only to words" * routine.rearranged
+    doubts = [f"{_place(binary, addresses)}{when}: {reason}" for addresses, reason in explorer.doubts]
     for suspect in explorer.suspects.values():
-        place = _place(binary, [*suspect.path.calls, suspect.path.pc])
+        place = _place(binary, [*suspect.path.calls, suspect.path.pc]) + when
         if (place, suspect.channel) in leaks:
             continue
         if leak := _leak(explorer, suspect):
-            leaks[place, suspect.channel] = leak
+            leaks[place, suspect.channel] = replace(leak, place=place)
         else:
             doubts.append(
                 f"{place}: {_WHAT[suspect.channel]} may depend on a secret, but no run was found that shows it"
             )
-    if not explorer.paths and not doubts:
+    if not (explorer.paths or doubts or when):
         doubts.append(f"no path through {binary.function} returns within the bounds, so nothing is proved")
     doubts, assumed = list(dict.fromkeys(doubts)), [*_assumed(explorer)]
     return Timing(binary.function, [*leaks.values()], doubts, assumed, explorer.paths, explorer.steps)
+
+
+def _other_calls(routine: Routine, examined: Collection[str]) -> Iterator[Routine]:
+    names = [name for name in routine.pointers if name in examined]
+    yield from [replace(routine, rearranged=True)] * bool(names)
+    for count in range(1, len(names) + 1):
+        yield from (replace(routine, nulls=nulls) for nulls in itertools.combinations(names, count))
+
+
+def check_timing(routine: Routine, threat: Threat) -> Timing:
+    """Buffers have fixed addresses. So a routine that looks at a pointer itself is checked again with others."""
+    found = _verdict(first := Explorer(routine, threat))
+    examined, tried = set(first.examined), set[object]()
+    while found.verdict == "safe":
+        other = next((own for own in _other_calls(routine, examined) if (own.nulls, own.rearranged) not in tried), None)
+        if other is None:
+            break
+        tried.add((other.nulls, other.rearranged))
+        (explorer := Explorer(other, threat)).oracle.deadline = first.oracle.deadline
+        own = _verdict(explorer)
+        examined |= explorer.examined
+        assumed = list(dict.fromkeys([*found.assumed, *own.assumed]))
+        found = replace(
+            own, assumed=assumed, paths=found.paths + own.paths, instructions=found.instructions + own.instructions
+        )
+    return found

@@ -15,7 +15,17 @@ from edgewright.firmware.decoding import MASK, Decoder, Instruction
 from edgewright.firmware.timing.inputs import Threat
 from edgewright.firmware.timing.memory import Cell, Cells, Memory
 from edgewright.firmware.timing.questions import Assignment, Facts, Oracle, Undecided
-from edgewright.firmware.timing.values import Term, Value, bits_of, computed, either, is_secret, resized
+from edgewright.firmware.timing.values import (
+    Term,
+    Value,
+    bits_of,
+    computed,
+    either,
+    is_secret,
+    is_sum,
+    operands_of,
+    resized,
+)
 from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
 from edgewright.symbolic.solver import z3
@@ -23,6 +33,10 @@ from edgewright.symbolic.solver import z3
 Channel = Literal["branch", "address", "duration"]
 _REGISTERS, _FREE_TURNS, _MOST_TARGETS, _MOST_LEAKS, _MOST_STORED = 71, 300, 64, 8, 1024
 _SECONDS_AFTER_A_LEAK = 2
+
+
+class _NullIsFollowed(Exception):
+    """No caller may give that pointer as NULL on this path."""
 
 
 @dataclass
@@ -34,7 +48,7 @@ class Path:
     calls: tuple[int, ...] = ()  # where they were made
     laps: int = 0  # jumps backwards
     turns: dict[int, int] = field(default_factory=dict)  # of the loops whose ends were in doubt, by their last address
-    doubted: bool = False  # whether a branch could go either way since the last lap
+    doubted: tuple[tuple[int, int], ...] = ()  # since the last lap, each open branch, and where its other side leads
     branches: int = 0
     window: int | None = None  # the instructions that are left, on a wrong path
     forced: tuple[tuple[int, int, int], ...] = ()  # mispredictions: the branch's number, its address, and where it went
@@ -69,7 +83,9 @@ class Explorer:
         self.scalars: dict[str, Term] = {}
         self.suspects: dict[tuple[int, ...], Suspect] = {}
         self.doubts: dict[tuple[tuple[int, ...], str], None] = {}  # the calls and the instruction, and the reason
-        self.paths = self.steps = self.cut = 0
+        self.paths = self.steps = 0
+        self.cut, self.breakpoints = set[int](), set[int]()  # the ends of loops that were left unfinished; `ebreak`
+        self.examined: set[str] = set()  # the pointers whose own values may decide something
         self._waiting: list[tuple[tuple[int, ...], int, Path]] = []
         self._order = itertools.count()
 
@@ -87,7 +103,7 @@ class Explorer:
         path = Path(self.routine.binary.entry, [0] * _REGISTERS, {}, Facts())
         path.registers[RA], path.registers[SP] = self.routine.binary.image.symbols[RETURN], STACK_POINTER
         for argument in self.routine.arguments:
-            values = [argument.buffer.address] if argument.buffer else self._scalar(argument, path)
+            values = [self.routine.pointer(argument.buffer)] if argument.buffer else self._scalar(argument, path)
             for place, value in zip(argument.words, values):
                 if place < _REGISTERS:
                     path.registers[place] = value
@@ -127,6 +143,7 @@ class Explorer:
             registers=[either(first, x, y) for x, y in zip(a.registers, b.registers)],
             cells=self.memory.merged(first, a.cells, b.cells),
             facts=Facts((*sides[0][:shared], *[met] * (not solver.is_true(met))), a.facts.revealed),
+            doubted=tuple(dict.fromkeys((*a.doubted, *b.doubted))),
             turns={at: min(count, b.turns.get(at, 0)) for at, count in a.turns.items()},
         )
 
@@ -138,6 +155,8 @@ class Explorer:
                 self.oracle.require_time()
                 for following in self._step(path):
                     self._wait(following)
+            except _NullIsFollowed:
+                pass
             except Undecided as doubt:
                 self.doubts[(*path.calls, path.pc), str(doubt)] = None
                 if self.oracle.is_late:
@@ -188,6 +207,7 @@ class Explorer:
             self._mark(path)
         numbers = instruction.rs1, instruction.rs2, instruction.rs3
         operands = dict(zip((rows.rs1, rows.rs2, rows.rs3), (path.registers[number] for number in numbers)))
+        self._note_pointers(operation, operands)
         if operation.extra_cycles is not None:
             self._shown(path, "duration", operation.extra_cycles, operands)
         if operation.address is not None:
@@ -197,6 +217,7 @@ class Explorer:
         if operation.result is not None and instruction.rd:
             path.registers[instruction.rd] = computed(operation.result, operands)
         if operation.name == "ebreak":
+            self.breakpoints.add(path.pc)
             return
         if operation.effect or operation.added is not None:
             if operation.category != "float_op" and operation.name != "fclass":
@@ -211,6 +232,16 @@ class Explorer:
         else:
             yield from self._branch(path, instruction, self._shown(path, "branch", operation.condition, operands))
 
+    def _note_pointers(self, operation: rows.Operation, operands: dict[Expr, Value]) -> None:
+        """Stepping through a buffer, and comparing two places in it, does not depend on where it lies."""
+        expr = operation.condition if operation.condition is not None else operation.result
+        if expr is None or operation.address is not None or is_sum(expr):
+            return
+        values = [operands[operand] for operand in operands_of(expr)]
+        names = [self.routine.pointer_near(own) if isinstance(own, int) else None for own in values]
+        if not (len(names) == 2 and names[0] == names[1]):
+            self.examined.update(filter(None, names))
+
     def _access(self, path: Path, instruction: Instruction, operands: dict[Expr, Value]) -> None:
         operation, memory = instruction.operation, self.memory
         element = operation.load or operation.store
@@ -218,6 +249,8 @@ class Explorer:
         hidden, size = is_secret(computed(operation.address, operands)), element.bits // 8
         address = self._shown(path, "address", operation.address, operands)
         sample = address if isinstance(address, int) else self._sample(path, address, operands, size)
+        if self.routine.nulls and sample < MOST_BYTES:
+            raise _NullIsFollowed
         variable, bits = memory.variable_at(sample, size), bits_of(address)
         away = z3().BoolVal(True) if variable is None else memory.outside(bits, size, variable)
         strays = variable is None or (isinstance(address, Term) and self.oracle.may_hold(path.facts, away))
@@ -260,10 +293,12 @@ class Explorer:
             path.calls = path.calls[:-1] if returns else (*path.calls, path.pc)
         elif target <= path.pc and target != self.routine.binary.image.symbols[RETURN]:
             path.turns = {at: count for at, count in path.turns.items() if not target <= at < path.pc}
-            path.turns[path.pc] = turns = path.turns.get(path.pc, 0) + path.doubted
-            path.laps, path.doubted = path.laps + 1, False
+            could_end = any(target <= at <= path.pc and not target <= to <= path.pc for at, to in path.doubted)
+            path.turns[path.pc] = turns = path.turns.get(path.pc, 0) + could_end
+            path.laps += 1
+            path.doubted = tuple(own for own in path.doubted if not target <= own[0] <= path.pc)
             if self.threat.loops is not None and turns > self.threat.loops:
-                self.cut += 1
+                self.cut.add(path.pc)
                 return
             if self.threat.loops is None and turns > _FREE_TURNS:
                 raise Undecided(
@@ -305,5 +340,8 @@ class Explorer:
             if self.threat.window:
                 forced = ((number, path.pc, sides[not taken]),)
                 yield path.copy(pc=sides[not taken], facts=facts, window=self.threat.window, forced=forced)
-            own = path.copy(facts=facts, doubted=True) if len(open_ways) > 1 else path
+            own = path
+            if len(open_ways) > 1:
+                doubted = dict.fromkeys((*path.doubted, (path.pc, self.decoder.landing(sides[not taken]))))
+                own = path.copy(facts=facts, doubted=tuple(doubted))
             yield from self._moved(own, instruction, sides[taken])

@@ -49,6 +49,15 @@ def _nodes(root: Expr) -> tuple[list[Expr], list[Expr]]:
     return (nodes := walk(root)), [node for node in nodes if node.op == "var"]
 
 
+def operands_of(root: Expr) -> list[Expr]:
+    return _nodes(root)[1]
+
+
+@functools.lru_cache(1 << 14)
+def is_sum(root: Expr) -> bool:
+    return all(node.op in ("add", "wrap", "var", "const") for node in _nodes(root)[0])
+
+
 def _exactly(root: Expr, operands: Mapping[Expr, Any]) -> int:
     found: dict[Expr, int] = {}
     for node in _nodes(root)[0]:
