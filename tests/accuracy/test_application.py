@@ -30,6 +30,7 @@ def test_the_region_follows_what_the_application_minds():
     assert max(noise for _, noise in region.corners) > 0.15 and region.headroom((0, 3)) < 0
 
 
+@pytest.mark.slow
 def test_two_networks_are_tuned_together_and_the_compiled_ones_keep_the_limit():
     results = ew.tune([FIRST, SECOND], [X, MIDDLE], application=chained, max_loss=0.3, trials=100, workers=0)
     assert all(result.points[result.chosen].cost < 1 for result in results)

@@ -131,7 +131,9 @@ class MaskRcnn(nn.Module):
 
 
 @pytest.mark.parametrize("check", [assert_agrees, pytest.param(assert_compiles, marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("kind", "confidences"), [(Yolo, (0.5, 0.65, 1.0)), (MaskRcnn, (0.2, 0.5, 1.0))])
+@pytest.mark.parametrize(
+    ("kind", "confidences"), [(Yolo, (0.5, 0.65, 1.0)), pytest.param(MaskRcnn, (0.2, 0.5, 1.0), marks=pytest.mark.slow)]
+)
 def test_a_detector_agrees_on_many_objects_on_few_and_on_none(kind, confidences, check):
     torch.manual_seed(0)
     model = settled(kind())

@@ -73,6 +73,7 @@ def test_rtl_is_run_beside_the_description(tmp_path, fault):
     assert found.grade == ("refuted" if fault else "tested") and ("in layer 'conv'" in found.reason) == bool(fault)
 
 
+@pytest.mark.slow
 def test_the_cocotb_example_plays_vectors(tmp_path):
     pytest.importorskip("cocotb"), needs("iverilog")
     assert ew.verify(CHIP).save(tmp_path) == ["engine.jsonl"]

@@ -80,11 +80,13 @@ def test_an_unrolled_cell_is_rolled_up():
     assert error < CLOSE
 
 
+@pytest.mark.slow
 def test_a_cell_that_only_looks_alike_is_not_taken_for_one():
     error, profile, _ = on_unit(Unrolled(peeks=True), randn(1, 2, 12))
     assert "recur" not in choices(profile) and commands(profile) and error < CLOSE
 
 
+@pytest.mark.slow
 def test_swapped_gates_change_the_packing_and_not_the_result(monkeypatch):
     def compiled():
         x = randn(1, 6, 12)

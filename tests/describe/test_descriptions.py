@@ -117,6 +117,7 @@ def test_an_instruction_that_nothing_used_is_named(describe):
         ew.compile(DIGITS, target)
 
 
+@pytest.mark.slow
 def test_hardware_loops_work_without_post_increment(describe):
     target = describe("""
         from edgewright.targets.cv32e40p import simd

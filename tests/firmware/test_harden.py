@@ -15,7 +15,7 @@ from support.compiled import cli
 from support.firmware import DECLARED, SOURCE, chip, drawn, is_seen_to_leak, routine, sizes_of, threat_of
 
 pytest.importorskip("llvmlite")
-QUICK = "compare_order", "cipher_swapping"
+QUICK = ("cipher_swapping",)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def assert_exact(content, chip, margin):
     return plan, found
 
 
+@pytest.mark.slow
 def test_an_engine_and_its_dma_compute_a_network():
     chip = ew.target(DESIGNS["engine"], pixels=2, outputs=3, inputs=2, drain=2, memory=2048)
     assert {layer.unit for layer in assert_exact(NETWORK, chip, 0.1)[1].layers} == {"engine"}

@@ -25,7 +25,7 @@ def test_scattered_zero_weights_are_skipped(target, quantised, window):
 
 
 @pytest.mark.parametrize(("top", "bits", "name"), [(7, 4, "n"), (1, 2, "c")])
-@pytest.mark.parametrize("target", ["cv32e40p", "pulp"])
+@pytest.mark.parametrize("target", ["cv32e40p", pytest.param("pulp", marks=pytest.mark.slow)])
 def test_narrow_weights_stay_packed(target, top, bits, name):
     content = Network((1, 8, 8, 64)).conv(64, top=top).to_bytes()
     plain, packed = (exact_profile(content, ew.target(target, xpulpnn=on)) for on in (False, True))

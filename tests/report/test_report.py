@@ -140,6 +140,7 @@ def test_the_trace_has_the_runs_times(tmp_path):
         assert name != "layers" or spans[-1] == pytest.approx(profile.latency_us)
 
 
+@pytest.mark.slow
 def test_traffic_is_what_the_dma_must_move():
     study = Study(ew.compile(TILED, "pulp"), None)
     weights, ports = 32 * 9 * 32 + 16 * 32, 14 * 12 * 32 + 7 * 6 * 16

@@ -42,7 +42,7 @@ def require_simulated(chip: Chip) -> None:
     if not chip.core.simulated:
         raise TargetError(
             f"ZigZag needs a chip's memories and energies, and {chip.name} describes none: "
-            "give a simulated target, such as pulp-ne16"
+            "give a simulated target: `edgewright targets` lists them"
         )
 
 
