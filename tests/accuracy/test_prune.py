@@ -31,6 +31,7 @@ def test_channels_go_through_residuals_concats_and_depthwise_layers():
     assert program.profile().macs == result.to_dict()["macs"] < 0.4 * ew.compile(model).profile().macs
 
 
+@pytest.mark.slow
 def test_an_lstm_loses_hidden_units():
     writer, busy = Writer(), np.tile(np.float32([1, 0] * 8), 4).reshape(1, 64, 1)
     weights = normal(1, 64, 8, scale=0.4) * busy, normal(1, 64, 16, scale=0.3) * busy

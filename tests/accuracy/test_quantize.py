@@ -68,6 +68,7 @@ def test_narrow_weights_have_so_many_values_and_take_less_flash(weights, values)
     assert program.profile().flash_bytes < plain.profile().flash_bytes - 3000
 
 
+@pytest.mark.slow
 def test_noise_follows_the_width_of_the_activations():
     model, x = dense(normal(24, 24), normal(24, 8)), normal(200, 24)
     noises, wanted = [], in_runtime(model, x)
@@ -79,6 +80,7 @@ def test_noise_follows_the_width_of_the_activations():
     assert noises == sorted(noises) and noises[0] < 0.01 and noises[-1] > 0.2
 
 
+@pytest.mark.slow
 def test_a_budget_of_bytes_is_met_by_mixed_widths():
     _, model, given, (x, y) = digits()
     result = ew.quantize(model, given, max_bytes=3600, workers=0)

@@ -48,6 +48,7 @@ def test_a_budget_is_the_noise_that_brings_quality_to_the_floor():
 
 
 @pytest.mark.parametrize("predictor", ["outputs", "scores"])
+@pytest.mark.slow
 def test_predictions_find_about_what_measuring_does(predictor):
     model, x = dense(*(normal(24, 24, seed=n) * np.float32(0.8 ** np.arange(24)) for n in range(3))), normal(60, 24)
     options = {"min_quality": 28, "trials": 150, "knobs": ["channels", "rank"], "workers": 0}

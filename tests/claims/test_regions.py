@@ -139,6 +139,7 @@ def test_a_transformer_block_leaves_no_product_on_the_cores():
 
 
 @pytest.mark.parametrize("chip", ["flexnlp", "spiking"])
+@pytest.mark.slow
 def test_a_gather_of_rows_and_columns_survives_register_blocking(chip):
     torch.manual_seed(0)
     error, profile, _ = on_unit(nn.Conv2d(4, 4, 3, 1, 1), randn(1, 4, 5, 5), chip)

@@ -158,6 +158,7 @@ def test_run_does_not_replace_its_input(tmp_path):
     np.testing.assert_array_equal(np.load(path)["x"], IMAGES)
 
 
+@pytest.mark.slow
 def test_what_another_target_left_is_named_and_kept(tmp_path):
     assert "earlier" not in cli("compile", DIGITS, "-t", "cv32e40p", "-o", tmp_path).stderr
     assert "earlier" not in cli("compile", DIGITS, "-t", "rv32imc", "-o", tmp_path).stderr

@@ -43,6 +43,7 @@ def test_each_level_computes_its_own_point(target):
         np.testing.assert_array_equal(in_program(program, stored(program)[:3]), wanted)
 
 
+@pytest.mark.slow
 def test_levels_share_their_weights_and_their_arena():
     numbers = [0, 1, 2]
     together, plain = (ew.compile(tuned(), "cv32e40p", levels=own).profile() for own in (numbers, 0))

@@ -94,6 +94,7 @@ def test_a_lane_by_lane_instruction_speeds_up_pooling(describe):
     assert_same(ew.compile(model, target).run(x)[0], onnx_runtime(model, x)[0])
 
 
+@pytest.mark.slow
 def test_a_slow_instruction_is_passed_over_and_costs_are_charged(describe):
     def profile(costs):
         return ew.compile(

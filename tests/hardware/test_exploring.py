@@ -97,6 +97,7 @@ def explored(model, workers):
     return explore([job_for(model, ENGINE)[0]], designs, ["outputs"], **options).to_dict()
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_takes_up_its_results(monkeypatch, model):
     calls, estimated = [], measuring._estimated
 

@@ -158,6 +158,7 @@ def test_the_work_does_not_grow_with_the_tensors(monkeypatch):
     assert large["calls"] < 2 * small["calls"]
 
 
+@pytest.mark.slow
 def test_a_build_for_the_cache_is_faster_and_as_exact():
     chip, (inputs, wanted) = chip_with(SMALL), reference(SEPARABLE)
     artifacts = pipeline.compile_module(module_of(SEPARABLE), chip, "model"), built("cv32e40p")[1]

@@ -28,6 +28,7 @@ def test_a_budget_that_the_default_meets_costs_no_cycles():
     assert budgeted.profile().cycles <= default.profile().cycles
 
 
+@pytest.mark.slow
 def test_less_than_one_tensor_is_enough_and_costs_little():
     free, tight = (exact_profile(residual(), chip("rv32imc"), ram=ram) for ram in (None, TENSOR))
     assert free.ram_bytes > 2 * TENSOR >= 2 * tight.ram_bytes

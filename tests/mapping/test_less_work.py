@@ -45,6 +45,7 @@ def test_bytes_are_widened_as_they_are_used_where_flash_counts():
     assert profile.flash_bytes < 1.2 * 250 * 64
 
 
+@pytest.mark.slow
 def test_a_vector_unit_takes_four_times_fewer_cycles():
     content = Network((1, 12, 12, 32)).conv(None).conv(48, (1, 1)).to_bytes()
     plain, vector = (exact_profile(content, chip(target)) for target in ("rv32imc", "rv32-vector"))

@@ -156,6 +156,7 @@ def test_the_advice_when_followed_is_a_gain():
 
 
 @pytest.mark.parametrize("target", ["cortex-m4", "examples/cached_chip.py"])
+@pytest.mark.slow
 def test_other_kinds_of_chip(tmp_path, target):
     if target == "cortex-m4":
         pytest.importorskip("unicorn")

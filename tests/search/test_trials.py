@@ -25,6 +25,7 @@ def saved(folder, knob, **options):
     return (folder / "x.tuned").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(tmp_path):
     main, mark = os.getpid(), tmp_path / "killed"
 

@@ -25,6 +25,7 @@ def assert_model_agrees(path):
     assert found == wanted and ours == pytest.approx(theirs, rel=NEAR)
 
 
+@pytest.mark.slow
 def test_a_small_model_and_some_random_programs():
     """One test, so that the RTL is built once."""
     assert_model_agrees(DIGITS)

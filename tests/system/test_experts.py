@@ -37,6 +37,7 @@ def with_library(target, source=SOURCE, cycles_a_product=0):
 
 
 @pytest.mark.parametrize("target", ["pulp", "rv32imc"])
+@pytest.mark.slow
 def test_a_kernel_that_claims_to_be_quicker_is_used_and_is_no_accelerator(target):
     profile = exact_profile(convolutions((1, 7, 6, 15), (20, 3, 1)), with_library(target))
     assert [row.unit for row in profile.layers] == ["library"] and profile.offloaded == 0
