@@ -248,7 +248,7 @@ class Explorer:
         assert operation.address is not None and element is not None
         hidden, size = is_secret(computed(operation.address, operands)), element.bits // 8
         address = self._shown(path, "address", operation.address, operands)
-        sample = address if isinstance(address, int) else self._sample(path, address, operands, size)
+        sample = address if isinstance(address, int) else self._sample(path, address, size)
         if self.routine.nulls and sample < MOST_BYTES:
             raise _NullIsFollowed
         variable, bits = memory.variable_at(sample, size), bits_of(address)
@@ -281,7 +281,7 @@ class Explorer:
         else:
             operands[rows.loaded] = Term(resized(value.bits, 32, element.signed), value.secret)
 
-    def _sample(self, path: Path, address: Term, operands: dict[Expr, Value], size: int) -> int:
+    def _sample(self, path: Path, address: Term, size: int) -> int:
         """An address in the variable that is meant: where it points when all unknowns are zero, if that is in one."""
         plain = z3().Model().eval(address.bits, model_completion=True).as_long()
         return plain if self.memory.variable_at(plain, size) else self.oracle.example(path.facts, address.bits) or 0

@@ -102,7 +102,7 @@ def _term(node: Expr, found: Mapping[Expr, Any], width: int) -> Any:
 
 def computed(root: Expr, operands: Mapping[Expr, Value]) -> Value:
     """The low 32 bits of an instruction's expression."""
-    used = _nodes(root)[1]
+    used = operands_of(root)
     known = tuple((operand, signed(value)) for operand in used if isinstance(value := operands[operand], int))
     if len(known) == len(used):
         return _exactly(root, operands)
@@ -115,7 +115,7 @@ def computed(root: Expr, operands: Mapping[Expr, Value]) -> Value:
             found[node] = resized(bits_of(operands[node]), width, True)
         else:
             found[node] = _term(node, found, width) if node.args else z3().BitVecVal(node.lo, width)
-    secret = any(is_secret(operands[operand]) for operand in _nodes(simpler)[1])
+    secret = any(is_secret(operands[operand]) for operand in operands_of(simpler))
     return Term(resized(found[simpler], 32, simpler.lo < 0), secret)
 
 
