@@ -3,6 +3,7 @@
 import html
 import io
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -137,6 +138,16 @@ class Profile:
 
 def _indented(line: str) -> str:
     return textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    ")
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is aligned left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = (
+        [cell.rjust(width) if n else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))]
+        for row in rows
+    )
+    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def printable(name: str, length: int = 70) -> str:

@@ -19,7 +19,7 @@ from edgewright.frontends import onnx
 from edgewright.frontends.source import Holder, Source
 from edgewright.frontends.tuned import TunedSource
 from edgewright.frontends.tuned_file import Frontier, Point
-from edgewright.profile import printable
+from edgewright.profile import printable, table
 
 _MODEL_SUFFIXES = ".onnx", ".tuned", ".tflite", ".pt2", ".pt", ".mlir", ".c"
 
@@ -37,16 +37,6 @@ def require_name(path: object, suffix: str) -> None:
 
 def _written(path: object, content: bytes) -> None:
     write_files(_path(path).parent, {_path(path).name: content})
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = (
-        [cell.rjust(width) if n else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))]
-        for row in rows
-    )
-    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def _figure(value: float, unit: str) -> str:

@@ -57,8 +57,7 @@ def quantize(
 
 
 def _shown(rows: list[dict[str, Any]], metric: str) -> str:
-    from edgewright.accuracy.results import table
-    from edgewright.profile import printable
+    from edgewright.profile import printable, table
 
     lines: dict[str, list[str]] = {}
     for row in rows:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -78,22 +79,10 @@ class Build:
         with workshop({"marks.h": Path(__file__).with_name("marks.h").read_text("utf-8")}, self.compiler) as shop:
             yield shop
 
-    def _compiled(self, shop: Workshop, path: Path, flags: Sequence[str], output: str) -> bytes:
-        try:
-            shop.cc(*flags, str(path.absolute()), "-o", output)
-        except ToolchainError as problem:
-            said = str(problem).partition("\n")[2].replace(str(path.absolute()), str(path))
-            raise InputError(
-                f"{path} does not compile:\n{re.sub('.*argument unused during.*', '', said).strip()}"
-            ) from None
-        return (shop.folder / output).read_bytes()
-
     def llvm_ir(self, path: Path, *flags: str) -> str:
         require_source(path, (".c",))
         with self._shop() as shop:
-            return self._compiled(shop, path, [*self._for_c, *flags, "-S", "-emit-llvm"], "own.ll").decode(
-                "utf-8", "replace"
-            )
+            return compiled(shop, path, [*self._for_c, *flags, "-S", "-emit-llvm"], "own.ll").decode("utf-8", "replace")
 
     def assembly(self, llvm_ir: str) -> str:
         """By the back end alone, so that no optimiser undoes what was done to the IR."""
@@ -105,13 +94,25 @@ class Build:
     def elf(self, paths: Sequence[Path], function: str, texts: Sequence[tuple[str, str]] = ()) -> bytes:
         """Of files, and of `texts` with their names. What the function cannot reach is left out."""
         with self._shop() as shop:
-            shop.write({"start.s": _START, **dict(texts)})
+            shop.write(dict(texts))
             objects = []
-            for number, path in enumerate([*paths, *(shop.folder / name for name, _ in (*texts, ("start.s", "")))]):
+            for path in [*paths, *(shop.folder / name for name, _ in texts)]:
                 content = require_source(path, _SUFFIXES)
                 flags = self._for_c if path.suffix == ".c" else self._for_assembly
-                objects.append(content if path.suffix == ".o" else self._compiled(shop, path, [*flags, "-c"], "own.o"))
-                (shop.folder / f"{number}.o").write_bytes(objects[-1])
+                objects.append(content if path.suffix == ".o" else compiled(shop, path, [*flags, "-c"], "own.o"))
+        return self.linked(objects, paths, function)
+
+    @cached_property
+    def _start(self) -> bytes:
+        with self._shop() as shop:
+            shop.write({"start.s": _START})
+            return compiled(shop, shop.folder / "start.s", [*self._for_assembly, "-c"], "own.o")
+
+    def linked(self, objects: Sequence[bytes], paths: Sequence[Path], function: str) -> bytes:
+        objects = [*objects, self._start]
+        with self._shop() as shop:
+            for number, content in enumerate(objects):
+                (shop.folder / f"{number}.o").write_bytes(content)
             return self._linked(shop, objects, paths, function)
 
     def _linked(self, shop: Workshop, objects: Sequence[bytes], paths: Sequence[Path], function: str) -> bytes:
@@ -136,6 +137,17 @@ class Build:
                 f"{', '.join(map(str, paths))} cannot be linked:\n{str(problem).partition(chr(10))[2]}"
             ) from None
         return (shop.folder / "routine.elf").read_bytes()
+
+
+def compiled(shop: Workshop, path: Path, flags: Sequence[str], output: str) -> bytes:
+    try:
+        shop.cc(*flags, str(path.absolute()), "-o", output)
+    except ToolchainError as problem:
+        said = str(problem).partition("\n")[2].replace(str(path.absolute()), str(path))
+        raise InputError(
+            f"{path} does not compile:\n{re.sub('.*argument unused during.*', '', said).strip()}"
+        ) from None
+    return (shop.folder / output).read_bytes()
 
 
 def require_source(path: Path, suffixes: Sequence[str]) -> bytes:

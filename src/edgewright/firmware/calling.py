@@ -24,6 +24,12 @@ _SPACING, _ARGUMENT_REGISTERS, _MOST_BUFFERS = 2 * MOST_BYTES, 8, 23
 _MOST_CYCLES = 20_000_000
 
 
+def alone(chip: Chip) -> Chip:
+    """One of its cores, with room for anything, at the speed of the memory that is nearest to it."""
+    near = replace(chip.near_memory, name="data", size=ROOM, host=DATA, banks=None)
+    return Chip(cores=[chip.core], memories=[Memory("code", ROOM, host=CODE, readonly=True), near])
+
+
 @dataclass(frozen=True)
 class Argument:
     """`words` are registers' numbers, or addresses on the stack. They hold its bytes, or the address of its buffer."""
@@ -71,9 +77,7 @@ class Routine:
 
     @cached_property
     def chip(self) -> Chip:
-        """One of the target's cores, with room for anything, at the speed of the memory that is nearest to it."""
-        near = replace(self.core_of.near_memory, name="data", size=ROOM, host=DATA, banks=None)
-        return Chip(cores=[self.core_of.core], memories=[Memory("code", ROOM, host=CODE, readonly=True), near])
+        return alone(self.core_of)
 
     @cached_property
     def arguments(self) -> list[Argument]:

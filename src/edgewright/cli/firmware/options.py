@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from edgewright.firmware.building import Build
     from edgewright.firmware.timing.inputs import Threat
 
+Sources = Annotated[list[Path], typer.Argument(metavar="FILE.c...")]
 Function = Annotated[str, typer.Option(metavar="NAME", help="The routine. It may call others.")]
 Secrets = Annotated[
     list[str] | None, typer.Option("--secret", metavar="NAME", help="A parameter, what one points to, or a variable.")
@@ -44,8 +45,11 @@ def build_of(
     from edgewright.goals import Goals
     from edgewright.toolchain.compilers import compiler_for
 
-    options = *(f"-I{folder.absolute()}" for folder in includes or ()), *(f"-D{text}" for text in defines or ())
-    return Build(chip_of(target, settings), level, options, compiler_for(Goals(cc=cc)))
+    return Build(chip_of(target, settings), level, flags_of(includes, defines), compiler_for(Goals(cc=cc)))
+
+
+def flags_of(includes: list[Path] | None, defines: list[str] | None) -> tuple[str, ...]:
+    return *(f"-I{folder.absolute()}" for folder in includes or ()), *(f"-D{text}" for text in defines or ())
 
 
 def sizes_of(sizes: list[str] | None) -> dict[str, int]:

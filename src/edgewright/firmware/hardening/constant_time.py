@@ -37,7 +37,7 @@ class _Hardener:
             f"declare {own.type} {name}({', '.join(part.type for part in own.operands)})\n"
             for name, own in called.items()
         )
-        text = after_passes(str(function), linked=self._helpers)
+        text = after_passes(str(function), linked=[self._helpers])
         text = re.sub(r"^define (?:dso_local )?(?=[^\n]*@ew_)", "define internal ", text, flags=re.MULTILINE)
         return self._after(inlined(Function(text, self._name), self._name), "global_dead_code_eliminate")
 

@@ -25,17 +25,29 @@ class Flow:
         self.order: list[str] = list(nx.dfs_postorder_nodes(self.graph, self.entry))[::-1]
         above, bodies = nx.immediate_dominators(self.graph, self.entry), dict[str, set[str]]()
         self.is_reducible, self.forward = True, self.graph.subgraph(self.order).copy()
-        for source, header in [(a, b) for a, b in self.forward.edges if self.order.index(b) <= self.order.index(a)]:
+        rank = {name: number for number, name in enumerate(self.order)}
+        for source, header in [(a, b) for a, b in self.forward.edges if rank[b] <= rank[a]]:
             block = source
             while block not in (header, self.entry):
                 block = above[block]
             self.is_reducible &= block == header
             inside = nx.restricted_view(self.graph, [header] * (source != header), [])
-            bodies.setdefault(header, {header, source}).update(nx.ancestors(inside, source) if source != header else ())
+            bodies.setdefault(header, {header}).update(
+                {source, *nx.ancestors(inside, source)} if source != header else ()
+            )
             self.forward.remove_edge(source, header)
         self.loops = sorted(
             (Loop(header, frozenset(own)) for header, own in bodies.items()), key=lambda own: len(own.blocks)
         )
+
+    @property
+    def always(self) -> list[str]:
+        """The blocks that every call runs, if it ends."""
+        graph = networkx().DiGraph([*self.graph.edges, *((own, _END) for own in self.order if not self.graph[own])])
+        above, found = networkx().immediate_dominators(graph, self.entry), [_END]
+        while found[-1] != self.entry:
+            found.append(above.get(found[-1], self.entry))
+        return found[1:]
 
     def loop_of(self, block: str) -> Loop | None:
         """The innermost."""

@@ -2,9 +2,10 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from edgewright.errors import ToolchainError
+from edgewright.errors import InputError, ToolchainError
 from edgewright.extras import imported
 
 _SOURCE_LINES = re.compile(r"^ *(!|#dbg).*|,? ![\w.]+ !\d+", re.MULTILINE)
@@ -14,7 +15,10 @@ _SOURCE_LINES = re.compile(r"^ *(!|#dbg).*|,? ![\w.]+ !\d+", re.MULTILINE)
 def _llvm() -> tuple[Any, Any]:
     binding = imported("llvmlite.binding", "working on LLVM IR", "firmware")
     binding.initialize_all_targets()
-    return binding, binding.Target.from_triple("riscv32-unknown-elf").create_target_machine(features="+m")
+    binding.initialize_all_asmprinters()
+    return binding, binding.Target.from_triple("riscv32-unknown-elf").create_target_machine(
+        features="+m", reloc="static", codemodel="small"
+    )
 
 
 def _parsed(text: str) -> Any:
@@ -27,11 +31,19 @@ def _parsed(text: str) -> Any:
     return module
 
 
-def after_passes(text: str, *names: str, linked: str | None = None) -> str:
+def object_code(text: str) -> bytes:
+    """For RV32, by the back end alone."""
+    return bytes(_llvm()[1].emit_object(_parsed(text)))
+
+
+def after_passes(text: str, *names: str, linked: Sequence[str] = ()) -> str:
     """`O2` is the whole optimiser. Afterwards every value and block has a name."""
     (binding, machine), module = _llvm(), _parsed(text)
-    if linked is not None:
-        module.link_in(binding.parse_assembly(linked, module._context))
+    try:
+        for other in linked:
+            module.link_in(binding.parse_assembly(other, module._context))
+    except RuntimeError as problem:
+        raise InputError(f"the files cannot be linked ({str(problem).strip()}): give each definition once") from None
     for name in (*names, "instruction_namer"):
         builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
         manager = builder.getModulePassManager() if name == "O2" else binding.create_new_module_pass_manager()

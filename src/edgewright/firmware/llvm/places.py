@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from edgewright.firmware.llvm.syntax import Function, Instruction, Typed, number_in
-from edgewright.firmware.llvm.types import bits_of
+from edgewright.firmware.llvm.types import Layouts, bits_of
 
 ANYWHERE, FAR = "anywhere", 1 << 32
 _DEEPEST = 16  # operations that are looked through for a range
@@ -20,9 +20,9 @@ class Place(NamedTuple):
     high: int
 
 
-def steps_of(function: Function, address: Instruction) -> Iterator[tuple[Typed, int, int | None]]:
+def steps_of(layouts: Layouts, address: Instruction) -> Iterator[tuple[Typed, int, int | None]]:
     """Each index, the bytes of one step of it, and the length of its array. A field is its offset, in steps of one."""
-    kind, (_, first, *others), layouts = address.type, address.operands, function.layouts
+    kind, (_, first, *others) = address.type, address.operands
     yield first, layouts.size(kind), None
     for index in others:
         if array := layouts.element(kind):
@@ -103,7 +103,7 @@ class Places:
         if own.op != "getelementptr":
             return frozenset([Place(ANYWHERE, -FAR, FAR)])
         low = high = 0
-        steps = list(steps_of(self._function, own))
+        steps = list(steps_of(self._function.layouts, own))
         for number, (index, step, count) in enumerate(steps, 1):
             least, most = self.range_of(index)
             if self._trusting and count and least < most:

@@ -19,8 +19,8 @@ _UNOPTIMISED = (
 _MOST_NESTED = 16
 
 
-def unoptimised(build: Build, path: Path) -> str:
-    return build.llvm_ir(path, *_UNOPTIMISED)
+def unoptimised(build: Build, path: Path, *flags: str) -> str:
+    return build.llvm_ir(path, *_UNOPTIMISED, *flags)
 
 
 def inlined(function: Function, name: str) -> Function:

@@ -19,6 +19,8 @@ _ATTRIBUTES = re.compile(
     r"(?:(?:align \d+|(?!getelementptr|inttoptr|ptrtoint)[a-z_]+(?:\((?:[^()]|\([^()]*\))*\))?) (?=\S))*"
 )
 CASTS = ("zext", "sext", "trunc", "ptrtoint", "inttoptr", "bitcast")
+FLOAT_CASTS = ("fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fptoui")
+GLOBAL = re.compile(r'@(?:"[^"]*"|[-\w.$]+)')
 
 
 class Typed(NamedTuple):
@@ -36,6 +38,11 @@ class Typed(NamedTuple):
 
 def number_in(value: str) -> int | None:
     return int(value) if re.fullmatch(r"-?\d+", value) else {"true": 1, "false": 0, "null": 0}.get(value)
+
+
+def _bracketed(text: str, start: int) -> str:
+    """What lies in the brackets that open there."""
+    return leading_type(f"[{text[start + 1 :]}")[0][1:-1]
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Instruction:
     def is_volatile(self) -> bool:
         return self.text.startswith((f"{self.op} volatile", f"{self.op} atomic"))
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
         return re.findall(r'label (%(?:"[^"]*"|[-\w.$]+))', self.text) if self.op in ("br", "switch") else []
 
@@ -105,12 +112,11 @@ class Instruction:
                 if self.callee == "asm"
                 else rest.index(f"{self.callee}(") + len(self.callee or "") + 1
             )
-            return [Typed.of(part) for part in split(rest[start : rest.rindex(")")])]
+            return [Typed.of(part) for part in split(_bracketed(rest, start - 1))]
         if op == "phi":
             return [Typed(self.type, value) for value, _ in self.incoming]
-        parts = split(
-            rest.partition(" ")[2] if op in ("icmp", "fcmp") else rest.rpartition(" to ")[0] if op in CASTS else rest
-        )
+        rest = rest.rpartition(" to ")[0] if op in CASTS + FLOAT_CASTS else rest
+        parts = split(rest.partition(" ")[2] if op in ("icmp", "fcmp") else rest)
         parts = [
             part
             for part in parts[op in ("load", "getelementptr", "alloca") :]
@@ -126,7 +132,7 @@ class Instruction:
         op, rest = self._words
         if op == "call":
             return leading_type(re.sub(r"^((?!i\d|ptr|void|float|double)[a-z_]+(\(.*?\)| \d+)? )*", "", rest))[0]
-        if op in CASTS:
+        if op in CASTS + FLOAT_CASTS:
             return rest.rpartition(" to ")[2]
         return (
             "i1"
@@ -135,6 +141,11 @@ class Instruction:
             if op == "select"
             else leading_type(split(rest)[0])[0]
         )
+
+    @property
+    def result(self) -> str:
+        """The type of its value, or of an aggregate's member nothing."""
+        return "ptr" if self.op in ("getelementptr", "alloca") else "" if self.op == "extractvalue" else self.type
 
     @property
     def alignment(self) -> int:
@@ -159,9 +170,9 @@ class Function:
         )
         if found is None:
             raise InputError(f"the file defines no function {name!r}")
-        self.before, self.after, self._header = module[: found.start()], module[found.end() :], found[1]
+        self.before, self.after, self.header = module[: found.start()], module[found.end() :], found[1]
         self.layouts = Layouts(dict(re.findall(r"^(%\S+) = type (.*)$", self.before, re.MULTILINE)))
-        listed = split(self._header[self._header.index(f"@{name}(") + len(name) + 2 : self._header.rindex(")")])
+        listed = split(_bracketed(self.header, self.header.index(f"@{name}(") + len(name) + 1))
         self.parameters = [Typed(leading_type(part)[0], part.rpartition(" ")[2]) for part in listed if part != "..."]
         self.blocks: dict[str, list[Instruction]] = {}
         lines = re.sub(
@@ -176,10 +187,14 @@ class Function:
 
     def __str__(self) -> str:
         body = "".join(f"{name[1:]}:\n" + "".join(f"{own}\n" for own in block) for name, block in self.blocks.items())
-        return f"{self.before}{self._header}\n{body}}}\n{self.after}"
+        return f"{self.before}{self.header}\n{body}}}\n{self.after}"
 
     def __iter__(self) -> Iterator[Instruction]:
         return (instruction for block in self.blocks.values() for instruction in block)
+
+    @cached_property
+    def result(self) -> str:
+        return Instruction(None, self.header.replace("define", "call", 1)).type
 
     def fresh(self, stem: str) -> str:
         return f"%{stem}.ew{next(self._numbers)}_"

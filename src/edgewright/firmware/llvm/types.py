@@ -1,11 +1,11 @@
-"""Splitting LLVM's operands, and the sizes of its types on RV32."""
+"""Splitting LLVM's operands, and the sizes of its types."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 _TOKENS = re.compile(r'"[^"]*"|[][(){}<>,]')
-_SCALARS = {"ptr": 4, "float": 4, "double": 8, "fp128": 16, "half": 2}
+_SCALARS = {"float": 4, "double": 8, "fp128": 16, "x86_fp80": 16, "half": 2}
 
 
 def split(text: str) -> list[str]:
@@ -39,6 +39,7 @@ def bits_of(kind: str) -> int | None:
 @dataclass(frozen=True)
 class Layouts:
     named: Mapping[str, str]
+    pointer: int = 4  # bytes
 
     def element(self, kind: str) -> tuple[int, str] | None:
         """Of an array: its count, and their type."""
@@ -67,7 +68,7 @@ class Layouts:
             return 1 << (-(-bits // 8) - 1).bit_length()
         if array := self.element(kind):
             return array[0] * self.size(array[1])
-        if kind in _SCALARS:
-            return _SCALARS[kind]
+        if kind in _SCALARS or kind == "ptr":
+            return _SCALARS.get(kind, self.pointer)
         end = max((offset + self.size(own) for offset, own in self.fields(kind)), default=0)
         return end + -end % self._alignment(kind)

@@ -80,7 +80,7 @@ class _Tracer:
     def _address(self, own: Instruction) -> Pointer:
         steps = (
             (_signed(self.number(i, "an address"), bits_of(i.type) or 32), step)
-            for i, step, _ in steps_of(self.function, own)
+            for i, step, _ in steps_of(self.function.layouts, own)
         )
         return self._moved(self.value(own.operands[0]), sum(index * step for index, step in steps))
 

@@ -1,0 +1,1 @@
+"""`firmware offload`: which functions would gain most as accelerators."""

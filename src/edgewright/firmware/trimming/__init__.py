@@ -1,0 +1,1 @@
+"""`firmware trim`: a program specialised for its fixed arguments, variables and files."""
