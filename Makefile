@@ -3,7 +3,7 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware
+.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading predictor
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
@@ -21,8 +21,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks accuracy-benchmarks families proofs hardware export firmware: $(VENV)/.installed-benchmarks
+benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/run.py $(MODELS) $@
+
+predictor: $(VENV)/.installed-dev
+	$(BIN)/python training/run.py
 
 # The stem names the extra to install.
 $(VENV)/.installed-%: pyproject.toml

@@ -12,7 +12,9 @@ from compiling import compiling
 from following import lanes
 from host import LARGER, host
 from mappers import zigzag_estimates, zigzag_schedules
+from marks import watermarks
 from offloads import offloads
+from predictions import predictions, published
 from proving import faults, proofs, rtl
 from quantising import int8
 from scaling import scaling
@@ -29,6 +31,8 @@ PAGES = {
     "proofs": (proofs, faults, rtl),
     "hardware": (cosimulation, areas, exploring),
     "firmware": (verdicts, hardening, masking),
+    "watermarks": (watermarks,),
+    "offloading": (published, predictions),
     "export": (zigzag_estimates, zigzag_schedules),
     "accuracy-benchmarks": (int8, *trading.SECTIONS, lanes),
 }

@@ -21,7 +21,7 @@ from edgewright.firmware.offloading.reading import as_written, optimised
 from edgewright.firmware.offloading.simulating import simulated
 from edgewright.toolchain.cache import cache_folder
 
-CORE = "rv32imc"
+CORE, PROGRAMS = "rv32imc", 12_000
 CSMITH = (
     "--no-volatiles --no-volatile-pointers --no-argc --nomain --no-checksum --concise "
     "--max-funcs 4 --max-block-depth 4 --max-expr-complexity 6 --max-array-dim 2"
@@ -80,6 +80,11 @@ def random_programs(wanted: int, workers: int | None = None) -> Iterator[dict]:
             for row in filter(None, pool.map(random_program, [next(seeds) for _ in range(wanted)], chunksize=10)):
                 wanted -= 1
                 yield row
+
+
+def split(rows):
+    """Those to train on, and the last 15%."""
+    return rows[: len(rows) * 85 // 100], rows[len(rows) * 85 // 100 :]
 
 
 def _variant(kind: str, size: int) -> list[dict]:

@@ -77,6 +77,15 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> N
         raise InputError(f"cannot write to {str(folder)!r} ({problem}): choose another place") from None
 
 
+def write_secret(path: Path, content: bytes) -> None:
+    """As a file that only its owner can read."""
+    usual = os.umask(0o077)
+    try:
+        write_files(path.parent, {path.name: content})
+    finally:
+        os.umask(usual)
+
+
 def save_library(folder: str | os.PathLike[str], name: str, files: Mapping[str, bytes]) -> list[str]:
     """Write the library `name`, and give notes on what another build of it left. The user may have edited those."""
     write_files(folder, files)

@@ -44,9 +44,10 @@ def net_of(
     shapes: Mapping[str, Sequence[int]] | None,
     constants: Mapping[str, object] | None,
     state: Mapping[str, str] | None,
+    to_run: bool = True,
 ) -> Net:
     source = bound(frontends.load(model, example_inputs), constants, state)
-    net = read(source, whole_numbers(shapes or {}))
+    net = read(source, whole_numbers(shapes or {}), to_run)
     if not net.layers():
         raise ModelError(f"{source.name} has no convolution or dense layer with float or quantised weights to work on")
     return net

@@ -22,6 +22,7 @@ from edgewright.cli import (
     targets,
     tune,
     verify,
+    watermark,
 )
 from edgewright.errors import EdgewrightError
 
@@ -45,6 +46,7 @@ _VERBS = (
     quantize.quantize,
     prune.prune,
     tune.tune,
+    watermark.watermark,
     fit.fit,
 )
 for verb in *_VERBS, targets.targets, passes.passes:

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from edgewright.errors import InputError
 from edgewright.firmware.building import BODILESS, CODE
-from edgewright.toolchain.elf import Image
+from edgewright.toolchain.elf import Image, symbols_in
 
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type", "DW_TAG_atomic_type")
 _BOOLEAN, _FLOAT, _SIGNED = 2, 4, (5, 6)  # DWARF's encodings
@@ -64,7 +64,7 @@ class Binary:
     def __init__(self, elf: bytes, function: str) -> None:
         self.image, self.function = Image.of(elf), function
         self._file = ELFFile(io.BytesIO(elf))
-        self._symbols = list(self._file.get_section_by_name(".symtab").iter_symbols())  # type: ignore[union-attr]
+        self._symbols = symbols_in(elf)
         self.entry = self.image.symbols[function]
         self._units = list(self._file.get_dwarf_info().iter_CUs()) if self._file.has_dwarf_info() else []
         entries = (entry for unit in self._units for entry in unit.get_top_DIE().iter_children())
@@ -87,8 +87,8 @@ class Binary:
     def variables(self) -> list[Variable]:
         """By address. A stretch of constants without names, such as strings and jump tables, is one too."""
         named = sorted({
-            Variable(s.name, s["st_value"], s["st_size"], s["st_value"] - CODE >= 1 << 28)
-            for s in self._symbols if s["st_info"]["type"] == "STT_OBJECT" and s["st_size"]
+            Variable(s.name, s.address, s.size, s.address - CODE >= 1 << 28)
+            for s in self._symbols if s.is_variable and s.size
         }, key=lambda own: (own.address, own.name))  # fmt: skip
         return sorted([*named, *self._between(named)], key=lambda own: own.address)
 
@@ -101,12 +101,12 @@ class Binary:
                 at = max(at, own.address + own.size)
 
     def marks(self, kind: str) -> set[int]:
-        return {s["st_value"] for s in self._symbols if s.name.startswith(f"ew_{kind}_")}
+        return {s.address for s in self._symbols if s.name.startswith(f"ew_{kind}_")}
 
     def function_at(self, address: int) -> str:
         for symbol in self._symbols:
-            inside = symbol["st_info"]["type"] == "STT_FUNC" and 0 <= address - symbol["st_value"] < symbol["st_size"]
-            if inside or (BODILESS <= address < CODE and address == symbol["st_value"]):
+            inside = symbol.is_function and 0 <= address - symbol.address < symbol.size
+            if inside or (BODILESS <= address < CODE and address == symbol.address):
                 return str(symbol.name)
         return f"0x{address:08x}"
 

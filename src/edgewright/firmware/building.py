@@ -1,6 +1,5 @@
 """Users' C, through our toolchain: to LLVM IR, to assembly, and to an ELF in which one routine can be called."""
 
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,14 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, ToolchainError
 from edgewright.files import read_bytes
 from edgewright.toolchain import zig
 from edgewright.toolchain.compilers import OWN, Compiler
+from edgewright.toolchain.elf import Symbol, symbols_in
 from edgewright.toolchain.flags import machine_flags, require_suitable
 from edgewright.toolchain.workshop import Workshop, workshop
 
@@ -117,14 +114,14 @@ class Build:
 
     def _linked(self, shop: Workshop, objects: Sequence[bytes], paths: Sequence[Path], function: str) -> bytes:
         symbols = [symbol for content in objects for symbol in _symbols(content)]
-        defined = {name: kind for name, kind, is_defined in symbols if is_defined}
-        if defined.get(function) != "global":
-            others = ", ".join(sorted(name for name, kind in defined.items() if kind == "global")[:12]) or "none"
+        defined = {own.name: own.is_function and not own.is_local for own in symbols if own.is_defined}
+        if not defined.get(function):
+            others = ", ".join(sorted(name for name, callable_ in defined.items() if callable_)[:12]) or "none"
             where = f"{', '.join(map(str, paths))} define{'s' * (len(paths) == 1)}"
             raise InputError(
                 f"{where} no function {function!r} that other files can call (is it static?); there are {others}"
             )
-        missing = sorted({name for name, _, _ in symbols if name not in defined and re.fullmatch(r"[\w.$]+", name)})
+        missing = sorted({own.name for own in symbols if re.fullmatch(r"[\w.$]+", own.name)} - defined.keys())
         provided = "".join(f'PROVIDE("{name}" = {BODILESS + 4096 * n});\n' for n, name in enumerate(missing))
         shop.write({"link.ld": _SCRIPT + provided})
         names = [f"{number}.o" for number in range(len(objects))]
@@ -159,12 +156,8 @@ def require_source(path: Path, suffixes: Sequence[str]) -> bytes:
     return content
 
 
-def _symbols(content: bytes) -> list[tuple[str, str, bool]]:
-    """Each one's name; whether it is a global function, or other; and whether it is defined here."""
+def _symbols(content: bytes) -> list[Symbol]:
     try:
-        tables = [own for own in ELFFile(io.BytesIO(content)).iter_sections() if isinstance(own, SymbolTableSection)]
-        found = [symbol for table in tables for symbol in table.iter_symbols() if symbol.name]
+        return [symbol for symbol in symbols_in(content) if symbol.name]
     except Exception:  # a damaged file can raise nearly anything
         raise InputError("an object file is damaged: compile it again") from None
-    public = (s["st_info"]["bind"] != "STB_LOCAL" and s["st_info"]["type"] == "STT_FUNC" for s in found)
-    return [(s.name, "global" if own else "other", s["st_shndx"] != "SHN_UNDEF") for s, own in zip(found, public)]

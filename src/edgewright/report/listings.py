@@ -1,20 +1,17 @@
 """Each layer's IR, C and assembly. Layers share functions, so those are kept once, and the page puts them together."""
 
-import io
 import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from edgewright.goals import Goals
 from edgewright.report.study import Row, Study
 from edgewright.simulator.disassembly import disassemble
 from edgewright.toolchain import board, native
 from edgewright.toolchain.compilers import compiler_for
-from edgewright.toolchain.elf import Image
+from edgewright.toolchain.elf import Image, symbols_in
 from edgewright.toolchain.workshop import workshop
 
 _C_FUNCTION = re.compile(r"^(?:EW_LAYER )?static void (\w+)\(.*?^\}$", re.MULTILINE | re.DOTALL)
@@ -55,9 +52,8 @@ def _compiled(study: Study) -> dict[str, list[str]]:
 
 class _Binary:
     def __init__(self, study: Study) -> None:
-        symbols = ELFFile(io.BytesIO(study.artifact.binary)).get_section_by_name(".symtab").iter_symbols()  # type: ignore[union-attr]
-        functions = (s for s in symbols if s["st_info"]["type"] == "STT_FUNC" and s["st_size"])
-        self.functions = sorted({s["st_value"]: (s["st_value"], s["st_size"], s.name) for s in functions}.values())
+        functions = (s for s in symbols_in(study.artifact.binary) if s.is_function and s.size)
+        self.functions = sorted({s.address: (s.address, s.size, s.name) for s in functions}.values())
         self.starts = [start for start, _, _ in self.functions]
         (code,) = (section for section in Image.of(study.artifact.binary).sections if section.executable)
         self.lines = disassemble(study.chip.core, code.content, code.address)

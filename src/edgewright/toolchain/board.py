@@ -1,18 +1,16 @@
 """A library as a program for a simulated chip: start-up, `main`, a linker script, and the ELF."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-
 from edgewright.describe.chip import Chip
 from edgewright.describe.memory import Memory
 from edgewright.errors import TargetError, ToolchainError
 from edgewright.toolchain.compilers import OWN, Compiler
+from edgewright.toolchain.elf import symbols_in
 from edgewright.toolchain.flags import machine_flags, tuning_flags
 from edgewright.toolchain.frames import frames_in_code
 from edgewright.toolchain.stacks import (
@@ -210,7 +208,6 @@ def _link(shop: Workshop, chip: Chip, objects: Sequence[str], script: str, runti
 
 
 def _needs_runtime(objects: Sequence[bytes]) -> bool:
-    tables = [ELFFile(io.BytesIO(built)).get_section_by_name(".symtab") for built in objects]
-    symbols = [(s.name, s["st_shndx"] == "SHN_UNDEF") for table in tables if table for s in table.iter_symbols()]  # type: ignore[attr-defined]
-    defined = {"", *(name for name, undefined in symbols if not undefined)}
-    return any(name not in defined and not name.startswith("board_stack") for name, _ in symbols)
+    symbols = [symbol for built in objects for symbol in symbols_in(built)]
+    defined = {"", *(symbol.name for symbol in symbols if symbol.is_defined)}
+    return any(symbol.name not in defined and not symbol.name.startswith("board_stack") for symbol in symbols)

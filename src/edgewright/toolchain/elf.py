@@ -1,11 +1,41 @@
 """What the simulator and the reports need from an ELF file."""
 
 import io
+import struct
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
+
+_OBJECT, _FUNCTION = 1, 2
+
+
+class Symbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+    is_function: bool
+    is_variable: bool
+    is_local: bool
+    is_defined: bool
+
+
+def symbols_in(elf: bytes) -> list[Symbol]:
+    return _symbols(ELFFile(io.BytesIO(elf)))
+
+
+def _symbols(file: ELFFile) -> list[Symbol]:
+    """Unpacked here, since pyelftools takes longer over a table than the linker does over the program."""
+    found, thumb = [], file["e_machine"] == "EM_ARM"  # its lowest bit is no part of a function's place
+    for table in file.iter_sections("SHT_SYMTAB"):
+        names, wide = file.get_section(table["sh_link"]).data(), file.elfclass == 64
+        for start, *rest in struct.iter_unpack("<IBxHQQ" if wide else "<IIIBxH", table.data()):
+            info, section, address, size = rest if wide else (*rest[2:], *rest[:2])
+            name, kind = names[start : names.index(0, start)].decode(errors="replace"), info & 15
+            address &= ~int(thumb and kind == _FUNCTION)
+            found.append(Symbol(name, address, size, kind == _FUNCTION, kind == _OBJECT, info < 16, section != 0))
+    return found
 
 
 @dataclass(frozen=True)
@@ -26,20 +56,14 @@ class Image:
     @staticmethod
     def of(elf: bytes) -> "Image":
         file = ELFFile(io.BytesIO(elf))
-        sections, symbols = [], {}
-        thumb = int(file["e_machine"] == "EM_ARM")  # this bit of a function's address is no part of its place
+        sections, symbols = [], {symbol.name: symbol.address for symbol in _symbols(file)}
         for section in file.iter_sections():
             flags = section["sh_flags"]
-            if isinstance(section, SymbolTableSection):
-                symbols = {
-                    symbol.name: symbol["st_value"] & ~(thumb * (symbol["st_info"]["type"] == "STT_FUNC"))
-                    for symbol in section.iter_symbols()
-                }
-            elif flags & SH_FLAGS.SHF_ALLOC and section["sh_size"]:
+            if flags & SH_FLAGS.SHF_ALLOC and section["sh_size"]:
                 content = b"" if section["sh_type"] == "SHT_NOBITS" else section.data()
                 writable, executable = bool(flags & SH_FLAGS.SHF_WRITE), bool(flags & SH_FLAGS.SHF_EXECINSTR)
                 sections.append(Section(section["sh_addr"], section["sh_size"], content, writable, executable))
-        return Image(file["e_entry"] & ~thumb, tuple(sections), symbols)
+        return Image(file["e_entry"] & ~int(file["e_machine"] == "EM_ARM"), tuple(sections), symbols)
 
     def within(self, start: int, size: int) -> "Image":
         return replace(self, sections=tuple(s for s in self.sections if 0 <= s.address - start < size))

@@ -4,6 +4,8 @@ import io
 
 from elftools.elf.elffile import ELFFile
 
+from edgewright.toolchain.elf import symbols_in
+
 _SP = 2
 _ADD_IMMEDIATE, _UPPER_IMMEDIATE, _ARITHMETIC = 0x13, 0x37, 0x33
 
@@ -53,6 +55,5 @@ def frames_in_code(elf: bytes) -> dict[str, int]:
     text = file.get_section_by_name(".text")
     assert text is not None
     code, base = text.data(), text["sh_addr"]
-    symbols = file.get_section_by_name(".symtab").iter_symbols()  # type: ignore[union-attr]
-    functions = (symbol for symbol in symbols if symbol["st_info"]["type"] == "STT_FUNC")
-    return {f.name.partition(".")[0]: _descent(code[f["st_value"] - base :][: f["st_size"]]) for f in functions}
+    functions = (symbol for symbol in symbols_in(elf) if symbol.is_function)
+    return {f.name.partition(".")[0]: _descent(code[f.address - base :][: f.size]) for f in functions}

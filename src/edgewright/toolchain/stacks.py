@@ -48,9 +48,10 @@ def frames_in(elf: bytes) -> dict[str, int]:
     from elftools.dwarf.structs import DWARFStructs
     from elftools.elf.elffile import ELFFile
 
+    from edgewright.toolchain.elf import symbols_in
+
     file = ELFFile(io.BytesIO(elf))
-    symbols = file.get_section_by_name(".symtab").iter_symbols()  # type: ignore[union-attr]
-    names = {symbol["st_value"] & ~1: symbol.name for symbol in symbols if symbol["st_info"]["type"] == "STT_FUNC"}
+    names = {symbol.address: symbol.name for symbol in symbols_in(elf) if symbol.is_function}
     structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=4)
     frames = {}
     for section in (section for section in file.iter_sections() if section.name == ".stack_sizes"):

@@ -46,7 +46,8 @@ def _grid(x: Operand) -> Grid:
 
 
 class _Reader:
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, to_run: bool) -> None:
+        self.to_run = to_run
         self.net, self.names, self.nodes = Net(), dict[SSAValue, str](), set[str]()
         self.initial: dict[SSAValue, tuple[str, str, str | None]] = {}  # each state's name, port and first value
         net, (inputs, outputs) = self.net, interface(module)
@@ -200,7 +201,8 @@ class _Reader:
                     return taken(net, operator, *inputs)
                 if isinstance(operator, ops.Scatter):
                     return patched(net, operator, *inputs)
-        require(is_written(operator), f"{getattr(operator, 'function', operator.name)} has no float form in ONNX here")
+        name = getattr(operator, "function", operator.name)
+        require(is_written(operator) or not self.to_run, f"{name} has no float form in ONNX here")
         result = net.add(operator, *inputs, like=_real(out))
         saturates = isinstance(operator, _COMPUTING) or operator in [*map(ops.Map, ("add", "sub", "mul"))]
         return self._saturated(result, out) if saturates and out.quant else result
@@ -242,11 +244,12 @@ class _Reader:
         return total
 
 
-def read(source: Source, shapes: Shapes) -> Net:
+def read(source: Source, shapes: Shapes, to_run: bool = True) -> Net:
+    """A net that is not `to_run` may have operators that cannot be written as ONNX."""
     module = require_operators(source.graph(shapes), "trading accuracy")
     Rewrite().apply(Context(), module)
     try:
-        net = _Reader(module).net.tidied()
+        net = _Reader(module, to_run).net.tidied()
     except ModelError as problem:
         remedy = "Give the float model, or cut that part off and chain it to the result"
         raise ModelError(f"{source.name}: {problem}. {remedy}") from None

@@ -32,7 +32,7 @@ def visible(net: Net) -> list[str]:
     return [name for name in (*given, *(x for step in steps for x in step.results)) if net.types[name].element.real]
 
 
-def _showing(net: Net, names: Collection[str]) -> Net:
+def showing(net: Net, names: Collection[str]) -> Net:
     """With these tensors as its outputs, in order. One inside a recurrence is stacked."""
     net, shown = net.copy(), {name: name for name in names}
     for position, step in enumerate(net.steps):
@@ -48,7 +48,7 @@ def _showing(net: Net, names: Collection[str]) -> Net:
 
 def _chunks(net: Net, data: Dataset, names: Sequence[str]) -> Iterator[tuple[float, dict[str, Array]]]:
     """The tensors on some calls, and the share of all the calls that those are."""
-    data, shown = data.first(_MAX_SAMPLES), _showing(net, names)
+    data, shown = data.first(_MAX_SAMPLES), showing(net, names)
     stride, size = -(-data.calls // _MAX_CALLS), 4 * sum(shown.types[x].size for x in shown.outputs.values())
     taken = set(np.random.default_rng(0).permutation(data.calls)[::stride].tolist())
     rows: list[list[Array]] = []

@@ -12,20 +12,30 @@ _SOURCE_LINES = re.compile(r"^ *(!|#dbg).*|,? ![\w.]+ !\d+", re.MULTILINE)
 
 
 @functools.cache
-def _llvm() -> tuple[Any, Any]:
+def _llvm() -> Any:
     binding = imported("llvmlite.binding", "working on LLVM IR", "firmware")
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    return binding, binding.Target.from_triple("riscv32-unknown-elf").create_target_machine(
-        features="+m", reloc="static", codemodel="small"
+    return binding
+
+
+@functools.cache
+def _machine(triple: str) -> Any:
+    """LLVM ends the process on a function that is for another machine."""
+    if triple and not triple.startswith("riscv32"):
+        return _llvm().Target.from_triple(triple).create_target_machine()
+    return (
+        _llvm()
+        .Target.from_triple("riscv32-unknown-elf")
+        .create_target_machine(features="+m", reloc="static", codemodel="small")
     )
 
 
 def _parsed(text: str) -> Any:
     """LLVM ends the process on a broken module that has source lines, so it is first checked without them."""
     try:
-        _llvm()[0].parse_assembly(_SOURCE_LINES.sub("", text), _llvm()[0].create_context()).verify()
-        (module := _llvm()[0].parse_assembly(text, _llvm()[0].create_context())).verify()
+        _llvm().parse_assembly(_SOURCE_LINES.sub("", text), _llvm().create_context()).verify()
+        (module := _llvm().parse_assembly(text, _llvm().create_context())).verify()
     except RuntimeError as problem:
         raise ToolchainError(f"llvmlite refuses the IR; it may be older than the C compiler:\n{problem}") from None
     return module
@@ -33,12 +43,13 @@ def _parsed(text: str) -> Any:
 
 def object_code(text: str) -> bytes:
     """For RV32, by the back end alone."""
-    return bytes(_llvm()[1].emit_object(_parsed(text)))
+    return bytes(_machine("riscv32").emit_object(_parsed(text)))
 
 
 def after_passes(text: str, *names: str, linked: Sequence[str] = ()) -> str:
     """`O2` is the whole optimiser. Afterwards every value and block has a name."""
-    (binding, machine), module = _llvm(), _parsed(text)
+    binding, module = _llvm(), _parsed(text)
+    machine = _machine(module.triple)
     try:
         for other in linked:
             module.link_in(binding.parse_assembly(other, module._context))

@@ -1,0 +1,1 @@
+"""A keyed mark in a model's weights, and another in its outputs."""

@@ -1,0 +1,205 @@
+"""`firmware trim`. Each trimmed program is run beside the plain one, built by the system's compiler and C library."""
+
+import json
+import platform
+import random
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+pytest.importorskip("llvmlite")
+
+import edgewright as ew
+from edgewright.errors import InputError
+from edgewright.firmware.trimming.fixing import Fixed
+from edgewright.firmware.trimming.making import Maker
+from edgewright.firmware.trimming.trim import trim
+from support.compiled import cli
+
+HEADERS = "".join(f"#include <{name}.h>\n" for name in ("ctype", "getopt", "setjmp", "stdio", "stdlib", "string"))
+needs_gcc = pytest.mark.skipif(not shutil.which("gcc") or platform.system() != "Linux", reason="needs GCC on Linux")
+
+
+def written(folder, source):
+    (path := folder / "program.c").write_text(HEADERS + source)
+    return path
+
+
+def outcome(program, *arguments, **options):
+    done = subprocess.run([program, *arguments], capture_output=True, timeout=20, **options)
+    return done.returncode, done.stdout
+
+
+def both(path, fixed, *flags):
+    found = trim(Maker(ew.target("host"), flags), [path], fixed, (), False, 120)
+    path.with_name("trimmed.o").write_bytes(found.content)
+    for name, source in ("plain", path), ("trimmed", path.with_name("trimmed.o")):
+        subprocess.run(["gcc", "-w", "-no-pie", *flags, source, "-o", path.with_name(name)], check=True)
+    return found, path.with_name("plain"), path.with_name("trimmed")
+
+
+FILTER = r"""
+static int verbose, width = 1;
+static char mode[16] = "copy";
+static void explain(void) { puts("a long story"); }
+static int upper(int c) { return toupper(c); }
+static int rotated(int c) { return isalpha(c) ? (c & ~31) + (c % 32 + 12) % 26 + 1 : c; }
+static void configure(const char *name) {
+  char line[64];
+  FILE *file = fopen(name, "r");
+  while (file && fgets(line, sizeof line, file)) {
+    char *key = strtok(line, " =\r\n"), *value = strtok(NULL, " =\r\n");
+    if (!key || *key == '#') continue;
+    if (!strcmp(key, "mode")) strncpy(mode, value, sizeof mode - 1);
+    else if (!strcmp(key, "width")) width = atoi(value);
+  }
+  if (file) fclose(file);
+}
+int main(int argc, char **argv) {
+  for (int option; (option = getopt(argc, argv, "hf:")) != -1;)
+    if (option == 'f') configure(optarg);
+    else return explain(), 2;
+  int (*change)(int) = !strcmp(mode, "upper") ? upper : !strcmp(mode, "rotate") ? rotated : NULL, count = 0;
+  if (verbose || getenv("STORY")) explain();
+  for (int c; (c = getchar()) != EOF && c != *argv[optind]; count++) printf("%*c", width, change ? change(c) : c);
+  return count % 7;
+}
+"""
+
+
+@needs_gcc
+def test_what_arguments_a_file_and_the_environment_rule_out_is_gone(tmp_path):
+    (tmp_path / "own.conf").write_bytes(content := b"# by hand\r\nmode = rotate\r\n\r\nwidth = 3")
+    fixed = Fixed(["filter", "-f", "own.conf", "_"], {"own.conf": content}, environment={"STORY": None})
+    found, plain, trimmed = both(written(tmp_path, FILTER), fixed)
+    assert {"explain", "upper"} <= set(found.dead)
+    assert not re.search(b"a long story|fopen|getopt|strtok|by hand", found.content)
+    for stop, text in (".", b"Hello, zoo. Bye"), ("z", b"a\0\xff z"), ("x", b""):
+        assert outcome(trimmed, stop, input=text) == outcome(plain, "-f", "own.conf", stop, input=text, cwd=tmp_path)
+    assert [outcome(trimmed, *wrong, input=b"")[0] for wrong in ([], ["-h"], ["a", "b"])] == [2, 2, 2]
+
+
+OPTIONS = r"""
+int main(int argc, char **argv) {
+  static int flag;
+  static const struct option LONG[] = {{"size", 1, 0, 's'}, {"sign", 2, 0, 'o'}, {"flag", 0, &flag, 9}, {0}};
+  opterr = 0;
+  for (int option; (option = getopt_long(argc, argv, "abs:o::", LONG, NULL)) != -1;)
+    printf("%d %s %d\n", option, option && strchr("so", option) && optarg ? optarg : "-", flag);
+  while (optind < argc) puts(argv[optind++]);
+}
+"""
+TEXTS = r"""
+int main(int argc, char **argv) {
+  for (int n = 1; n < argc; n++) {
+    char *end, word[40] = "", copy[24];
+    int a = -1, b = -1, read = sscanf(argv[n], "%d,%x %7s", &a, &b, word);
+    long number = strtol(argv[n], &end, 0);
+    int length = snprintf(copy, sizeof copy, "%5d|%-4.2s|%#x|%c", a, argv[n], b, 'a' + n);
+    printf("%d %d %d %s %ld %d %s %d ", read, a, b, word, number, (int)(end - argv[n]), copy, length);
+    printf("%zu %zu %d %g\n", strspn(argv[n], "0123 "), strcspn(argv[n], ",x"), !strstr(argv[n], "1,"), atof(argv[n]));
+  }
+}
+"""
+_FLAGS = (
+    "-a",
+    "-ab",
+    "-s3",
+    "-bs 4",
+    "-o",
+    "-o5",
+    "-z",
+    "--size=6",
+    "--siz 7",
+    "--si",
+    "--sign",
+    "--flag",
+    "x",
+    "--",
+    "-",
+)
+_WORDS = "12,ff rest", " -0x1F,", "", "077,-1 longer than seven", "+3e2", "x", "  ", "1, 2", "2147483647,a", ".5"
+
+
+@needs_gcc
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+@pytest.mark.parametrize("source", [OPTIONS, TEXTS], ids=["getopt", "texts"])
+def test_library_calls_that_are_folded_give_what_the_c_library_does(source, seed, tmp_path):
+    chance = random.Random(seed)
+    words = " ".join(chance.sample(_FLAGS, 10)).split() if source is OPTIONS else chance.sample(_WORDS, 8)
+    _, plain, trimmed = both(written(tmp_path, source), Fixed(["own", *words]))
+    assert outcome(trimmed) == outcome(plain, *words)
+
+
+LOOPS = r"""
+static int table[8], calls;
+static int skipping(const char *text, int limit) {
+  int sum = 0;
+  while (*text) {
+    if (*text++ == ' ') continue;
+    for (int n = 0; n < limit; n++) { if (n == 5) break; sum += table[n & 7]++ + *text; }
+    if (sum > 900) continue;
+    calls++;
+  }
+  return sum;
+}
+static int deep(int n) { return n < 2 ? calls++ : deep(n - 1) + deep(n - 2); }
+static int order(const void *a, const void *b) { return calls++, *(const int *)b - *(const int *)a; }
+int main(int argc, char **argv) {
+  int free = atoi(argv[2]), known = skipping(argv[1], 3), *some = free & 1 ? &table[free & 6] : &known;
+  *some += deep(free % 9) + skipping(argv[1], free);
+  qsort(table, 8, sizeof *table, order);
+  printf("%d %d %d %d\n", known, table[0], table[7], calls > 20);
+}
+"""
+
+
+@needs_gcc
+def test_what_free_input_may_change_is_not_taken_as_known(tmp_path):
+    _, plain, trimmed = both(written(tmp_path, LOOPS), Fixed(["own", "a b  cd", "_"]))
+    for free in "0", "1", "4", "7", "26":
+        assert outcome(trimmed, free) == outcome(plain, "a b  cd", free)
+
+
+@needs_gcc
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("csmith"), reason="needs Csmith")
+@pytest.mark.parametrize("seed", range(60))
+def test_random_programs_keep_their_checksums(seed, tmp_path):
+    made = ["csmith", "-s", str(seed), "--max-funcs", "5", *["--no-volatiles"] * (seed % 2)]
+    text = subprocess.check_output(made, cwd=tmp_path, text=True)
+    for name in re.findall(r"(?m)^static u?int\d+_t (g_\d+) =", text)[: seed % 3]:
+        text = text.replace("platform_main_begin();", f"platform_main_begin(); {name} ^= getchar() - 'a';")
+    _, plain, trimmed = both(written(tmp_path, text), Fixed(["own"]), "-I/usr/include/csmith")
+    try:
+        wanted = subprocess.run(plain, input=b"aa", capture_output=True, timeout=2)
+    except subprocess.TimeoutExpired:
+        pytest.skip("the program does not end")
+    assert outcome(trimmed, input=b"aa") == (0, wanted.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("qemu-riscv32"), reason="needs QEMU")
+def test_the_command_links_a_program_for_rv32(tmp_path):
+    options = shlex.split("--command 'filter _' --global mode=upper --global width=2 --json")
+    found = json.loads(cli("firmware", "trim", written(tmp_path, FILTER), *options, "-o", tmp_path / "own").stdout)
+    assert found["linked_bytes"] < found["original_linked_bytes"]
+    assert outcome("qemu-riscv32", tmp_path / "own", ".", input=b"ab.c") == (2, b" A B")
+
+
+@pytest.mark.parametrize(
+    ("source", "fixed", "said"),
+    [
+        ("int main(void) { return }", Fixed(), r"program.c does not compile:(.|\n)*expected expression"),
+        ("int other;", Fixed(), "there is no main"),
+        ("jmp_buf b;\nint main(void) { return setjmp(b); }", Fixed(), r"program.c:8.*setjmp"),
+        ("char c;\nint main(void) { return c; }", Fixed(variables={"c": "300"}), "c=300 must be a whole number of 8"),
+        ("int main(void) { return 0; }", Fixed(files={"a.conf": b""}), "--file a.conf: the program does not open"),
+    ],
+)
+def test_what_cannot_be_trimmed_is_refused(source, fixed, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        trim(Maker(ew.target("rv32imc")), [written(tmp_path, source)], fixed, (), False, 60)
