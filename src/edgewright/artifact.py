@@ -55,6 +55,7 @@ class Artifact:
     static_bytes: int  # state, arena, inputs, outputs and statics
     flash_bytes: int | None
     files: dict[str, bytes]
+    project: dict[str, str]  # the files that no build of ours uses
     binary: bytes
     instructions: list[str]  # those of the chip's description that the code uses
     memories: dict[str, int]  # bytes of each that the build fixes

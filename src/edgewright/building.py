@@ -26,6 +26,7 @@ from edgewright.toolchain.compilers import compiler_for
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.flags import require_suitable
 from edgewright.toolchain.native import build_library
+from edgewright.toolchain.project import Buffer, project_files
 from edgewright.toolchain.stacks import MAIN_STACK
 from edgewright.toolchain.watching import watched
 
@@ -101,6 +102,7 @@ def build(
         binary = build_library(watched(files, library.name, library.layers), compiler)
         flash = Image.of(binary).bytes_in(writable=False) if binary.startswith(b"\x7fELF") else None
     elf = {f"{library.name}.elf": binary} if chip.core.simulated else {}
+    ports = [Buffer(p.identifier, c_type(p.operand.element), p.is_input, not p.operand.size) for p in library.ports]
     artifact = Artifact(
         name=library.name,
         inputs=tuple(tensor_info(port.name, port.operand) for port in library.ports if port.is_input),
@@ -116,6 +118,7 @@ def build(
         static_bytes=static,
         flash_bytes=flash,
         files={name: text.encode() for name, text in sorted(files.items())} | elf,
+        project=project_files(chip, library.name, ports, files, goals.objective == "size"),
         binary=binary,
         instructions=list(library.instructions),
         memories=memories,

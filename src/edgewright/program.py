@@ -12,13 +12,13 @@ import numpy as np
 from edgewright.artifact import Artifact, TensorInfo
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, RunFault
-from edgewright.files import save_library
 from edgewright.inputs import arguments_for, random_inputs
 from edgewright.ir.elements import Array, trimmed
 from edgewright.profile import LayerProfile, Profile
 from edgewright.runners.native import NativeRunner
 from edgewright.runners.outcomes import Measurement
 from edgewright.runners.simulated import SimulatedRunner
+from edgewright.saving import save_library
 from edgewright.toolchain.board import Request
 
 
@@ -184,8 +184,8 @@ class Program:
         )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the C library; for a simulated target, also its board files and the ELF."""
-        for note in save_library(folder, self._artifact.name, self._artifact.files):
+        """Write the C library and its CMake files; for a simulated target, also its board files and the ELF."""
+        for note in save_library(folder, self._artifact).notes:
             warnings.warn(note, stacklevel=2)
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from onnx import ModelProto, load_model_from_string
@@ -14,7 +13,7 @@ from edgewright.accuracy.nets.net import Net
 from edgewright.accuracy.nets.onnx_writer import to_onnx
 from edgewright.accuracy.task import warn
 from edgewright.errors import InputError
-from edgewright.files import write_files
+from edgewright.files import path_of, write_files
 from edgewright.frontends import onnx
 from edgewright.frontends.source import Holder, Source
 from edgewright.frontends.tuned import TunedSource
@@ -24,19 +23,13 @@ from edgewright.profile import printable, table
 _MODEL_SUFFIXES = ".onnx", ".tuned", ".tflite", ".pt2", ".pt", ".mlir", ".c"
 
 
-def _path(given: object) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"a file must be given as a path, not {type(given).__name__}")
-    return Path(given)
-
-
 def require_name(path: object, suffix: str) -> None:
-    if (own := _path(path).suffix.lower()) != suffix and own in _MODEL_SUFFIXES:
-        raise InputError(f"{path} would hold no {own} file: name it {_path(path).with_suffix(suffix)}")
+    if (own := path_of(path).suffix.lower()) != suffix and own in _MODEL_SUFFIXES:
+        raise InputError(f"{path} would hold no {own} file: name it {path_of(path).with_suffix(suffix)}")
 
 
 def _written(path: object, content: bytes) -> None:
-    write_files(_path(path).parent, {_path(path).name: content})
+    write_files(path_of(path).parent, {path_of(path).name: content})
 
 
 def _figure(value: float, unit: str) -> str:
@@ -160,7 +153,7 @@ class Tuned(Holder):
         """The frontier, as .svg, .png or .pdf."""
         from edgewright.accuracy.plot import drawn
 
-        _written(path, drawn(self._frontier, _path(path).suffix))
+        _written(path, drawn(self._frontier, path_of(path).suffix))
 
     def to_dict(self) -> dict[str, Any]:
         facts = {name: getattr(self._frontier, name) for name in ("metric", "original", "samples", "target", "chosen")}

@@ -11,7 +11,6 @@ from edgewright.cli.options import (
     Layers,
 )
 from edgewright.cli.terminal import tell
-from edgewright.files import save_library
 from edgewright.progress import progress
 
 
@@ -25,19 +24,22 @@ def compile(
     as_json: Json = False,
 ) -> None:
     """Write a model as a C library, and say how much RAM and flash it takes."""
+    from edgewright.saving import save_library
+
     job = replace(for_board(asked.job(), layers, selftest), name=name)
     with progress() as step:
         built = build(job, step)
-    for note in save_library(folder, built.name, built.files):
+    files, notes = save_library(folder, built)
+    for note in notes:
         tell(note)
     buffers, stack = built.static_bytes - built.arena_bytes - built.state_bytes, built.stack_bytes
     if as_json:
         sizes = {"ram_bytes": built.ram_bytes, "arena_bytes": built.arena_bytes, "stack_bytes": stack}
         sizes["state_bytes"] = built.state_bytes
-        rest = {"flash_bytes": built.flash_bytes, "instructions_used": built.instructions, "files": list(built.files)}
+        rest = {"flash_bytes": built.flash_bytes, "instructions_used": built.instructions, "files": files}
         print(json.dumps({"target": job.chip.name, **sizes, **rest}, indent=2))
         return
-    print(f"Wrote {folder} for {job.chip.name}: {', '.join(built.files)}")
+    print(f"Wrote {folder} for {job.chip.name}: {', '.join(files)}")
     parts = f"arena {built.arena_bytes:,}, inputs, outputs and statics {buffers:,}, stack at most {stack:,}"
     parts = f"state {built.state_bytes:,}, " * bool(built.state_bytes) + parts
     print(f"RAM    {built.ram_bytes:>11,} bytes: {parts}")
