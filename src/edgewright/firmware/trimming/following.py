@@ -77,7 +77,7 @@ class Follower:
     ) -> None:
         self._module, self._memory, self._deadline = module, Memory(), time.monotonic() + seconds
         self._code = functools.cache(lambda name: Code(name, module.function(name), constants))
-        self._library = Library(self._memory, constants, environment, sure)
+        self.library = Library(self._memory, constants, environment, sure)
         self.streams, self._summaries = Streams(self._memory, constants, files), Summaries(self._memory, self._whole)
         self.reached: set[str] = set()
         self.shared: list[Visit] = []
@@ -268,7 +268,7 @@ class Follower:
             return self._inside(visit, op, callee.thing.name, values)
         # It may be any function that has escaped, and those have been followed already.
         self._memory.escape(made_from([callee, *values]).things)
-        return self._library.call(op, "", [], False, Thing())[0]
+        return self.library.call(op, "", [], False, Thing())[0]
 
     def _outside(self, frame: Frame, visit: Visit, op: Op, name: str, values: list[Value]) -> Value | None:
         if "returns_twice" in self._module.attributes(name):
@@ -279,7 +279,7 @@ class Follower:
             visit.note(op, found.call)
             result = self._inside(visit, op, found.call.callee or "", found.values, checked=False)
             return found.handle or result
-        result, known = self._library.call(op, name[1:], values, not visit.rolled, frame.locals[None])
+        result, known = self.library.call(op, name[1:], values, not visit.rolled, frame.locals[None])
         visit.note(op, known)
         return None if "noreturn" in self._module.attributes(name) else result
 

@@ -46,7 +46,7 @@ class Library:
 
     def __init__(self, memory: Memory, constants: Constants, environment: Mapping[bytes, Value], sure: bool) -> None:
         self._memory, self._constants, self._environment, self._sure = memory, constants, environment, sure
-        self._errno = Thing()
+        self._errno, self.free_environment = Thing(), set[bytes]()
 
     def call(self, op: Op, name: str, values: Sequence[Value], once: bool, extra: Thing) -> tuple[Value, Folded | None]:
         """Its result, and all that it does if that is known. `extra` stands for the caller's variadic arguments."""
@@ -67,6 +67,8 @@ class Library:
         if name == "memset" or name.startswith("llvm.memset"):
             return self._filled(values)
         fixed = memory.text(values[0]) if name == "getenv" and values else (b"", None)
+        if fixed[1] == 0 and fixed[0] not in self._environment:
+            self.free_environment.add(fixed[0])
         known = Folded(self._environment[fixed[0]]) if fixed[1] == 0 and fixed[0] in self._environment else None
         if known := known or folded(name, values, memory, self._constants.layouts.pointer):
             return self._applied(op, known, values)

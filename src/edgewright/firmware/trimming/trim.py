@@ -34,11 +34,12 @@ class Trimmed:
     dead: Sequence[str]  # functions that the program named, and that no longer run
     unused: Sequence[str]  # functions that other files could have called, and that nothing here names
     unrolled: bool
+    free_environment: Sequence[str]
 
     def to_dict(self) -> dict[str, Any]:
         sizes = {"bytes": self.own_bytes, "linked_bytes": self.linked_bytes or (None, None)}
         found = {f"{when}{name}": size for name, pair in sizes.items() for when, size in zip(("original_", ""), pair)}
-        return found | {"dead": self.dead, "unused": self.unused, "unrolled": self.unrolled}
+        return found | {name: getattr(self, name) for name in ("dead", "unused", "unrolled", "free_environment")}
 
     def __str__(self) -> str:
         sizes = {"of its own": self.own_bytes, "with the C library": self.linked_bytes}
@@ -46,11 +47,12 @@ class Trimmed:
             f"{new:,} bytes {what}, from {old:,}: {abs(1 - new / old):.1%} {'less' if new <= old else 'more'}"
             for what, pair in sizes.items() if pair for old, new in [pair]
         ]  # fmt: skip
-        lines += [f"never called now: {_some(self.dead)}"] * bool(self.dead)
-        return "\n".join(
-            lines
-            + [f"dropped, as nothing here calls them (--keep keeps one): {_some(self.unused)}"] * bool(self.unused)
-        )
+        lists = {
+            "never called now": self.dead,
+            "dropped, as nothing here calls them (--keep keeps one)": self.unused,
+            "still read from the environment (--env fixes one, and may free more)": self.free_environment,
+        }
+        return "\n".join([*lines, *(f"{title}: {_some(names)}" for title, names in lists.items() if names)])
 
 
 def _some(names: Sequence[str]) -> str:
@@ -85,7 +87,7 @@ def trim(
     module = Module(after_passes(prepared(original, fixed), "sroa", "simplify_cfg", "lcssa", linked=[ours]))
     step("following the program")
     with _deep_calls():
-        residuals, reached = _residuals(module, fixed, kept, seconds)
+        residuals, reached, free = _residuals(module, fixed, kept, seconds)
     step("optimising")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         before, *objects = pool.map(
@@ -103,7 +105,7 @@ def trim(
     return Trimmed(
         programs[1] if programs else after.object, (stored_bytes(before.object), stored_bytes(after.object)),
         (programs and (stored_bytes(programs[0]), stored_bytes(programs[1]))) or None,
-        [name[1:] for name in gone if name in named], [name[1:] for name in gone if name not in named], unrolled,
+        [name[1:] for name in gone if name in named], [name[1:] for name in gone if name not in named], unrolled, free,
     )  # fmt: skip
 
 
@@ -129,8 +131,10 @@ def _known_outside(module: Module) -> set[str]:
     return found | words & {*heads, *module.variables} - {"@main"}
 
 
-def _residuals(module: Module, fixed: Fixed, kept: Collection[str], seconds: float) -> tuple[dict[bool, str], set[str]]:
-    """The program with its parsing unrolled, and without; and the functions that may run."""
+def _residuals(
+    module: Module, fixed: Fixed, kept: Collection[str], seconds: float
+) -> tuple[dict[bool, str], set[str], list[str]]:
+    """The program with its parsing unrolled, and without; the functions that may run; and what getenv is asked."""
     constants = Constants(module)
     things = constants.things
     for name, thing in things.items():
@@ -155,4 +159,4 @@ def _residuals(module: Module, fixed: Fixed, kept: Collection[str], seconds: flo
             refusals.append(refusal)
     if not found:
         raise refusals[0]
-    return found, reached
+    return found, reached, sorted(map(os.fsdecode, follower.library.free_environment))
