@@ -59,7 +59,7 @@ def show_costs(profile, call: str, seconds: float) -> None:
     table.add_row("Time", f"{profile.latency_us / 1000:,.2f} ms", verdict)
     if profile.cycles:
         table.add_row("Cycles", f"{profile.cycles:,}", "estimated" if profile.cycles_estimated else "simulated")
-        power = f"{profile.energy_uj / seconds / 1000:.3g} mW in real time, from assumed parameters"
+        power = f"{profile.energy_uj / seconds / 1000:.3g} mW at that rate; estimated"
         table.add_row("Energy", f"{profile.energy_uj:,.1f} uJ", power)
     for name, size in (profile.memories or {"ram": profile.ram_bytes}).items():
         table.add_row(f"Memory: {name}", f"{size:,} bytes", "")

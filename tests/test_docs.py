@@ -21,9 +21,15 @@ from support.trained import digits
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
-SLOW = re.compile(r"tune|edgewright (hardware|explore|firmware)|--mapper")
+SLOW = re.compile(r"^for-|tune|edgewright (hardware|explore|firmware|watermark)|--mapper")
 EXAMPLES = [
-    pytest.param(page, language, text, id=f"{page.stem}-{language}", marks=[pytest.mark.slow] * bool(SLOW.search(text)))
+    pytest.param(
+        page,
+        language,
+        text,
+        id=f"{page.stem}-{language}",
+        marks=[pytest.mark.slow] * bool(SLOW.search(f"{page.name} {text}")),
+    )
     for page in PAGES
     if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

@@ -7,7 +7,7 @@ extern "C" void print(const char *text);
 alignas(64) static unsigned char arena[DIGITS_ARENA_BYTES > LAND_ARENA_BYTES ? DIGITS_ARENA_BYTES : LAND_ARENA_BYTES];
 alignas(64) static unsigned char digits_state[DIGITS_STATE_BYTES + 1], land_state[LAND_STATE_BYTES + 1];
 static int8_t digit[DIGITS_PIXELS_COUNT], scores[DIGITS_SCORES_COUNT];
-static int8_t tile[LAND_PIXELS_COUNT], classes[LAND_SCORES_COUNT];
+static int8_t tile[LAND_PIXELS_COUNT], classes[LAND_OUTPUT_COUNT];
 
 template <unsigned count> static void sense(int8_t (&input)[count]) {
   for (unsigned n = 0; n < count; n++) input[n] = static_cast<int8_t>(n * n / 7);

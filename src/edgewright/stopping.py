@@ -32,6 +32,8 @@ _FOR_LATER = ("rounding", "objective", "ram", "threads", "effort", "mapper", "cc
 class IR(Holder):
     """Made by `edgewright.opt`. `module` is an xDSL module, and changes to it count."""
 
+    module: ModuleOp
+
     def __init__(self, module: ModuleOp) -> None:
         self.module, self._as_made = module, layout.module_text(module)
 

@@ -45,6 +45,14 @@ def _loss(loss: float | None, interval: tuple[float, float] | None, unit: str) -
 class Compressed(Holder):
     """A quantised or pruned model. Its figures were measured on the samples that chose it."""
 
+    changes: tuple[str, ...]
+    metric: str
+    original: float | None
+    quality: float
+    loss: float | None
+    interval: tuple[float, float] | None
+    within_limit: bool
+
     def __init__(
         self,
         net: Net,

@@ -17,9 +17,9 @@ from edgewright.errors import InputError, RunFault, SimulationError
 from edgewright.proofs.descriptions import described
 from edgewright.proofs.grading import Grader
 from edgewright.proofs.graphs import graph_finding
+from edgewright.proofs.model import Subject
 from edgewright.proofs.results import Finding, Verification
 from edgewright.proofs.rules import RuleProofs
-from edgewright.proofs.subject import Subject
 from edgewright.steering.loading import load_rules
 from edgewright.steering.mlir_files import read_text
 from edgewright.symbolic.solver import z3
@@ -32,7 +32,7 @@ _CHIP, _PROVERS = "that the chip does what its description says", "the symbolic 
 
 
 def verify(
-    subject: object, target: catalogue.Target = "host", *, timeout: float = USUAL_SECONDS,
+    model: object, target: catalogue.Target = "host", *, timeout: float = USUAL_SECONDS,
     units: Mapping[str, Files] | None = None, **options: Any,
 ) -> Verification:  # fmt: skip
     """Prove a model's compiled code right, layer by layer; or check a chip alone, or a file of rules.
@@ -42,12 +42,12 @@ def verify(
     """
     for name in options.keys() - inspect.signature(compile).parameters.keys():
         raise TypeError(f"verify() got an unexpected keyword argument {name!r}")
-    verifier, kind = Verifier(timeout, units or {}), kind_of(subject)
+    verifier, kind = Verifier(timeout, units or {}), kind_of(model)
     if kind != "model" and (options or target != "host"):
         raise InputError(f"{', '.join(options) or 'target'} is for a model, and this is a {kind}: leave that out")
     if kind == "model":
-        return verifier.model(lambda: job_for(subject, target, **options)[0])
-    return verifier.rules(subject) if kind == "file of rules" else verifier.chip(catalogue.target(subject))  # type: ignore[arg-type]
+        return verifier.model(lambda: job_for(model, target, **options)[0])
+    return verifier.rules(model) if kind == "file of rules" else verifier.chip(catalogue.target(model))  # type: ignore[arg-type]
 
 
 def kind_of(subject: object) -> str:
