@@ -17,7 +17,7 @@ from edgewright.errors import InputError, RunFault, SimulationError
 from edgewright.proofs.descriptions import described
 from edgewright.proofs.grading import Grader
 from edgewright.proofs.graphs import graph_finding
-from edgewright.proofs.model import Subject
+from edgewright.proofs.subject import Subject
 from edgewright.proofs.results import Finding, Verification
 from edgewright.proofs.rules import RuleProofs
 from edgewright.steering.loading import load_rules
