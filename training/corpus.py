@@ -20,6 +20,7 @@ from edgewright.firmware.offloading.features import features
 from edgewright.firmware.offloading.reading import as_written, optimised
 from edgewright.firmware.offloading.simulating import simulated
 from edgewright.toolchain.cache import cache_folder
+from edgewright.toolchain.zig import identity
 
 CORE, PROGRAMS = "rv32imc", 12_000
 CSMITH = (
@@ -35,8 +36,13 @@ def _build(*options: str) -> Build:
     return Build(ew.target(CORE), "2", ("-w", "-I/usr/include/csmith", *options))
 
 
+@cache
+def _folder() -> Path:
+    return cache_folder() / f"offload-{zlib.crc32(repr((ew.target(CORE).fingerprint, identity())).encode()):08x}"
+
+
 def _kept(key: str, make) -> dict | None:
-    path = cache_folder() / "offload" / key
+    path = _folder() / key
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".part").write_bytes(zlib.compress(json.dumps(make()).encode()))

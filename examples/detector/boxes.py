@@ -42,5 +42,5 @@ def boxes_in(output: np.ndarray, size: tuple[int, int], least: float) -> list[Bo
     corners, best, kept = np.hstack([centres - abs(sizes) / 2, centres + abs(sizes) / 2]).clip(0, 1), scores.max(1), []
     for n in np.argsort(-best)[: min(np.count_nonzero(best >= least), _MOST_BOXES)]:
         if all(overlap(corners[n], other.corners) < _MOST_OVERLAP for other in kept):
-            kept.append(Box(corners[n], int(scores[n].argmax()), float(best[n])))
+            kept.append(Box(corners[n], int(scores[n].argmax()), min(float(best[n]), 1)))
     return kept

@@ -52,6 +52,16 @@ def test_functions_are_ranked_chosen_or_left_out_by_line(source):
     assert all(reason in found["left_out"][name] for name, reason in reasons.items())
 
 
+def test_calls_reach_callees_and_what_lies_before_a_pointer_is_copied(source):
+    source.write_text("""
+        int back(const int *end) { int s = 0; for (int i = 1; i <= 100; i++) s += end[-i]; return s; }
+        int handler(const int *end, _Bool on) { return back(end) + on; }""")
+    found = ranking(Build(ew.target("rv32imc")), [source], Call(), {"handler": 700}, None, True)
+    rows = {own.function: own for own in found.candidates}
+    assert (rows["back"].calls, rows["back"].copied_bytes, rows["handler"].arguments) == (700, 400, {"on": 1})
+    assert not found.notes
+
+
 def test_a_name_that_the_files_lack_is_refused(source):
     with pytest.raises(InputError, match=r"--value count: .* they have a, n"):
         ranking(Build(ew.target("rv32imc")), [source], Call({"count": 1}), {}, None, False)

@@ -171,6 +171,52 @@ def test_what_free_input_may_change_is_not_taken_as_known(tmp_path):
         assert outcome(trimmed, free) == outcome(plain, "a b  cd", free)
 
 
+HIDDEN_USES = r"""
+#include <stdarg.h>
+#include <stdint.h>
+#include <unistd.h>
+int two(void) { return 2; }
+int other(void) __attribute__((weak, alias("two"))), first = 1, piped;
+extern int second __attribute__((alias("first")));
+int putchar(int c) { return fputc(c + 1, stdout); }
+struct big { int *place; long a, b; };
+static void set(int n, ...) { va_list rest; va_start(rest, n); *va_arg(rest, struct big).place = n; va_end(rest); }
+int main(void) {
+  int ends[2], *sent = &piped, *got, x = 1;
+  intmax_t count = 0;
+  pipe(ends), write(ends[1], &sent, sizeof sent), read(ends[0], &got, sizeof got);
+  *got = 1, second = 2;
+  set(7, (struct big){&x});
+  printf("abc%jn", &count);
+  printf("%d %d %d %d %d", other(), first, piped, x, (int)count);
+  putchar('A'), printf("C");
+}
+"""
+
+
+@needs_gcc
+def test_aliases_pipes_variadic_structures_and_added_calls_are_seen(tmp_path):
+    _, plain, trimmed = both(written(tmp_path, HIDDEN_USES), Fixed())
+    assert outcome(trimmed) == outcome(plain) == (0, b"abc2 2 1 7 3BD")
+
+
+SURROUNDINGS = r"""
+#include <unistd.h>
+static void show(const char *name) { puts(getenv(name) ? getenv(name) : "unset"); }
+int main(void) {
+  show("MODE"), show("DEBUG"), show("OTHER");
+  return access("a.conf", R_OK) ? 0 : getc(fopen("a.conf", "r"));
+}
+"""
+
+
+@needs_gcc
+def test_what_is_fixed_holds_however_it_is_asked_for(tmp_path):
+    fixed = Fixed(files={"a.conf": b"x"}, environment={"MODE": "fast", "DEBUG": None})
+    _, _, trimmed = both(written(tmp_path, SURROUNDINGS), fixed)
+    assert outcome(trimmed, env={"DEBUG": "yes", "OTHER": "free"}) == (ord("x"), b"fast\nunset\nfree\n")
+
+
 @needs_gcc
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("csmith"), reason="needs Csmith")
@@ -204,6 +250,11 @@ def test_the_command_links_a_program_for_rv32(tmp_path):
         ("int other;", Fixed(), "there is no main"),
         ("jmp_buf b;\nint main(void) { return setjmp(b); }", Fixed(), r"program.c:8.*setjmp"),
         ("char c;\nint main(void) { return c; }", Fixed(variables={"c": "300"}), "c=300 must be a whole number of 8"),
+        ("const int c = 3, *p = &c;\nint main(void) { return *p; }", Fixed(variables={"c": "7"}), "it is const"),
+        ("int (*c)(void);\nint main(void) { return c(); }", Fixed(variables={"c": "0"}), "only NULL"),
+        ("_Bool c;\nint main(void) { return c; }", Fixed(variables={"c": "2"}), "true or false"),
+        ('int main(void) { return remove("a"); }', Fixed(files={"a": b""}), "calls remove on a fixed file"),
+        ('char *n[] = {"a", "b"};\nint main(int c) { fopen(n[c], "r"); }', Fixed(files={"a": b""}), "only sometimes"),
         ("int main(void) { return 0; }", Fixed(files={"a.conf": b""}), "--file a.conf: the program does not open"),
     ],
 )

@@ -68,7 +68,7 @@ class Compressed(Holder):
         self.changes, self.metric, self.within_limit = tuple(changes), judge.name, within_limit
         self.quality, self.loss, self.interval = quality.value, quality.loss, quality.interval
         self.original = None if judge.relative else judge.original
-        self._unit, self._samples, self._limit = judge.unit, len(judge.data.samples), limit.text
+        self._unit, self._samples = judge.unit, len(judge.data.samples)
         self._sizes = {name: (round(before), round(after)) for name, (before, after) in sizes.items()}
         self._sensitivity, self._counted = sensitivity, judge.data.counted
         if not within_limit:

@@ -17,9 +17,9 @@ from edgewright.errors import InputError, RunFault, SimulationError
 from edgewright.proofs.descriptions import described
 from edgewright.proofs.grading import Grader
 from edgewright.proofs.graphs import graph_finding
-from edgewright.proofs.subject import Subject
 from edgewright.proofs.results import Finding, Verification
 from edgewright.proofs.rules import RuleProofs
+from edgewright.proofs.subject import Subject
 from edgewright.steering.loading import load_rules
 from edgewright.steering.mlir_files import read_text
 from edgewright.symbolic.solver import z3

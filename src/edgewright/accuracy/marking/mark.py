@@ -53,6 +53,8 @@ def mark(task: Task, key: Key, max_loss: float | None, min_quality: float | None
             f"no mark that could be found has {limit.text}: {'; '.join(finding.lines)}. "
             "Loosen the limit, or give more samples; a model of a few hundred weights has no room for one"
         )
+    for place in (place for place, score in finding.scores.items() if score < finding.needed):
+        warn(f"the mark in the {place} is too weak to be found by itself: loosen the limit, or give more samples")
     result = Marked(marked, finding.lines, task.judge, quality, {}, limit, kept)
     result.finding = finding
     return result

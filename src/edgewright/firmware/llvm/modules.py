@@ -16,7 +16,14 @@ class Variable(NamedTuple):
     linkage: str  # all the words before `sort`
     sort: str  # global, constant, alias or ifunc
     type: str
-    value: str  # empty, if it is defined elsewhere
+    value: str  # empty, if it is defined elsewhere; of an alias, what it stands for
+
+
+def _variable(found: re.Match[str]) -> Variable:
+    fields = split(found[4])
+    if found[3] in ("alias", "ifunc"):
+        return Variable(found[0], found[2], found[3], leading_type(fields[0])[0], fields[1].strip())
+    return Variable(found[0], found[2], found[3], *leading_type(fields[0]))
 
 
 class Module:
@@ -26,10 +33,7 @@ class Module:
         self.rest = _DEFINITION.sub("", text)
         declared = re.finditer(rf"^declare [^\n]*?({GLOBAL.pattern})\(.*$", self.rest, re.MULTILINE)
         self.declarations = {found[1]: found[0] for found in declared}
-        self.variables = {
-            found[1]: Variable(found[0], found[2], found[3], *leading_type(split(found[4])[0]))
-            for found in _VARIABLE.finditer(self.rest)
-        }
+        self.variables = {found[1]: _variable(found) for found in _VARIABLE.finditer(self.rest)}
         self._groups = dict(re.findall(r"^attributes (#\d+) = \{(.*)\}$", self.rest, re.MULTILINE))
         narrow = re.search(r'^target datalayout = "[^"]*-p:32', self.rest, re.MULTILINE)
         self.layouts = Layouts(dict(re.findall(r"^(%\S+) = type (.*)$", self.rest, re.MULTILINE)), 4 if narrow else 8)
@@ -44,6 +48,21 @@ class Module:
 
     def functions(self) -> Iterator[tuple[str, Function]]:
         return ((name, self.function(name)) for name in self.definitions)
+
+    def c_type(self, name: str) -> str | None:
+        """Of a variable, without typedefs and qualifiers, such as `char *`; None where no source defines it."""
+
+        def node(number: str) -> str:
+            return self.rest.partition(f"\n{number} = ")[2].partition("\n")[0]
+
+        link, stars = re.search(r"!dbg (!\d+)", self.variables[name].line), ""
+        while link:
+            if (text := node(link[1])).startswith("!DIBasicType"):
+                return str(re.findall(r'name: "(.*?)"', text)[0]) + stars
+            stars += " *" * ("DW_TAG_pointer_type" in text)
+            if "DICompositeType" in text or not (link := re.search(r"\b(?:var|type|baseType): (!\d+)", text)):
+                return "other" + stars
+        return None
 
     def attributes(self, name: str) -> str:
         """Of a function, but not of its parameters."""

@@ -1,6 +1,7 @@
 """How often a program calls each of its functions, and with what, as far as its source shows."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from edgewright.firmware.llvm.modules import Module
@@ -16,8 +17,8 @@ class Use:
     commonest: tuple[float, Call] = (0, Call())
 
 
-def uses(module: Module, given: Call) -> dict[str, Use]:
-    """Each function that no other calls is taken to run once. What is `given` wins over what the calls show."""
+def uses(module: Module, given: Call, calls: Mapping[str, float]) -> dict[str, Use]:
+    """Each function that no other calls is taken to run once. `given` and `calls` win over what the source shows."""
     contexts, found = Contexts(module), {name: Use(commonest=(0, given)) for name in module.definitions}
     direct = {name: {own.callee for own in function} & found.keys() for name, function in module.functions()}
     for name, use in found.items():
@@ -32,7 +33,8 @@ def uses(module: Module, given: Call) -> dict[str, Use]:
         done.add(name)
         if not weights[name]:
             weights[name][contexts.spans(name, given.arguments(function))] = 1
-        for spans, weight in weights[name].items():
+        scale = calls[name[1:]] / (sum(weights[name].values()) or 1) if name[1:] in calls else 1
+        for spans, weight in ((spans, scale * share) for spans, share in weights[name].items()):
             use.calls += weight
             use.commonest = max(use.commonest, (weight, _call(module, name, spans, given)), key=lambda own: own[0])
             runs = contexts.own_runs(name, spans, PATIENT)

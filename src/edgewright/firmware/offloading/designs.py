@@ -36,7 +36,7 @@ class Call:
         return tuple(
             Span(0, 0, name)
             if kind == "ptr"
-            else exactly(self.values.get(name[1:], USUAL_VALUE))
+            else exactly(min(self.values.get(name[1:], USUAL_VALUE), (1 << int(kind[1:])) - 1))
             if kind[0] == "i"
             else Span()
             for kind, name in function.parameters
@@ -149,7 +149,14 @@ class Design:
         if root in self.module.variables:
             whole = layouts.size(self.module.variables[root].type) or USUAL_BYTES
             return min(whole, int(span.high - span.low))
-        return self.call.sizes.get(root[1:]) or (max(int(span.high), 0) if span.is_bounded else USUAL_BYTES)
+        return self.call.sizes.get(root[1:]) or (
+            max(int(span.high), 0) + self.behind(root) if span.is_bounded else USUAL_BYTES
+        )
+
+    def behind(self, root: str) -> int:
+        """The bytes that are accessed in front of where a pointer points."""
+        spans = (reached[root] for reached in self._reached.values() if root in reached)
+        return max([0, *(-int(span.low) for span in spans if span.is_bounded)])
 
     @property
     def transfer_cycles(self) -> int:

@@ -32,7 +32,8 @@ class Predictor:
     def shipped() -> "Predictor":
         with np.load(SHIPPED, allow_pickle=False) as stored:
             arrays = dict(stored)
-        assert arrays.pop("version") == _VERSION
+        version = arrays.pop("version")
+        assert version == _VERSION
         return Predictor(str(arrays.pop("core")), **arrays)
 
     def to_bytes(self) -> bytes:

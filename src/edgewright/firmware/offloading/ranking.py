@@ -101,7 +101,7 @@ def ranking(
     written = as_written(build, paths)
     names = [name for name, text in written.definitions.items() if not text.startswith("define available_externally")]
     _require_names(written, names, given, calls)
-    used, module = uses(written, given), optimised(written, names)
+    used, module = uses(written, given, calls), optimised(written, names)
     found, left_out, notes = [], {}, []
     for name in names:
         step(f"scheduling {name[1:]}")
@@ -110,7 +110,7 @@ def ranking(
         except NoCircuit as reason:
             left_out[name[1:]] = str(reason)
             continue
-        found.append(_predicted(design, calls.get(name[1:], used[name].calls)))
+        found.append(_predicted(design, used[name].calls))
         if simulate:
             try:
                 run = simulated(build, design)

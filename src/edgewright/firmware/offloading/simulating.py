@@ -35,7 +35,7 @@ def simulated(build: Build, design: Design) -> Run:
     ):
         if kind == "ptr":
             buffers[end] = content = _content(design, name, design.extents.get(name, USUAL_BYTES) + USUAL_BYTES)
-            arguments.append(f"ptr inttoptr (i32 {end} to ptr)")
+            arguments.append(f"ptr inttoptr (i32 {end + design.behind(name)} to ptr)")
             end += len(content) + -len(content) % 16
         else:
             arguments.append(

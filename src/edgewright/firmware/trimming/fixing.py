@@ -15,7 +15,7 @@ from edgewright.firmware.trimming.library import OPERAND
 
 FREE = "_"
 _STRINGS = ("strdup", "strndup", "strsep", "strtok", "strtok_r")
-_OPTIONS = ("getopt", "getopt_long", "getopt_long_only", "optarg", "optind", "opterr", "optopt")
+OPTIONS = ("getopt", "getopt_long", "getopt_long_only", "optarg", "optind", "opterr", "optopt")
 _SURE = """
 void *ew_malloc(size_t size) { void *found = malloc(size); if (!found) abort(); return found; }
 void *ew_calloc(size_t count, size_t size) { void *found = calloc(count, size); if (!found) abort(); return found; }
@@ -35,16 +35,17 @@ class Fixed:
     def file_names(self) -> dict[bytes, str]:
         return {os.fsencode(path): f"@ew_file_{number}" for number, path in enumerate(self.files)}
 
-    @property
-    def environment_names(self) -> dict[bytes, str | None]:
-        return {
-            os.fsencode(name): None if value is None else f"@ew_setting_{number}"
-            for number, (name, value) in enumerate(self.environment.items())
-        }
-
 
 def _literal(content: str | bytes) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(content)) + '"'
+
+
+def _settings(environment: Mapping[str, str | None]) -> list[str]:
+    values, tests = [], []
+    for number, (name, value) in enumerate(environment.items()):
+        values += [f"char ew_setting_{number}[] = {_literal(value)};"] if value is not None else []
+        tests.append(f"if (!strcmp(name, {_literal(name)})) return {0 if value is None else f'ew_setting_{number}'};")
+    return [*values, "char *ew_getenv(const char *name) {", *tests, "return getenv(name);\n}"]
 
 
 def runtime(fixed: Fixed, parameters: int) -> str:
@@ -54,8 +55,7 @@ def runtime(fixed: Fixed, parameters: int) -> str:
     for number, content in enumerate(fixed.files.values()):
         lines.append(f"const char ew_content_{number}[] = {_literal(content)};")
         lines.append(f"struct ew_file ew_file_{number} = {{.size = {len(content)}, .content = ew_content_{number}}};")
-    for number, value in enumerate(fixed.environment.values()):
-        lines += [f"char ew_setting_{number}[] = {_literal(value)};"] if value is not None else []
+    lines += _settings(fixed.environment)
     kinds, arguments, body = ["int", "char **", "char **"][:parameters], ["count", "words", "settings"], []
     if fixed.command is not None:
         free = [number for number, word in enumerate(fixed.command) if word == FREE]
@@ -85,8 +85,9 @@ def prepared(module: Module, fixed: Fixed) -> str:
     replaced = [
         *_STRINGS * bool(fixed.files or fixed.command or fixed.environment),
         *("malloc", "calloc") * fixed.sure_memory,
+        *["getenv"] * bool(fixed.environment),
     ]
-    replaced += _OPTIONS * (fixed.command is not None and own.isdisjoint(f"@{name}" for name in _OPTIONS))
+    replaced += OPTIONS * (fixed.command is not None and own.isdisjoint(f"@{name}" for name in OPTIONS))
     names = {f"@{name}": f"@ew_{name}" for name in replaced if f"@{name}" not in own} | {"@main": "@ew_main"}
     return re.sub(rf'{GLOBAL.pattern}|"[^"\n]*"', lambda found: names.get(found[0], found[0]), text)
 
@@ -100,6 +101,10 @@ def _with_value(text: str, module: Module, name: str, value: str) -> str:
         )
     if twins := [own for own in module.variables if re.fullmatch(rf"{re.escape(name)}\.\d+", own)]:
         raise InputError(f"--global {name[1:]}: {len(twins) + 1} files have a variable of that name: rename one")
+    if variable.sort in ("alias", "ifunc"):
+        raise InputError(f"--global {name[1:]}: that is an alias: name the variable that it stands for")
+    if variable.sort == "constant" and variable.value and not re.search(rf"load volatile \S+, ptr {name},", text):
+        raise InputError(f"--global {name[1:]}: it is const, so its uses are compiled in: change it in the source")
     first = _first_value(variable, name, value, module)
     linkage = " ".join(word for word in variable.linkage.split() if not word.startswith("extern"))
     rest = variable.line.partition(f"{variable.sort} {variable.type} {variable.value}".rstrip())[2]
@@ -111,6 +116,11 @@ def _with_value(text: str, module: Module, name: str, value: str) -> str:
 
 def _first_value(variable: Variable, name: str, value: str, module: Module) -> str:
     kind, said = variable.type, f"--global {name[1:]}={value}"
+    written = module.c_type(name)
+    if written == "_Bool" and value not in ("0", "1", "false", "true"):
+        raise InputError(f"{said} must be true or false")
+    if kind == "ptr" and value != "NULL" and written and not written.endswith("char *"):
+        raise InputError(f"{said}: it points to no text, so only NULL can be given: set it in the source")
     try:
         if bits := bits_of(kind):
             number = (

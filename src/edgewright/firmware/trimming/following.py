@@ -70,14 +70,13 @@ class Follower:
         self,
         module: Module,
         constants: Constants,
-        environment: Mapping[bytes, Value],
         files: Mapping[bytes, str],
         sure: bool,
         seconds: float,
     ) -> None:
         self._module, self._memory, self._deadline = module, Memory(), time.monotonic() + seconds
         self._code = functools.cache(lambda name: Code(name, module.function(name), constants))
-        self.library = Library(self._memory, constants, environment, sure)
+        self.library = Library(self._memory, constants, sure)
         self.streams, self._summaries = Streams(self._memory, constants, files), Summaries(self._memory, self._whole)
         self.reached: set[str] = set()
         self.shared: list[Visit] = []
@@ -271,7 +270,7 @@ class Follower:
         return self.library.call(op, "", [], False, Thing())[0]
 
     def _outside(self, frame: Frame, visit: Visit, op: Op, name: str, values: list[Value]) -> Value | None:
-        if "returns_twice" in self._module.attributes(name):
+        if "returns_twice" in self._module.attributes(name) or name.startswith("@llvm.eh.sjlj"):
             raise InputError(
                 f"{op.line} calls {name[1:]}, which returns twice, and cannot be followed: return errors instead"
             )
@@ -290,7 +289,9 @@ class Follower:
             kinds == [own.type for own in op.own.operands[: len(kinds)]]
             and (not op.name or op.own.type == code.function.result)
         )
-        if not fits or "byval(" in code.function.header:  # a call with no prototype; or the callee has a copy
+        if (
+            not fits or "byval(" in code.function.header + op.own.text
+        ):  # a call with no prototype; or the callee has a copy
             copied = values if not fits else [v for v, own in zip(values, op.own.operands) if own.type == "ptr"]
             self._memory.escape(made_from(copied).things)
             values = [

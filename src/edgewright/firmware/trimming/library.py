@@ -1,7 +1,7 @@
 """Calls of functions that the program does not define. What one that we do not know is given, escapes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from edgewright.firmware.trimming.code import Op
 from edgewright.firmware.trimming.constants import Constants
@@ -42,10 +42,8 @@ OPERAND = "ew_operand"
 
 
 class Library:
-    """`environment` gives each fixed variable's value, or NULL."""
-
-    def __init__(self, memory: Memory, constants: Constants, environment: Mapping[bytes, Value], sure: bool) -> None:
-        self._memory, self._constants, self._environment, self._sure = memory, constants, environment, sure
+    def __init__(self, memory: Memory, constants: Constants, sure: bool) -> None:
+        self._memory, self._constants, self._sure = memory, constants, sure
         self._errno, self.free_environment = Thing(), set[bytes]()
 
     def call(self, op: Op, name: str, values: Sequence[Value], once: bool, extra: Thing) -> tuple[Value, Folded | None]:
@@ -66,11 +64,9 @@ class Library:
             return self._copied(values)
         if name == "memset" or name.startswith("llvm.memset"):
             return self._filled(values)
-        fixed = memory.text(values[0]) if name == "getenv" and values else (b"", None)
-        if fixed[1] == 0 and fixed[0] not in self._environment:
-            self.free_environment.add(fixed[0])
-        known = Folded(self._environment[fixed[0]]) if fixed[1] == 0 and fixed[0] in self._environment else None
-        if known := known or folded(name, values, memory, self._constants.layouts.pointer):
+        if name == "getenv" and values and (asked := memory.text(values[0]))[1] == 0:
+            self.free_environment.add(asked[0])
+        if known := folded(name, values, memory, self._constants.layouts.pointer):
             return self._applied(op, known, values)
         memory.forget(Pointer(self._errno), None)
         return self._other(op, name, values, once), None
@@ -137,7 +133,9 @@ class Library:
                 memory.forget(value, None)
             return UNKNOWN
         counts = (
-            any(re.search(rb"%[hlz]*n", memory.text(own)[0]) for own in pointers[:2]) if "printf" in name else False
+            any(re.search(rb"%[^a-zA-Z%]*[hlzjt]*n", memory.text(own)[0]) for own in pointers[:2])
+            if "printf" in name
+            else False
         )
         if (
             counts
@@ -151,6 +149,8 @@ class Library:
                 made_from(v for v, small in zip(values, narrow) if not small or isinstance(v, Pointer)).things
             )
             return UNKNOWN
+        for thing in things_of(pointers[0]) if name in ("write", "fwrite") and pointers else ():
+            memory.leak(thing)  # a pointer that is written out may be read back
         if name in _WRITERS:
             target, bound = _WRITERS[name]
             most = None if bound is None else values[bound]

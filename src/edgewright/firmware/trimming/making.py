@@ -11,6 +11,7 @@ from edgewright.describe.chip import Chip
 from edgewright.errors import InputError, ToolchainError
 from edgewright.firmware.building import compiled, require_source
 from edgewright.firmware.llvm.syntax import GLOBAL
+from edgewright.toolchain import zig
 from edgewright.toolchain.compilers import OWN
 from edgewright.toolchain.elf import Image
 from edgewright.toolchain.flags import machine_flags
@@ -87,6 +88,12 @@ class Maker:
                     f"{paths[0]} cannot be linked: give its other files, or ask for an object with -o NAME.o:\n{said}"
                 ) from None
             return (shop.folder / "program").read_bytes()
+
+
+def library_names() -> set[str]:
+    """Of the C library's functions and variables."""
+    stubs = (zig.executable().with_name("lib") / "libc/musl/libc.S").read_text("utf-8")
+    return set(re.findall(r"^\.(?:globl|weak) (\w+)", stubs, re.MULTILINE))
 
 
 def stored_bytes(elf: bytes) -> int:

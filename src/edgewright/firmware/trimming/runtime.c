@@ -13,6 +13,7 @@ void *ew_fopen(struct ew_file *f) {
   return f;
 }
 int ew_open(struct ew_file *f) { return ew_fopen(f), 0x7ED0; }
+int ew_access(struct ew_file *f, int mode) { return -!!(mode & 3); } /* it cannot be written or run */
 int ew_fclose(struct ew_file *f) { return f->open = 0; }
 int ew_close(struct ew_file *f) { return f->open = 0; }
 int ew_feof(struct ew_file *f) { return f->ended; }

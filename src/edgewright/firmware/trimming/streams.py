@@ -17,6 +17,10 @@ HANDLES = {
     "ungetc": 1, "fgets": 2, "getline": 2, "fread": 3, "getdelim": 3,
 }  # fmt: skip
 OPENING = ("fopen", "open")
+_BY_PATH = (
+    "stat", "lstat", "fstatat", "statx", "faccessat", "openat", "freopen", "creat", "truncate", "realpath", "unlink",
+    "remove", "rename", "fopen64", "open64",
+)  # fmt: skip
 _BUFFERS = {"fgets": 0, "fread": 0, "read": 1}
 _WRITING = 0o3  # of open's flags
 
@@ -41,6 +45,10 @@ class Streams:
     def redirected(self, op: Op, name: str, values: Sequence[Value]) -> Redirected | None:
         if name in OPENING and len(values) > 1:
             return self._opened(op, name, values)
+        if name == "access" and values and (file := self._named(op, values[0])):
+            return self._instead(op, name, values, 0, file, 2, None)
+        if name in _BY_PATH and any(self._named(op, value) for value in values[:2]):
+            raise InputError(f"{op.line} calls {name} on a fixed file: use fopen, open or access, or leave --file out")
         place = HANDLES.get(name)
         for number, value in enumerate(values):
             if isinstance(value, Pointer) and value.thing.file and number == place:
@@ -54,11 +62,20 @@ class Streams:
                 raise InputError(f"{op.line} calls {name} on what may be a fixed file: {usable}, or leave --file out")
         return None
 
+    def _named(self, op: Op, path: Value) -> str | None:
+        """The fixed file at a path."""
+        text, end = self._memory.text(path)
+        if end == 0:
+            return self._files.get(text)
+        choices = (self._memory.text(Pointer(own)) for own in things_of(path) if own.constant or own.is_text)
+        if self._files and any(end == 0 and text in self._files for text, end in choices):
+            raise InputError(f"{op.line} has a path that is only sometimes a fixed file's: use a call for each file")
+        return None
+
     def _opened(self, op: Op, name: str, values: Sequence[Value]) -> Redirected | None:
-        path, end = self._memory.text(values[0])
-        if end != 0 or path not in self._files:
+        if (file := self._named(op, values[0])) is None:
             return None
-        file, mode = self._files[path], values[1]
+        mode = values[1]
         if not (
             isinstance(mode, int) and not mode & _WRITING
             if name == "open"

@@ -14,12 +14,11 @@ from edgewright.errors import InputError
 from edgewright.firmware.llvm.modules import Module, names_in
 from edgewright.firmware.llvm.passes import after_passes
 from edgewright.firmware.trimming.constants import Constants
-from edgewright.firmware.trimming.fixing import Fixed, prepared, runtime
+from edgewright.firmware.trimming.fixing import OPTIONS, Fixed, prepared, runtime
 from edgewright.firmware.trimming.following import Follower
-from edgewright.firmware.trimming.making import Maker, stored_bytes
+from edgewright.firmware.trimming.making import Maker, library_names, stored_bytes
 from edgewright.firmware.trimming.memory import ARGUMENTS
 from edgewright.firmware.trimming.residual import Mixed, Residual
-from edgewright.firmware.trimming.values import Pointer
 
 _MOST_LINES, _DEEPEST = 2_000_000, 20_000  # of IR; frames of Python
 _TEXTS = (ARGUMENTS, "@ew_word_", "@ew_content_", "@ew_setting_")
@@ -122,12 +121,16 @@ def _require_suitable(module: Module, paths: Sequence[Path], fixed: Fixed, keep:
 
 
 def _known_outside(module: Module) -> set[str]:
-    """What a linker script, the hardware or assembly may refer to."""
+    """What a linker script, the hardware, assembly, the C library or calls that the compiler adds may refer to."""
     assembly = " ".join(re.findall(r'\basm (?:[a-z]+ )*("[^"]*")', module.text))
     words = {f"@{word}" for word in re.findall(r"\w+", re.sub(r"\\[0-9A-F]{2}", " ", assembly))}
     heads = {name: text.partition("\n")[0] for name, text in module.definitions.items()}
     found = {name for name, head in heads.items() if '"interrupt"' in module.attributes(name) or " section " in head}
     found |= {name for name, own in module.variables.items() if ', section "' in own.line or name.startswith("@llvm.")}
+    shared = {name for name, head in heads.items() if not head.startswith("define internal")}
+    shared |= {name for name, own in module.variables.items() if not own.linkage.startswith(("internal", "private"))}
+    standard = {f"@{name}" for name in library_names().difference(OPTIONS)}
+    found |= {name for name in shared if name in standard or name.startswith("@_")}
     return found | words & {*heads, *module.variables} - {"@main"}
 
 
@@ -139,8 +142,7 @@ def _residuals(
     things = constants.things
     for name, thing in things.items():
         thing.is_text = name.startswith(_TEXTS)
-    settings = {key: Pointer(things[name]) if name else 0 for key, name in fixed.environment_names.items()}
-    follower = Follower(module, constants, settings, fixed.file_names, fixed.sure_memory, seconds)
+    follower = Follower(module, constants, fixed.file_names, fixed.sure_memory, seconds)
     foreign = (
         name for name, own in module.variables.items()
         if not own.value or own.sort in ("alias", "ifunc") or "thread_local" in own.linkage
