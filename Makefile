@@ -3,11 +3,14 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading predictor
+.PHONY: demo speech siren detector aerial test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading predictor
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
 	$(BIN)/python examples/digits/demo.py
+
+speech siren detector aerial: $(VENV)/.installed-examples
+	$(BIN)/python -m examples.$@
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto -rs

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def show_costs(profile, call: str, seconds: float) -> None:
 
 
 def run(main: Callable[[], None]) -> None:
+    warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
     try:
         main()
     except (ew.EdgewrightError, Refusal, OSError) as problem:
