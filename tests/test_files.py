@@ -1,15 +1,18 @@
 """Writing follows links, keeps what is not a plain file, and on failure takes back only its own work."""
 
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
 import pytest
 
 import edgewright as ew
-from edgewright import frontends
+from edgewright import files, frontends
 from edgewright.errors import InputError
-from edgewright.files import require_not_read, write_files
+from edgewright.files import require_not_read, write_files, write_secret
 from support.compiled import DIGITS
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links and pipes")
@@ -63,6 +66,61 @@ def test_a_failure_removes_only_what_was_made(tmp_path, monkeypatch, step, neigh
     with pytest.raises(InputError, match="the disk is full"):
         write_files(tmp_path / "new/ours", {"a": b"", "board/b": b""})
     assert listing(tmp_path) == ["new", "new/theirs"] * neighbour
+
+
+@posix
+@pytest.mark.parametrize("problem", [OSError(0, "a bad disk"), KeyboardInterrupt()])
+def test_a_failure_between_renames_puts_the_old_files_back(tmp_path, monkeypatch, problem):
+    write_files(tmp_path, {"a": b"old", "c": b"old"})
+    real = Path.replace
+
+    def fails_at_the_last(path, place):
+        if place.name == "c" and path.read_bytes() == b"new":
+            raise problem
+        real(path, place)
+
+    monkeypatch.setattr(Path, "replace", fails_at_the_last)
+    with pytest.raises((InputError, KeyboardInterrupt)):
+        write_files(tmp_path, dict.fromkeys("abc", b"new"))
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"old", "c": b"old"}
+
+
+@posix
+def test_two_writers_do_not_mix_their_files(tmp_path, monkeypatch):
+    real, begun, names = Path.replace, threading.Event(), ["a", "b", "board/c"]
+
+    def slow_for_the_first(path, place):
+        real(path, place)
+        if not begun.is_set():
+            begun.set()
+            time.sleep(0.2)
+
+    monkeypatch.setattr(Path, "replace", slow_for_the_first)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(write_files, tmp_path, dict.fromkeys(names, b"first"))
+        assert begun.wait(30)
+        write_files(tmp_path, dict.fromkeys(names, b"second"))
+        first.result()
+    assert [(tmp_path / name).read_bytes() for name in names] == [b"second"] * 3
+
+
+@posix
+def test_a_lock_that_is_never_given_up_does_not_hang_a_writer(tmp_path, monkeypatch):
+    import fcntl
+
+    monkeypatch.setattr(files, "_LOCK_SECONDS", 0.05)
+    (theirs := tmp_path / f".edgewright-{'0' * 32}").touch()
+    fcntl.flock(handle := os.open(tmp_path, os.O_RDONLY), fcntl.LOCK_EX)
+    write_files(tmp_path, {"a": b""})
+    os.close(handle)
+    assert listing(tmp_path) == [theirs.name, "a"]
+
+
+def test_a_secret_never_replaces_another(tmp_path):
+    write_secret(tmp_path / "key", b"first")
+    with pytest.raises(InputError, match="key has been made meanwhile"):
+        write_secret(tmp_path / "key", b"second")
+    assert (tmp_path / "key").read_bytes() == b"first"
 
 
 @pytest.mark.parametrize("folder", [None, 5, b"bytes", "a\0b"])

@@ -1,13 +1,20 @@
 """Reading users' files with clear errors, and writing files so that none is left half-written."""
 
+import errno
 import os
 import stat
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edgewright.errors import EdgewrightError, InputError
+
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_SPARE = ".edgewright-"
+_LOCK_SECONDS = 10
 
 
 def path_of(given: object, what: str = "a file") -> Path:
@@ -53,36 +60,41 @@ def require_writable(path: Path) -> None:
         raise InputError(f"cannot write to {path} ({reason}): choose another place")
 
 
-def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
-    """Write all of `files` under `folder`, or none. Other files there are left alone.
+def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes], *, replace: bool = True) -> None:
+    """Write all of `files` under `folder`, or none. Other files there are left alone, and writers take turns.
 
     Links are followed. A pipe or a device is written to as it is, and that cannot be taken back.
     """
     folder = path_of(folder, "a folder")
+    named = folder / next(iter(files)) if len(files) == 1 else folder
     try:
-        with ExitStack() as undo:
-            places = {name: _place(folder, name) for name in files}
-            staged = {name: _stage(place, files[name], undo) for name, place in places.items() if place}
-            for name in files:
-                if name not in staged:
-                    (folder / name).write_bytes(files[name])
+        with ExitStack() as held, ExitStack() as undo:
+            places = {name: place for name in files if (place := _place(folder, name))}
+            for parent in sorted({place.parent for place in places.values()}):
+                _make_folder(parent, undo)
+                _take_turn(parent, held)
+            if not replace and any(place.exists() for place in places.values()):
+                raise InputError(f"{named} has been made meanwhile, and is kept: run the command again")
+            staged = {name: _spare(place, undo) for name, place in places.items()}
+            for name in sorted(files, key=lambda name: name not in staged):
+                staged.get(name, folder / name).write_bytes(files[name])
+            for place in places.values():
+                _prepare_return(place, held, undo)
             for name, place in places.items():
-                if place:
-                    if not place.exists():
-                        undo.callback(_quietly, place.unlink)
-                    staged[name].replace(place)
+                staged[name].replace(place)
             undo.pop_all()
     except OSError as problem:
-        raise InputError(f"cannot write to {folder} ({problem.strerror}): choose another place") from None
+        remedy = "free some space, or " * (problem.errno in NO_ROOM) + "choose another place"
+        raise InputError(f"cannot write to {named} ({problem.strerror}): {remedy}") from None
     except ValueError as problem:
-        raise InputError(f"cannot write to {str(folder)!r} ({problem}): choose another place") from None
+        raise InputError(f"cannot write to {str(named)!r} ({problem}): choose another place") from None
 
 
 def write_secret(path: Path, content: bytes) -> None:
-    """As a file that only its owner can read."""
+    """As a file that only its owner can read. It never replaces another, which could not be made again."""
     usual = os.umask(0o077)
     try:
-        write_files(path.parent, {path.name: content})
+        write_files(path.parent, {path.name: content}, replace=False)
     finally:
         os.umask(usual)
 
@@ -101,18 +113,48 @@ def _place(folder: Path, name: str) -> Path | None:
     return place if stat.S_ISREG(mode) and place.exists() else None
 
 
-def _stage(place: Path, content: bytes, undo: ExitStack) -> Path:
-    """Write a file beside `place`, so that it can be renamed to it."""
-    for parent in reversed([parent for parent in place.parents if not parent.exists()]):
+def _make_folder(folder: Path, undo: ExitStack) -> None:
+    for parent in reversed([parent for parent in (folder, *folder.parents) if not parent.exists()]):
         with suppress(FileExistsError):  # another process has made it
             parent.mkdir()
             undo.callback(_quietly, parent.rmdir)
-    staged = place.with_name(f".edgewright-{uuid.uuid4().hex}")
-    undo.callback(_quietly, staged.unlink)
-    staged.write_bytes(content)
-    return staged
 
 
-def _quietly(remove: Callable[[], None]) -> None:
+def _take_turn(folder: Path, held: ExitStack) -> None:
+    """Lock the folder, and clear what a killed writer left there. Where no lock can be had, go on without."""
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    deadline = time.monotonic() + _LOCK_SECONDS  # the holder may be suspended, or be the script that runs us
     with suppress(OSError):
-        remove()
+        held.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for left in folder.glob(_SPARE + "[0-9a-f]" * 32):
+                    _quietly(left.unlink)
+                return
+            time.sleep(0.01)
+
+
+def _spare(place: Path, until: ExitStack) -> Path:
+    """A name beside `place`, so that a file of that name can be renamed to it."""
+    spare = place.with_name(_SPARE + uuid.uuid4().hex)
+    until.callback(_quietly, spare.unlink)
+    return spare
+
+
+def _prepare_return(place: Path, held: ExitStack, undo: ExitStack) -> None:
+    """Half of one library with half of another may well compile, so a failure puts the old files back."""
+    if not place.exists():
+        undo.callback(_quietly, place.unlink)
+        return
+    with suppress(OSError):  # not every file system has hard links
+        os.link(place, old := _spare(place, held))
+        undo.callback(_quietly, lambda: old.replace(place))
+
+
+def _quietly(step: Callable[[], object]) -> None:
+    with suppress(OSError):
+        step()
