@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import platformdirs
 import pytest
 
 import edgewright as ew
 from edgewright.toolchain import cache
+from edgewright.toolchain.workshop import workshop
 from support.compiled import DIGITS, cli
 from support.onnx_models import Live, single_node
 
@@ -55,6 +57,48 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     done = cli("run", DIGITS, "-t", "rv32imc", "--json", env={**os.environ, "EDGEWRIGHT_CACHE": str(tmp_path / "file")})
     assert json.loads(done.stdout)["cycles"] > 0
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_user_with_no_home_gets_no_cache(builds, tmp_path, monkeypatch, raises):
+    def homeless(name):
+        if raises:
+            raise RuntimeError("could not determine the home folder")
+        return f"~/.cache/{name}"
+
+    monkeypatch.delenv("EDGEWRIGHT_CACHE")
+    monkeypatch.setattr(platformdirs, "user_cache_dir", homeless)
+    monkeypatch.chdir(tmp_path)
+    assert [builds("x"), builds("x")] == [1, 2] and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("swapped", ["folder", "entry"])
+def test_files_and_folders_in_each_others_places_are_done_without(builds, tmp_path, swapped):
+    builds("x")
+    (entry,) = (tmp_path / "cache/builds").iterdir()
+    entry.unlink()
+    if swapped == "entry":
+        entry.mkdir()
+    else:
+        entry.parent.rmdir()
+        entry.parent.touch()
+    assert builds("x") == 2
+
+
+@pytest.mark.slow
+def test_the_c_compilers_libraries_are_reused_and_checked(tmp_path, monkeypatch):
+    def linked():
+        with workshop({"a.c": "volatile float a, b; void _start(void) { a *= b; }"}) as shop:
+            shop.cc("-target", "riscv32-freestanding-none", "-mcpu=generic_rv32+m", "-O2", "-s", "a.c", "-o", "a")
+            built = list(shop.folder.glob("zig-libraries/z/*"))  # what it parses to build them
+            return (shop.folder / "a").read_bytes(), bool(built)
+
+    monkeypatch.setenv("EDGEWRIGHT_CACHE", str(tmp_path))
+    program, built = linked()
+    assert built and linked() == (program, False)
+    for path in filter(lambda path: path.is_file(), tmp_path.rglob("*")):
+        path.write_bytes(path.read_bytes().replace(b"\x13\x05", b"\x13\x06"))
+    assert linked() == (program, True)
 
 
 @pytest.mark.slow

@@ -23,7 +23,13 @@ _MAX_BYTES = 2 << 30
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("EDGEWRIGHT_CACHE") or platformdirs.user_cache_dir("edgewright")).absolute()
+    """For a user with no home, a place where nothing can be kept."""
+    with contextlib.suppress(OSError, RuntimeError):
+        if chosen := os.environ.get("EDGEWRIGHT_CACHE"):
+            return Path(chosen).absolute()
+        if (usual := Path(platformdirs.user_cache_dir("edgewright"))).is_absolute():
+            return usual
+    return Path(os.devnull)
 
 
 @functools.cache
@@ -38,8 +44,18 @@ def compiler_digest() -> str:
 
 def cached(key: object, build: Callable[[], Files]) -> Files:
     """The files that `build` gives. The `repr` of `key` must cover all that they depend on."""
+    if (files := recall(key)) is None:
+        keep(key, files := build())
+    return files
+
+
+def _entry(key: object) -> Path:
     name = hashlib.sha256(repr((compiler_digest(), key)).encode()).hexdigest()[:40]
-    path = cache_folder() / "builds" / f"{name}.zip"
+    return cache_folder() / "builds" / f"{name}.zip"
+
+
+def recall(key: object) -> Files | None:
+    path = _entry(key)
     # A damaged zip file can raise nearly anything.
     with contextlib.suppress(Exception), zipfile.ZipFile(path) as archive:
         files = {member: archive.read(member) for member in archive.namelist()}
@@ -47,8 +63,11 @@ def cached(key: object, build: Callable[[], Files]) -> Files:
             with contextlib.suppress(OSError):
                 path.touch()
             return files
-    files = build()
-    packed = io.BytesIO()
+    return None
+
+
+def keep(key: object, files: Files) -> None:
+    path, packed = _entry(key), io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.comment = _checksum(files)
         for member, content in files.items():
@@ -57,7 +76,6 @@ def cached(key: object, build: Callable[[], Files]) -> Files:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_files(path.parent, {path.name: packed.getvalue()})
         _trim(path.parent)
-    return files
 
 
 def _checksum(files: Files) -> bytes:

@@ -1,15 +1,15 @@
 """Shared libraries for this machine."""
 
+import ctypes
 import sys
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import cffi
 
 from edgewright.errors import ToolchainError
 from edgewright.toolchain.compilers import OWN, Compiler
+from edgewright.toolchain.scratch import scratch
 from edgewright.toolchain.workshop import workshop
 
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
@@ -42,12 +42,13 @@ def load_library(binary: bytes, declarations: str) -> tuple[Any, Any]:
     """The cffi interface and the library."""
     ffi = cffi.FFI()
     ffi.cdef(declarations)
-    try:
-        with tempfile.TemporaryDirectory(prefix="edgewright-", ignore_cleanup_errors=True) as folder:
-            path = Path(folder) / f"library{_SUFFIX}"
-            path.write_bytes(binary)
-            return ffi, ffi.dlopen(str(path))
-    except OSError as problem:
-        raise ToolchainError(
-            f"cannot load the compiled code ({problem}): set TMPDIR to a folder that allows execution"
-        ) from None
+    with scratch() as folder:
+        (path := folder / f"library{_SUFFIX}").write_bytes(binary)
+        try:
+            if str(path).isprintable():
+                return ffi, ffi.dlopen(str(path))
+            return ffi, ffi.dlopen(ffi.cast("void *", ctypes.CDLL(str(path))._handle))  # cffi takes only UTF-8
+        except OSError as problem:
+            raise ToolchainError(
+                f"cannot load the compiled code ({problem}): set TMPDIR to a folder that allows execution"
+            ) from None

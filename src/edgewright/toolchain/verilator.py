@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from edgewright.errors import ToolchainError
+from edgewright.toolchain.scratch import blame_full_disk, scratch
 
 _MOST_SECONDS, _SHOWN_LINES = 900, 12
 
@@ -20,8 +20,7 @@ def require_verilator() -> None:
 def verilated(sources: Sequence[Path], harness: Mapping[str, str], options: Sequence[str] = ()) -> bytes:
     """`harness` has harness.cpp and what that includes. It knows the top module as `Vtop`."""
     require_verilator()
-    with tempfile.TemporaryDirectory(prefix="edgewright-") as name:
-        folder = Path(name)
+    with scratch() as folder:
         for own, text in harness.items():
             (folder / own).write_text(text, "utf-8")
         for number, source in enumerate(sources):  # its makefiles cannot name a path with a space
@@ -33,10 +32,11 @@ def verilated(sources: Sequence[Path], harness: Mapping[str, str], options: Sequ
             "--relative-includes", *options, *files, "harness.cpp",
         ]  # fmt: skip
         try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=_MOST_SECONDS)
+            done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=_MOST_SECONDS)
         except subprocess.TimeoutExpired:
             raise ToolchainError(f"Verilator took more than {_MOST_SECONDS} s: give it a smaller design") from None
         if done.returncode:
+            blame_full_disk(folder, done.returncode, done.stderr)
             said = [line for line in done.stderr.splitlines() if "rror" in line] or done.stderr.splitlines()
             raise ToolchainError("\n".join([f"Verilator cannot build {sources[-1]}:", *said[:_SHOWN_LINES]]))
         return (folder / "obj_dir" / "library").read_bytes()

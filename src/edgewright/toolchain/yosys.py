@@ -3,12 +3,11 @@
 import re
 import shutil
 import subprocess
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 from edgewright.errors import ToolchainError
 from edgewright.toolchain.cache import cached
+from edgewright.toolchain.scratch import blame_full_disk, scratch
 
 TRANSISTORS_A_GATE = 4  # of a NAND with two inputs, the unit of area
 _SCRIPT = (
@@ -34,17 +33,18 @@ def require_yosys() -> str:
 
 
 def _log(verilog: str, script: str) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory(prefix="edgewright-") as folder:
-        (Path(folder) / "top.v").write_text(verilog, "utf-8")
+    with scratch() as folder:
+        (folder / "top.v").write_text(verilog, "utf-8")
         try:
             command = ["yosys", "-q", "-p", re.sub(r"\bstat\b", "tee -a counts stat", script), "top.v"]
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=_MOST_SECONDS)
+            done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=_MOST_SECONDS)
         except subprocess.TimeoutExpired:
             raise ToolchainError(f"Yosys took more than {_MOST_SECONDS} s: give it a smaller design") from None
         if done.returncode:
+            blame_full_disk(folder, done.returncode, done.stderr)
             said = (done.stdout + done.stderr).splitlines()[-_SHOWN_LINES:] or ["it was killed, perhaps for memory"]
             raise ToolchainError("\n".join(["Yosys cannot synthesise the RTL:", *said]))
-        return {"counts": (Path(folder) / "counts").read_bytes()}
+        return {"counts": (folder / "counts").read_bytes()}
 
 
 def _cells(report: str, kinds: str) -> int:

@@ -3,7 +3,6 @@
 import importlib.util
 import platform
 import sys
-import tempfile
 from pathlib import Path
 
 from edgewright.errors import ToolchainError
@@ -18,13 +17,3 @@ def executable() -> Path:
 
 def identity() -> str:
     return f"{executable().stat().st_size} {sys.platform} {platform.machine()} {platform.libc_ver()}"
-
-
-def environment(shared: Path, local: Path) -> dict[str, str]:
-    """The shared cache keeps only zig's own run-time libraries, which take seconds to build."""
-    try:
-        shared.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=shared).close()
-    except OSError:
-        shared = local
-    return {"ZIG_GLOBAL_CACHE_DIR": str(shared), "ZIG_LOCAL_CACHE_DIR": str(local)}
