@@ -1,6 +1,5 @@
 """The command line. Each verb imports the compiler only when it runs, so that --help is quick."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -24,7 +23,7 @@ from edgewright.cli import (
     verify,
     watermark,
 )
-from edgewright.errors import EdgewrightError
+from edgewright.cli.process import run_and_exit
 
 app = typer.Typer(
     help="Compile a trained neural network to small, fast, static C.",
@@ -72,14 +71,4 @@ def _before_any_verb(
 
 
 def main() -> None:
-    for stream in sys.stdout, sys.stderr:
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")  # a name from a model may not fit the terminal's encoding
-    try:
-        app(prog_name="edgewright")
-    except EdgewrightError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError:
-        print("error: this machine ran out of memory: use a smaller model or fewer samples", file=sys.stderr)
-        sys.exit(2)
+    run_and_exit(lambda: app(prog_name="edgewright"))

@@ -37,12 +37,14 @@ def run(
     from rich.console import Console
 
     from edgewright.cli.data import Outputs, require_npz, samples_for
-    from edgewright.files import require_not_read
+    from edgewright.files import require_not_read, require_writable
     from edgewright.program import Program
 
     require_npz(saved)
     job = asked.job()
     require_not_read(saved, [*asked.files_read(job), *(files or ())])
+    if saved:
+        require_writable(saved)
     with progress() as step:
         program = Program(build(job, step), job.chip)
         samples = samples_for(program.inputs, files)
