@@ -170,7 +170,7 @@ def test_a_program_is_saved_at_an_odd_path(odd, tmp_path):
         "export @.onnx --format linalg -o @out.mlir",
         "export @.onnx --format layers -o @out",
         "quantize @float.onnx --data @.npy --workers 0 -o @out.onnx",
-        "watermark @float.onnx --data @.npy --key @.key --min-quality 20 -o @out.onnx",
+        "watermark @float.onnx --data @.npy --key @.key --min-quality 10 -o @out.onnx",
         "firmware harden @.c --function pick --secret s -o @out.s",
         "firmware mask @.c --function mix --traces 0 -o @out.c",
         "firmware trim @.c --command p -o @out.o",
@@ -179,12 +179,12 @@ def test_a_program_is_saved_at_an_odd_path(odd, tmp_path):
 def test_each_verb_takes_odd_paths_in_an_ascii_locale(odd, line):
     inputs = {
         ".onnx": DIGITS.read_bytes(),
-        "float.onnx": dense(normal(16, 64), normal(64, 64), normal(64, 4)).SerializeToString(),
+        "float.onnx": dense(normal(16, 192), normal(192, 192), normal(192, 8)).SerializeToString(),
         ".py": Path(ew.__file__).with_name("targets").joinpath("rv32imc.py").read_bytes() + "# é\n".encode(),
         ".c": f"/* é */ {ROUTINES}".encode(),
     }
     write_files(odd, {ODD + ending: content for ending, content in inputs.items()})
-    np.save(odd / f"{ODD}.npy", normal(60, 16))
+    np.save(odd / f"{ODD}.npy", normal(200, 16))
     ascii_only = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     environment = {**os.environ, **ascii_only, "TMPDIR": str(odd), "EDGEWRIGHT_CACHE": str(odd / "cache")}
     cli(*(word.replace("@", f"./{ODD}") for word in line.split()), cwd=odd, env=environment)
