@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -77,6 +78,16 @@ def test_each_walk_through_is_short_and_asserts_its_gain():
 def test_links_lead_to_files():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_architecture_draws_the_import_layers():
+    layers = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"][0][
+        "layers"
+    ]
+    rows = re.findall(
+        r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8").split("## Packages")[1], re.M
+    )
+    assert [set(re.findall(r"`(\w+)", row)) for row in rows] == [set(layer.split(" | ")) for layer in layers]
 
 
 def test_the_example_chip_is_shown_as_it_is():

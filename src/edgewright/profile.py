@@ -3,7 +3,6 @@
 import html
 import io
 import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from edgewright.describe.units import CORES
+from edgewright.text import printable
 
 
 @dataclass(frozen=True)
@@ -138,19 +138,3 @@ class Profile:
 
 def _indented(line: str) -> str:
     return textwrap.fill(line, 80, initial_indent="  ", subsequent_indent="    ")
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = (
-        [cell.rjust(width) if n else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))]
-        for row in rows
-    )
-    return "\n".join("  ".join(line).rstrip() for line in lines)
-
-
-def printable(name: str, length: int = 70) -> str:
-    """A name from a model, without the control characters that a terminal would obey."""
-    shown = "".join(character if character.isprintable() else "?" for character in name)
-    return shown if len(shown) <= length else f"{shown[: length // 2 - 2]}...{shown[-length // 2 + 1 :]}"

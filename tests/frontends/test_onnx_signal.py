@@ -1,5 +1,7 @@
 """ONNX's signal operators, and the algebra's transforms beneath them."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -84,7 +86,8 @@ def test_any_axis_and_length_agrees_with_numpy(kind, size, length, axis):
     x, values = (pairs[..., 0],) * 2 if kind == "rfft" else (pairs, pairs @ [1, 1j])
     wanted = getattr(np.fft, kind)(values, length, axis)
     wanted = wanted if kind == "irfft" else np.stack([wanted.real, wanted.imag], -1)
-    found = through(lambda g, x: getattr(fourier, kind)(g, x, axis, length), x)
+    transform = functools.partial(fourier.fft, inverse=True) if kind == "ifft" else getattr(fourier, kind)
+    found = through(lambda g, x: transform(g, x, axis, length), x)
     assert_same(found, wanted.astype(np.float32), relative=2e-6)
 
 

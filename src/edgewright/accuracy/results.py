@@ -18,7 +18,7 @@ from edgewright.frontends import onnx
 from edgewright.frontends.source import Holder, Source
 from edgewright.frontends.tuned import TunedSource
 from edgewright.frontends.tuned_file import Frontier, Point
-from edgewright.profile import printable, table
+from edgewright.text import printable, table
 
 _MODEL_SUFFIXES = ".onnx", ".tuned", ".tflite", ".pt2", ".pt", ".mlir", ".c"
 

@@ -8,8 +8,8 @@ from edgewright.checking.board_log import LogReport, compare_log, read_log
 from edgewright.cli.jobs import build
 from edgewright.cli.terminal import tell, wrapped
 from edgewright.compiler import Job
-from edgewright.profile import printable
 from edgewright.progress import progress
+from edgewright.text import printable
 
 _RESULTS = {
     "exact": "exact",

@@ -102,7 +102,7 @@ def _on_hardware_rounding(report: Report, against: str) -> str:
 
 
 def _on_inexact_units(report: Report, against: str) -> str:
-    from edgewright.profile import printable
+    from edgewright.text import printable
 
     text = f"{len(report.inexact):,} of the program's layers have noise or formats of their own."
     if report.layers:
@@ -119,7 +119,7 @@ def _on_inexact_units(report: Report, against: str) -> str:
 
 
 def _print(report: Report) -> None:
-    from edgewright.profile import printable
+    from edgewright.text import printable
 
     rows = [(printable(row.name), row) for row in report.layers]
     rows += [(f"output {printable(row.name)}", row) for row in report.outputs]

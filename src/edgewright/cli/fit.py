@@ -55,7 +55,7 @@ def fit(
 
 
 def _table(found: Fit) -> str:
-    from edgewright.profile import printable
+    from edgewright.text import printable
 
     rows = [["layer", "", "measured", "described", "fitted"]]
     for row in found.residuals:

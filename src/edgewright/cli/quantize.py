@@ -57,7 +57,7 @@ def quantize(
 
 
 def _shown(rows: list[dict[str, Any]], metric: str) -> str:
-    from edgewright.profile import printable, table
+    from edgewright.text import printable, table
 
     lines: dict[str, list[str]] = {}
     for row in rows:

@@ -23,8 +23,8 @@ from edgewright.ir.operators.movement import Concat, Pad, Reshape, Transpose
 from edgewright.ir.operators.reductions import Reduce
 from edgewright.ir.operators.softmax import Softmax
 from edgewright.ir.operators.windows import Pads, Pool, same_padding
-from edgewright.profile import printable
 from edgewright.rewrites.graph import Rewrite
+from edgewright.text import printable
 
 Node = dict[str, Any]
 _CONVERSIONS = {"quantize": "quantize", "requantize": "quantize", "dequantize": "dequantize"}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from edgewright.describe.core import Core
+from edgewright.ir.elements import signed
 from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import substitute
 from edgewright.simulator import rows
@@ -13,10 +14,6 @@ from edgewright.simulator.table import instruction_table
 from edgewright.toolchain.elf import Image
 
 MASK = 0xFFFF_FFFF
-
-
-def signed(word: int) -> int:
-    return (word & MASK ^ 1 << 31) - (1 << 31)
 
 
 class Instruction(NamedTuple):

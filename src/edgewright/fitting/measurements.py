@@ -10,8 +10,8 @@ from edgewright.artifact import Artifact
 from edgewright.checking import board_log
 from edgewright.errors import InputError
 from edgewright.files import read_bytes
-from edgewright.profile import printable
 from edgewright.samples.cells import BYTE_LIMIT, Row, read_rows
+from edgewright.text import printable
 
 CYCLES, ENERGY, TOTAL = "cycles", "energy_uj", "total"
 _MICROJOULES = {"energy_uj": 1.0, "energy_nj": 1e-3, "energy_pj": 1e-6, "energy_mj": 1e3}

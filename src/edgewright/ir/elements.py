@@ -72,6 +72,11 @@ boolean = Element(8, signed=False, truth=True)
 _STORED = {boolean: u8, u64: i64, f16: u16, f64: i64}
 
 
+def signed(number: int, bits: int = 32) -> int:
+    """Its low bits, read in two's complement."""
+    return (number + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
 def narrowest(lo: int, hi: int) -> Element:
     """The smallest whole-byte integer type that holds a range."""
     return next((element for element in (i8, u8, i16, u16, i32) if element.holds(lo, hi)), i64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgewright.files import write_files
 from edgewright.ir.elements import Array
-from edgewright.profile import printable
+from edgewright.text import printable
 
 Grade = Literal["proved", "bounded", "tested", "approximate", "trusted", "unknown", "refuted"]
 

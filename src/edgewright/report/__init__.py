@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from edgewright.files import write_files
+from edgewright.files import path_of, write_files
 from edgewright.report.markup import tag
 from edgewright.report.page import page
 from edgewright.report.study import Study
@@ -13,10 +13,8 @@ Place = str | os.PathLike[str]
 
 
 def write_report(title: str, studies: Sequence[Study], path: Place, trace_path: Place | None = None) -> None:
-    text, events = page(title, studies), trace_path and trace(studies[0])
-    write_files(path, {"": text.encode()})
-    if trace_path and isinstance(events, bytes):
-        write_files(trace_path, {"": events})
+    files = {str(path_of(path)): page(title, studies).encode()}
+    write_files(".", files | ({str(path_of(trace_path)): trace(studies[0])} if trace_path else {}))
 
 
 def in_notebook(title: str, study: Study) -> str:

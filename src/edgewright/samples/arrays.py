@@ -11,7 +11,7 @@ import numpy as np
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.ir.elements import Array
-from edgewright.profile import printable
+from edgewright.text import printable
 
 BYTE_LIMIT = 256 << 20  # of a file, and of what is unpacked from it
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")

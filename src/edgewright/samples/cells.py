@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from edgewright.errors import InputError
-from edgewright.profile import printable
+from edgewright.text import printable
 
 BYTE_LIMIT = 32 << 20
 CELL_LIMIT = 2_000_000

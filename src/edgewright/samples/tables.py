@@ -12,8 +12,8 @@ from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.inputs import without_ones
 from edgewright.ir.elements import Array, limits_of
-from edgewright.profile import printable
 from edgewright.samples.cells import Row, read_rows
+from edgewright.text import printable
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+")

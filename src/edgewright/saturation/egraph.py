@@ -107,10 +107,9 @@ class EGraph:
         from xdsl.interpreters.pdl_interp import PDLInterpFunctions
 
         self._block = Block()
-        self._interpreter, self._xdsl = Interpreter(holder := ModuleOp(Region(self._block))), EmatchFunctions()
+        self._interpreter, self._xdsl = Interpreter(ModuleOp(Region(self._block))), EmatchFunctions()
         self._block.add_op(anchor := ModuleOp([]))
         PDLInterpFunctions.set_rewriter(self._interpreter, PatternRewriter(anchor))
-        self._holder = holder
         self.origins: dict[Operation, Origin] = {}
         self.leaves: dict[SSAValue, SSAValue] = {}  # the model's value that each stands for
         self._values: dict[SSAValue, ClassOp | SSAValue] = {}  # for each of the model's: a class, or a constant

@@ -14,7 +14,7 @@ from edgewright.errors import SimulationError, TargetError, ToolchainError
 from edgewright.ir.elements import Array
 from edgewright.simulator.arm_costs import cost_of, refills
 from edgewright.simulator.faults import OF_A_CORE, Stop
-from edgewright.simulator.machine import UNWRITTEN, Counters
+from edgewright.simulator.machine import UNWRITTEN, Counters, bytes_at
 from edgewright.simulator.thumb import instructions
 from edgewright.toolchain.cache import cached
 from edgewright.toolchain.elf import Image
@@ -96,11 +96,7 @@ class ArmMachine:
         return contents
 
     def memory(self, address: int, size: int) -> Array:
-        """A view of the chip's bytes."""
-        for memory, content in zip(self.chip.memories, self._contents):
-            if 0 <= (offset := address - self.chip.addresses[memory.name]) <= memory.size - size:
-                return content[offset:][:size]
-        raise SimulationError(f"{size} bytes at 0x{address:08x} lie outside the memories of {self.chip.name}")
+        return bytes_at(self.chip, self._contents, address, size)
 
     @property
     def return_address(self) -> int:

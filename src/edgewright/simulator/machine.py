@@ -79,6 +79,14 @@ class Listener:
         pass
 
 
+def bytes_at(chip: Chip, contents: Sequence[Array], address: int, size: int) -> Array:
+    """A view, into the contents of its memories."""
+    for memory, content in zip(chip.memories, contents):
+        if 0 <= (offset := address - chip.addresses[memory.name]) <= memory.size - size:
+            return content[offset:][:size]
+    raise SimulationError(f"{size} bytes at 0x{address:08x} lie outside the memories of {chip.name}")
+
+
 class Machine:
     """`state` is core 0's. The units that are named `outside` need `stand_in` before it runs."""
 
@@ -167,11 +175,7 @@ class Machine:
             self.system.table_room = _TABLE_ROOM
 
     def memory(self, address: int, size: int) -> Array:
-        """A view of the chip's bytes."""
-        for memory, content in zip(self.chip.memories, self._contents):
-            if 0 <= (offset := address - self.chip.addresses[memory.name]) <= memory.size - size:
-                return content[offset:][:size]
-        raise SimulationError(f"{size} bytes at 0x{address:08x} lie outside the memories of {self.chip.name}")
+        return bytes_at(self.chip, self._contents, address, size)
 
     @property
     def counters(self) -> Counters:

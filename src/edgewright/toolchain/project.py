@@ -76,7 +76,8 @@ def _lists(chip: Chip, name: str, board: Sequence[str]) -> str:
             "else()",
             f'  string(APPEND CMAKE_C_FLAGS " {gcc} -ffreestanding")',
             "endif()",
-            f'target_link_options({name}_example PRIVATE -nostdlib "-T${{CMAKE_CURRENT_SOURCE_DIR}}/board/link.ld")',
+            f"target_link_directories({name}_example PRIVATE board)",
+            f"target_link_options({name}_example PRIVATE -nostdlib -Tlink.ld)",
             f"set_target_properties({name}_example PROPERTIES SUFFIX .elf)",
         ]
         libraries += " $<$<C_COMPILER_ID:GNU>:gcc>"

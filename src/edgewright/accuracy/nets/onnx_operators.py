@@ -70,12 +70,12 @@ def _pad_list(pads: Sequence[tuple[int, int]]) -> list[int]:
     return [pad[side] for side in (0, 1) for pad in pads]
 
 
-def _cropped(graph: Graph, x: str, shape: Sequence[int], pads: Sequence[tuple[int, int]], first: int = 2) -> str:
+def _cropped(graph: Graph, x: str, shape: Sequence[int], pads: Sequence[tuple[int, int]]) -> str:
     """Without what negative pads cut."""
     if min(map(min, pads)) >= 0:
         return x
     starts, ends = [max(-a, 0) for a, _ in pads], [n + min(b, 0) for n, (_, b) in zip(shape, pads)]
-    return graph.emit("Slice", x, _longs(starts), _longs(ends), _longs(range(first, first + len(pads))))
+    return graph.emit("Slice", x, _longs(starts), _longs(ends), _longs(range(2, 2 + len(pads))))
 
 
 def _window(operator: ops.Conv | ops.Pool | ops.ConvTranspose, window: Sequence[int], pads: Pads) -> dict[str, Any]:

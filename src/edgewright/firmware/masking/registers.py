@@ -7,8 +7,8 @@ share alone; and a word of the scratch area only ever holds one share's values, 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from edgewright.firmware.decoding import signed
 from edgewright.firmware.masking.sharing import CROSS, Shared, Step
+from edgewright.ir.elements import signed
 
 WORKING = (*(f"t{n}" for n in range(6)), *(f"s{n}" for n in range(1, 12)))
 SPARE = "t6"  # for constants and far addresses

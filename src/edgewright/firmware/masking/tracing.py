@@ -10,6 +10,7 @@ from edgewright.firmware.llvm.places import constant_address, steps_of
 from edgewright.firmware.llvm.syntax import CASTS, Function, Instruction, Typed, number_in
 from edgewright.firmware.llvm.types import bits_of, leading_type, split
 from edgewright.firmware.masking.circuits import Circuit, Slot, Word
+from edgewright.ir.elements import signed
 
 RESULT = "result"
 MOST_GATES, _MOST_STEPS, _MOST_BYTES = 50_000, 2_000_000, 1 << 16
@@ -35,12 +36,8 @@ class _Refused(Exception):
     pass
 
 
-def _signed(value: int, bits: int) -> int:
-    return (value ^ 1 << bits - 1) - (1 << bits - 1)
-
-
 def _of_numbers(op: str, a: int, b: int, bits: int) -> int:
-    x, y = _signed(a, bits), _signed(b, bits)
+    x, y = signed(a, bits), signed(b, bits)
     if op[1:] in ("div", "rem") and not b:
         raise _Refused("it divides by zero")
     rules: dict[str, Callable[[], int]] = {
@@ -79,7 +76,7 @@ class _Tracer:
 
     def _address(self, own: Instruction) -> Pointer:
         steps = (
-            (_signed(self.number(i, "an address"), bits_of(i.type) or 32), step)
+            (signed(self.number(i, "an address"), bits_of(i.type) or 32), step)
             for i, step, _ in steps_of(self.function.layouts, own)
         )
         return self._moved(self.value(own.operands[0]), sum(index * step for index, step in steps))
@@ -194,7 +191,7 @@ class _Tracer:
             return int(_COMPARISONS[own.predicate[-2:]](*((a[1], b[1]) if same else (0, 1))))  # type: ignore[index]
         sides, bits = [self.number(part, "a comparison") for part in own.operands], bits_of(own.operands[0].type) or 32
         return int(
-            _COMPARISONS[own.predicate[-2:]](*(_signed(n, bits) if own.predicate[0] == "s" else n for n in sides))
+            _COMPARISONS[own.predicate[-2:]](*(signed(n, bits) if own.predicate[0] == "s" else n for n in sides))
         )
 
     def execute(self, own: Instruction) -> Value:
@@ -222,7 +219,7 @@ class _Tracer:
             raise _Refused("it computes with pointers or floats")
         if isinstance(a, int) and isinstance(b, int):
             return (
-                (_signed(a, given) if own.op == "sext" else a) % (1 << bits)
+                (signed(a, given) if own.op == "sext" else a) % (1 << bits)
                 if own.op in CASTS
                 else _of_numbers(own.op, a, b, bits)
             )

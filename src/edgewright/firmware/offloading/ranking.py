@@ -16,7 +16,7 @@ from edgewright.firmware.offloading.frequencies import PATIENT
 from edgewright.firmware.offloading.predicting import Predictor
 from edgewright.firmware.offloading.reading import as_written, optimised
 from edgewright.firmware.offloading.simulating import simulated
-from edgewright.profile import table
+from edgewright.text import table
 
 
 @dataclass(frozen=True)

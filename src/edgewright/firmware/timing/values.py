@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgewright.analysis.widths import widths
-from edgewright.firmware.decoding import MASK, signed
+from edgewright.firmware.decoding import MASK
+from edgewright.ir.elements import signed
 from edgewright.ir.expand import spelled_out
 from edgewright.ir.primitives import PRIMITIVES
 from edgewright.ir.scalar import Expr

@@ -16,8 +16,8 @@ from edgewright.firmware.trimming.values import (
     anywhere_in,
     joined,
     made_from,
-    signed,
 )
+from edgewright.ir.elements import signed
 
 Rule = Callable[[Sequence[Value]], Value]
 DESCRIPTOR = 0x7ED0  # of a fixed file, as runtime.c gives it

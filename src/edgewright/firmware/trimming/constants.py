@@ -10,7 +10,8 @@ from edgewright.firmware.llvm.places import constant_address, steps_of
 from edgewright.firmware.llvm.syntax import Typed, number_in
 from edgewright.firmware.llvm.types import bits_of, split
 from edgewright.firmware.trimming.memory import MOST_KNOWN, cells_of, paged
-from edgewright.firmware.trimming.values import Cell, Content, Pointer, Thing, Unknown, Value, signed
+from edgewright.firmware.trimming.values import Cell, Content, Pointer, Thing, Unknown, Value
+from edgewright.ir.elements import signed
 
 FLOATS = {"float": struct.Struct("<f"), "double": struct.Struct("<d")}
 

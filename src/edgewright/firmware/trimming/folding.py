@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from edgewright.firmware.trimming import texts
 from edgewright.firmware.trimming.memory import MOST_KNOWN, Memory
-from edgewright.firmware.trimming.values import Pointer, Unknown, Value, signed
+from edgewright.firmware.trimming.values import Pointer, Unknown, Value
 from edgewright.firmware.trimming.visits import At, Folded
+from edgewright.ir.elements import signed
 
 
 class _NotKnown(Exception):

@@ -11,8 +11,9 @@ from edgewright.firmware.llvm.modules import Module
 from edgewright.firmware.llvm.syntax import Instruction
 from edgewright.firmware.trimming.code import Code, Op, Region
 from edgewright.firmware.trimming.constants import FLOATS, Constants, spelled
-from edgewright.firmware.trimming.values import Pointer, Thing, Value, joined, signed
+from edgewright.firmware.trimming.values import Pointer, Thing, Value, joined
 from edgewright.firmware.trimming.visits import At, Folded, Visit
+from edgewright.ir.elements import signed
 
 _COPY = "@llvm.memmove.p0.p0.i32"
 

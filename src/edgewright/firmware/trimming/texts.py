@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from edgewright.firmware.trimming.constants import float_bits
-from edgewright.firmware.trimming.values import Value, signed
+from edgewright.firmware.trimming.values import Value
+from edgewright.ir.elements import signed
 
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvwxyz"
 _REAL = re.compile(rb"\s*[-+]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][-+]?\d)?(?![\w.])")

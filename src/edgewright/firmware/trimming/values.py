@@ -87,7 +87,3 @@ def joined(a: Value, b: Value) -> Value:
     if isinstance(a, Pointer) and isinstance(b, Pointer) and a.thing is b.thing:
         return anywhere_in(a.thing)
     return made_from((a, b))
-
-
-def signed(number: int, bits: int) -> int:
-    return number - (number >> bits - 1 << bits)

@@ -27,10 +27,6 @@ def fft(g: Algebra, x: Tensor, axis: int = -1, length: int | None = None, invers
     return moved(g, g.apply(Fourier(length, inverse), rows), -2, axis)
 
 
-def ifft(g: Algebra, x: Tensor, axis: int = -1, length: int | None = None) -> Tensor:
-    return fft(g, x, axis, length, inverse=True)
-
-
 def rfft(g: Algebra, x: Tensor, axis: int = -1, length: int | None = None) -> Tensor:
     """Bins 0 to `length` // 2 of a real tensor."""
     axis = axis_in(axis, rank_of(x))

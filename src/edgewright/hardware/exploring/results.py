@@ -9,7 +9,7 @@ from typing import Any
 from edgewright.hardware.exploring.designs import shown
 from edgewright.hardware.exploring.measuring import Cost
 from edgewright.hardware.exploring.search import Point, frontier_of, hopeful
-from edgewright.profile import printable
+from edgewright.text import printable, table
 
 VERSION = 1
 _SHOWN_REASONS = 3
@@ -64,8 +64,7 @@ class Exploration:
             own += [f"{point.found.offloaded or 0:.0%}"] * shares
             settings = (printable(shown(values[name])) for name in self.varied)
             rows.append([str(number), *settings, *own, f"{point.kge:,.0f}", f"{cycles:,.0f}", f"{energy:,.2f}"])
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        return ["  ".join(cell.rjust(width) for cell, width in zip(row, widths)) for row in rows]
+        return table(rows).splitlines()
 
     def notes(self) -> list[str]:
         points = self.points

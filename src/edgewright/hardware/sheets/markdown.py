@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from edgewright.profile import printable
+from edgewright.text import printable
 
 
 def text(words: object, length: int = 90) -> str:

@@ -2,7 +2,7 @@
 
 from edgewright.hardware.accelerator import Accelerator
 from edgewright.hardware.exploring.designs import Design, shown
-from edgewright.profile import printable
+from edgewright.text import printable
 
 
 def title_of(design: Design) -> str:

@@ -179,16 +179,16 @@ def prelu(g: Call, x: Tensor, weight: Tensor) -> Tensor:
     return g.map("prelu", x, weight)
 
 
-def _times(g: Call, x: Tensor, factor: float) -> Tensor:
+def times(g: Call, x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else g.map("mul", x, factor)
 
 
 @converts("elu")
 def elu(g: Call, x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     if input_scale == 1:
-        return _times(g, g.map("elu", x, parameters=[alpha]), scale)
+        return times(g, g.map("elu", x, parameters=[alpha]), scale)
     below = g.map("mul", g.map("expm1", g.map("mul", x, input_scale)), alpha)
-    return _times(g, g.map("where", g.map("greater", x, 0), x, below), scale)
+    return times(g, g.map("where", g.map("greater", x, 0), x, below), scale)
 
 
 @converts("gelu")
@@ -213,7 +213,7 @@ def hard_swish(g: Call, x: Tensor) -> Tensor:
 
 @converts("softplus")
 def softplus(g: Call, x: Tensor, beta: float, threshold: float) -> Tensor:
-    scaled = _times(g, x, beta)
+    scaled = times(g, x, beta)
     curve = g.map("softplus", scaled) if beta == 1 else g.map("div", g.map("softplus", scaled), beta)
     return curve if threshold >= 17 else g.map("where", g.map("greater", scaled, threshold), x, curve)  # x, in float32
 

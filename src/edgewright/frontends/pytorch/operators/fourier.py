@@ -11,13 +11,10 @@ from edgewright.frontends.algebra.movement import moved, padded
 from edgewright.frontends.pytorch.call import Call, Complex, Value, axes_of, first_part, on_complex, on_parts
 from edgewright.frontends.pytorch.operators import movement
 from edgewright.frontends.pytorch.operators.complex_numbers import as_pairs, from_pairs
+from edgewright.frontends.pytorch.operators.elementwise import times
 from edgewright.ir.operators.base import require, require_shape
 
 _NORMS = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # the forward transform divides by sqrt(n) to this power
-
-
-def _scaled(g: Call, x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else g.map("mul", x, factor)
 
 
 def _transformed(g: Call, x: Value, lengths: dict[int, int], inverse: bool, halved: bool, exponent: float) -> Value:
@@ -32,8 +29,8 @@ def _transformed(g: Call, x: Value, lengths: dict[int, int], inverse: bool, halv
     for axis in others if halved else lengths:
         pairs = fourier.fft(g, pairs, axis, lengths[axis], inverse)
     if halved and inverse:
-        return _scaled(g, fourier.irfft(g, pairs, last, lengths[last]), factor)
-    return from_pairs(g, _scaled(g, pairs, factor))
+        return times(g, fourier.irfft(g, pairs, last, lengths[last]), factor)
+    return from_pairs(g, times(g, pairs, factor))
 
 
 @on_complex(*(f"fft_{kind}{axes}" for kind in ("fft", "ifft", "rfft", "irfft") for axes in ("", "2", "n")))
@@ -82,7 +79,7 @@ def stft(
         x = on_parts(lambda part: movement.pad(g, part, [n_fft // 2] * 2, pad_mode), x)
     is_complex = isinstance(x, Complex)
     signal, weights = as_pairs(g, x) if is_complex else first_part(x), _window(g, window, n_fft, win_length)
-    weights = _scaled(g, weights, n_fft**-0.5 if normalized else 1)
+    weights = times(g, weights, n_fft**-0.5 if normalized else 1)
     pairs = fourier.stft(
         g, signal, weights, hop_length or n_fft // 4, onesided is not False and not is_complex, is_complex
     )
@@ -101,4 +98,4 @@ def istft(
     whole, start = n_fft + hop * (shape[-1] - 1), n_fft // 2 * center
     kept = range(start, whole - start if length is None else min(start + length, whole))
     signal = fourier.istft(g, moved(g, as_pairs(g, x), -3, -2), _window(g, window, n_fft, win_length), hop, kept)
-    return movement.pad(g, _scaled(g, signal, n_fft**0.5 if normalized else 1), [0, (length or len(kept)) - len(kept)])
+    return movement.pad(g, times(g, signal, n_fft**0.5 if normalized else 1), [0, (length or len(kept)) - len(kept)])
