@@ -3,7 +3,7 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo speech siren detector aerial test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading predictor
+.PHONY: demo speech siren detector aerial test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading examples predictor
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
@@ -24,7 +24,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading: $(VENV)/.installed-benchmarks
+benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading examples: $(VENV)/.installed-benchmarks
 	$(BIN)/python benchmarks/run.py $(MODELS) $@
 
 predictor: $(VENV)/.installed-dev

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import trading
+from applications import denoising, road_signs, sirens
 from areas import areas
 from caches import caches
 from chart import draw
@@ -31,6 +32,7 @@ PAGES = {
     "proofs": (proofs, faults, rtl),
     "hardware": (cosimulation, areas, exploring),
     "firmware": (verdicts, hardening, masking),
+    "examples": (denoising, sirens, road_signs),
     "watermarks": (watermarks,),
     "offloading": (published, predictions),
     "export": (zigzag_estimates, zigzag_schedules),

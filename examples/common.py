@@ -56,7 +56,7 @@ def show_costs(profile, call: str, seconds: float) -> None:
     """`seconds` is the time that real time leaves for one call."""
     table = Table(f"One {call} on {profile.target}", Column(justify="right"), "", box=box.SIMPLE_HEAD, pad_edge=False)
     share = profile.latency_us / 1e6 / seconds
-    verdict = f"{share:.0%} of the budget of {1000 * seconds:.3g} ms: {'in time' if share <= 1 else 'too slow'}"
+    verdict = f"{share:.0%} of the budget of {1000 * seconds:,.1f} ms: {'in time' if share <= 1 else 'too slow'}"
     table.add_row("Time", f"{profile.latency_us / 1000:,.2f} ms", verdict)
     if profile.cycles:
         table.add_row("Cycles", f"{profile.cycles:,}", "estimated" if profile.cycles_estimated else "simulated")

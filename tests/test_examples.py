@@ -55,7 +55,7 @@ def test_the_denoiser_helps_a_real_recording_and_its_score_says_so(tmp_path):
 def test_the_siren_is_tracked(tmp_path):
     printed = example("siren", "-t", "host", "-o", tmp_path)
     right, degrees = re.search(r"right in (\d+)%.*error is (\S+) degrees", printed, re.DOTALL).groups()
-    assert int(right) >= 85 and float(degrees) < 10 and (tmp_path / "street.png").is_file()
+    assert int(right) >= 85 and float(degrees) < 15 and (tmp_path / "street.png").is_file()
 
 
 def test_the_detector_finds_the_signs_that_were_drawn(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from examples.detector import signs
 from examples.detector.boxes import Box, boxes_in
 
 MODEL = Path(__file__).with_name("signs_int8.onnx")
+LEAST = 0.65
 
 
 def seen(camera: pictures.Camera, image: Image.Image) -> np.ndarray:
@@ -37,7 +38,7 @@ def draw(image: Image.Image, boxes: list[Box], names: list[str]) -> Image.Image:
 def main() -> None:
     parser = common.options("detector", __doc__, MODEL, "pulp-ne16")
     parser.add_argument("picture", nargs="?", type=Path, help="default: road signs, drawn over a photograph")
-    parser.add_argument("--least", type=common.within(0.01, 1), default=0.65, help="the least score of a box")
+    parser.add_argument("--least", type=common.within(0.01, 1), default=LEAST, help="the least score of a box")
     parser.add_argument("--fps", type=common.within(0.001, 10_000), default=30, help="frames a second, for the budget")
     parser.add_argument("--seed", type=common.within(1, 10**9, int), default=1, help="of the default picture")
     pictures.add_options(parser)

@@ -11,6 +11,7 @@ from examples import common, sounds
 from examples.siren import street
 from examples.sounds import RATE
 
+MODEL = Path(__file__).with_name("tracker.onnx")
 _STEADY_SECONDS, _SECONDS, _SOUNDING = 1, 12, (2, 11)
 
 
@@ -22,6 +23,10 @@ def listener(model: Path, chip):
     hops = audio.stft(length, length, stream=True, channels=4, history=first.shape[1])
     chain = ew.chain(hops, model, orders={first.name: (0, 1, 2, 3)})
     return ew.compile(chain, chip, state=state, name="siren")
+
+
+def passing(seed: int) -> street.Scene:
+    return street.scene(np.random.default_rng(seed), _SECONDS, _SOUNDING, _SECONDS / 2)
 
 
 def hops_of(program, sound: np.ndarray) -> np.ndarray:
@@ -46,7 +51,8 @@ def steadiest(ends: np.ndarray, chances: np.ndarray) -> float:
 def draw(sound, ends, chances, places, truth: street.Scene | None, path: Path) -> None:
     figure, times = Figure((8, 7), layout="constrained"), ends / RATE
     spectrum, *rows = figure.subplots(4, sharex=True)
-    spectrum.specgram(sound[0] + 1e-6 * np.cos(np.arange(sound.shape[1]) ** 2), 512, RATE, noverlap=256, cmap="magma")
+    audible = sound[0] + 1e-6 * np.cos(np.arange(sound.shape[1]) ** 2)  # silence has no level in dB
+    spectrum.specgram(audible, NFFT=512, Fs=RATE, noverlap=256, cmap="magma")
     spectrum.set(ylabel="Hz", ylim=(0, 4000))
     tracks = {"network": (chances, places), **({"truth": (truth.sounding[ends], truth.places[ends])} if truth else {})}
     for (name, (sure, own)), style in zip(tracks.items(), ({"lw": 0, "marker": ".", "ms": 4}, {"lw": 1, "c": "k"})):
@@ -62,7 +68,7 @@ def draw(sound, ends, chances, places, truth: street.Scene | None, path: Path) -
 
 
 def main() -> None:
-    parser = common.options("siren", __doc__, Path(__file__).with_name("tracker.onnx"), "rv32imfc")
+    parser = common.options("siren", __doc__, MODEL, "rv32imfc")
     parser.add_argument("recordings", nargs="*", type=Path, help="of four channels; others are played from ahead")
     parser.add_argument("--seed", type=common.within(1, 10**9, int), default=1, help="of the simulated street")
     given = parser.parse_args()
@@ -76,7 +82,7 @@ def main() -> None:
         )
         print(f"{(sure := steadiest(ends, chances)):4.0%}  {'siren' if sure > 0.5 else 'none '}  {path}")
     if not given.recordings:
-        sound = (truth := street.scene(np.random.default_rng(given.seed), _SECONDS, _SOUNDING, _SECONDS / 2)).sound
+        sound = (truth := passing(given.seed)).sound
         ends, chances, places = listen(program, sound)
         draw(sound, ends, chances, places, truth, given.output / "street.png")
         errors = (places / truth.places[ends])[truth.sounding[ends]]
