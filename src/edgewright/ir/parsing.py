@@ -1,15 +1,24 @@
 """Parsing MLIR's text, with mistakes reported by line."""
 
+import re
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from edgewright.errors import EdgewrightError
 from edgewright.ir.control import FLOW
 from edgewright.ir.layers import KERNEL
 from edgewright.ir.nn import NN
+
+
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern backtracks, and takes exponential time over a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
 def context(allow_unregistered: bool = False) -> Context:
@@ -23,7 +32,8 @@ def context(allow_unregistered: bool = False) -> Context:
 def parse(name: str, text: str, known: Context, error: type[EdgewrightError]) -> ModuleOp:
     parser = None
     try:
-        parser = Parser(known, text, name)
+        parser = Parser(known, "", name)
+        parser._parser_state = ParserState(_Lexer(Input(text, name)))
         return parser.parse_module()
     except MemoryError:
         raise
