@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects import transform
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, var_operand_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
@@ -86,7 +86,21 @@ class _Constant(_Spelled):
 _ENTRY = "__transform_main"
 _OURS: list[type[Operation]] = [_Match, _Tile, _Interchange, _Annotate, _Constant]
 _FRAMES = ModuleOp, transform.NamedSequenceOp, transform.SequenceOp, transform.YieldOp
+_KINDS: dict[str, tuple[type, str]] = {
+    "name": (str, "a string"),
+    "op_attrs": (dict, 'a dictionary, as in {layer = "conv1"}'),
+    **dict.fromkeys(("static_sizes", *_Tile.LISTS, *_Interchange.LISTS), (tuple, "a list of numbers")),
+}
 _DIALECT = Dialect("transform", [*_OURS, *_FRAMES[1:]], list(transform.Transform.attributes))
+
+
+def _fields(op: Operation) -> dict[str, Any]:
+    """The generic form can give any attribute any kind of value."""
+    fields = {name: plain_value(value) for name, value in (op.attributes | op.properties).items()}
+    for name, (kind, wanted) in _KINDS.items():
+        if name in fields and not isinstance(fields[name], kind):
+            raise InputError(f"in {op.name}, {name} is {fields[name]!r}: make it {wanted}")
+    return fields
 
 
 def _pins(op: Operation, fields: dict[str, Any], values: dict[SSAValue, Any]) -> dict[str, Any]:
@@ -99,7 +113,10 @@ def _pins(op: Operation, fields: dict[str, Any], values: dict[SSAValue, Any]) ->
 
 
 def _entry(module: ModuleOp) -> Operation:
-    named = {op.sym_name.data: op for op in module.walk() if isinstance(op, transform.NamedSequenceOp)}
+    sequences = [op for op in module.walk() if isinstance(op, transform.NamedSequenceOp)]
+    if not all(isinstance(op.properties.get("sym_name"), StringAttr) for op in sequences):
+        raise InputError(f"a sequence lacks its name: call the one to run @{_ENTRY}")
+    named = {op.sym_name.data: op for op in sequences}
     if len(named) > 1 and _ENTRY not in named:
         raise InputError(f"it has several sequences: call the one to run @{_ENTRY}")
     return named.get(_ENTRY, module)
@@ -111,9 +128,9 @@ def _schedule(module: ModuleOp) -> list[tuple[str | int, Entries]]:
     for op in (op for op in _entry(module).walk() if not isinstance(op, _FRAMES)):
         if not isinstance(op, _Spelled):
             raise InputError(f"{op.name} has no place in a schedule")
-        fields = {name: plain_value(value) for name, value in (op.attributes | op.properties).items()}
+        fields = _fields(op)
         if isinstance(op, _Constant):
-            values[op.results[0]] = fields.get("value")
+            values |= dict.fromkeys(op.results, fields.get("value"))
         elif isinstance(op, _Match):
             wanted = fields.get("op_attrs", {"layer": "*"})
             if set(wanted) != {"layer"} or not isinstance(wanted["layer"], str | int) or fields.keys() - {"op_attrs"}:
