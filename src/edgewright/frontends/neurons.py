@@ -1,6 +1,8 @@
 """One time step of a NIR graph as `nn` operators. NIR has channels first; between its nodes they are last."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 
@@ -12,7 +14,7 @@ from edgewright.errors import ModelError, Unsupported
 from edgewright.frontends.building import ModelBuilder
 from edgewright.frontends.importing import bind_shapes
 from edgewright.frontends.source import Given, Shapes
-from edgewright.frontends.spiking import Edges, NirSource
+from edgewright.frontends.spiking import Edges, NirSource, is_whole
 from edgewright.ir import nn
 from edgewright.ir.elements import Array, f32
 from edgewright.ir.operators import Concat, Conv, Map, MatMul, Operand, Pool, Slice
@@ -104,14 +106,15 @@ class _Importer:
     def _windows(self, node: Any, x: SSAValue) -> SSAValue:
         kind, shape = _kind(node), nn.operand_of(x).shape
         rank = len(shape) - 1
-        window = tuple(node.weight.shape[2:]) if "Conv" in kind else _each(node.kernel_size, rank)
-        strides, dilations = _each(node.stride, rank), _each(getattr(node, "dilation", 1), rank)
+        window = tuple(node.weight.shape[2:]) if "Conv" in kind else _each(node, "kernel_size", rank)
+        strides, dilations = _each(node, "stride", rank), _each(node, "dilation", rank)
         padding = node.padding.decode() if isinstance(node.padding, bytes) else node.padding
+        require(not isinstance(padding, str) or padding in ("same", "valid"), f"there is no padding {padding!r}")
         spans = [d * (k - 1) * (isinstance(padding, str) and padding == "same") for k, d in zip(window, dilations)]
         pads = (
             tuple((n // 2, n - n // 2) for n in spans)
             if isinstance(padding, str)
-            else tuple((n, n) for n in _each(padding, rank))
+            else tuple((n, n) for n in _each(node, "padding", rank))
         )
         batch = self.graph.reshape(x, (1, *shape))
         if "Conv" in kind:
@@ -119,7 +122,7 @@ class _Importer:
                 self.graph.constant(values.astype(np.float32))
                 for values in (np.moveaxis(node.weight, 1, -1), node.bias)
             ]
-            result = self.graph.apply(Conv(strides, dilations, pads, int(node.groups)), batch, *weights)
+            result = self.graph.apply(Conv(strides, dilations, pads, _each(node, "groups", 1)[0]), batch, *weights)
         else:
             result = self.graph.apply(Pool(strides, dilations, pads, "sum", window), batch)
             result = self._line(result, 1 / math.prod(window) if kind == "AvgPool2d" else 1.0)
@@ -135,6 +138,7 @@ class _Importer:
                 return x
             case "Affine" | "Linear":
                 require(node.weight.ndim == 2, "its weights must have two dimensions")
+                require(nn.operand_of(x).rank > 0, "its input has no dimension")
                 shape = nn.operand_of(x := self._turned(x, inwards=False)).shape
                 constants = [node.weight.T, *([node.bias] if kind == "Affine" else [])]
                 rows = self.graph.reshape(x, (math.prod(shape[:-1]), shape[-1]))
@@ -146,7 +150,8 @@ class _Importer:
                 return self._windows(node, x)
             case "Flatten":
                 shape = nn.operand_of(x := self._turned(x, inwards=False)).shape
-                first, last = (int(end) % len(shape) for end in (node.start_dim, node.end_dim))
+                require(bool(shape), "its input has no dimension")
+                first, last = (_each(node, end, 1)[0] % len(shape) for end in ("start_dim", "end_dim"))
                 flat = (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
                 return self._turned(self.graph.reshape(x, flat), inwards=True)
             case "Scale":
@@ -187,33 +192,48 @@ class _Importer:
             self.delayed[name] = self.graph.state(np.zeros(_last(node.r.shape), np.float32))
         return self.delayed[name]
 
+    @contextmanager
+    def _blaming(self, source: NirSource, name: str) -> Iterator[None]:
+        """`nir` checks few of a node's fields, so each may be of any type and shape."""
+        try:
+            yield
+        except (Unsupported, ValueError, AttributeError, TypeError, RecursionError) as problem:
+            raise ModelError(
+                f"{source.name}: the node {name!r} ({_kind(self.nodes[name])}): {str(problem).rstrip('.')}. "
+                "Correct or replace it, and export the network again"
+            ) from None
+
     def run(self, source: NirSource, shapes: Shapes) -> ModuleOp:
         for name, shape in bind_shapes(source.inputs(), shapes, self.graph.given).items():
             self.graph.sources = (name,)
-            self.values[name] = self._turned(self.graph.input(name, Operand(shape, f32)), inwards=True)
+            with self._blaming(source, name):
+                self.values[name] = self._turned(self.graph.input(name, Operand(shape, f32)), inwards=True)
         order = self._order(list(self.values))
         for fed, feeder in ((name, own) for name in order for own in self.feeding[name] if own not in order):
             raise ModelError(f"{source.name}: no Input leads to {feeder!r}, which feeds {fed!r}: add the missing edge")
         ahead = set(order) - self.values.keys()
         for name in (name for name in order if name not in self.values):
-            try:
+            with self._blaming(source, name):
                 first, *others = (self._result(own, ahead) for own in self.feeding[name])
                 self.graph.sources = (name,)
                 for other in others:
                     first = self._map("add", first, other)
                 self.values[name] = self._node(self.nodes[name], first)
-            except (Unsupported, ValueError, AttributeError, TypeError, RecursionError) as problem:
-                raise ModelError(f"{source.name}: the node {name!r} ({_kind(self.nodes[name])}): {problem}") from None
             ahead.remove(name)
         for name, state in self.delayed.items():
-            self.graph.keep(state, self.values[name])
+            with self._blaming(source, name):
+                self.graph.keep(state, self.values[name])
         ends = [name for name, node in self.nodes.items() if _kind(node) == "Output" and "/" not in name]
         if not ends or not self.values.keys() >= set(ends):
             raise ModelError(f"{source.name} has no Output, or one that no Input leads to: add the missing edges")
         return self.graph.finish([(name, self._turned(self.values[name], inwards=False)) for name in ends])
 
 
-def _each(value: Any, rank: int) -> tuple[int, ...]:
+def _each(node: Any, field: str, rank: int) -> tuple[int, ...]:
+    """A field's value for each axis. Pools have no dilation."""
+    value = getattr(node, field, 1)
+    fits = is_whole(value) and np.shape(value) in ((), (1,), (rank,))
+    require(fits, f"its {field} must be one whole number" + f", or {rank} of them" * (rank > 1))
     return tuple(map(int, np.broadcast_to(value, rank)))
 
 

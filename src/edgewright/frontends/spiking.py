@@ -10,6 +10,8 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from edgewright.errors import InputError, ModelError
 from edgewright.extras import imported
 from edgewright.frontends.source import MAX_NODES, NOTHING, Declared, Given, Shapes, Source
@@ -35,22 +37,37 @@ class NirSource(Source):
         try:
             graph = nir.read(io.BytesIO(self.content), type_check=False)
             nodes, edges = dict(_nodes(graph, "")), list(_edges(graph, ""))
+            stated = graph.metadata.get("dt")
         except Exception as problem:  # h5py and nir raise many kinds
             raise ModelError(f"{self.name} is cut short, or is not NIR ({problem}): export it again") from None
         if len(nodes) > MAX_NODES or not {name for edge in edges for name in edge} <= nodes.keys():
             raise ModelError(
                 f"{self.name} has over {MAX_NODES:,} nodes, or an edge to one that it lacks: export it again"
             )
-        return nodes, edges, graph.metadata.get("dt")
+        return nodes, edges, stated
 
     def inputs(self) -> Declared:
         ports = ((name, node) for name, node in self.read()[0].items() if type(node).__name__ == "Input")
-        return {name: tuple(map(int, node.input_type["input"])) for name, node in ports if "/" not in name}
+        return {name: self._shape(name, node) for name, node in ports if "/" not in name}
+
+    def _shape(self, name: str, node: Any) -> tuple[int, ...]:
+        sizes = np.asarray(node.input_type["input"])
+        if sizes.ndim != 1 or not is_whole(sizes) or sizes.min(initial=1) < 1:
+            raise ModelError(
+                f"{self.name}: the shape of the input {name!r} is not a list of positive whole numbers: export it again"
+            )
+        return tuple(map(int, sizes))
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.neurons import import_network
 
         return import_network(self, shapes, given)
+
+
+def is_whole(values: Any) -> bool:
+    """Some exporters write sizes as floats."""
+    array = np.asarray(values)
+    return array.dtype.kind in "iuf" and bool(np.all(np.isfinite(array) & (array == np.rint(array))))
 
 
 def _nodes(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from edgewright.errors import InputError
+from edgewright.errors import InputError, ModelError
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes, Source
 
 if TYPE_CHECKING:
@@ -48,7 +48,10 @@ class TunedSource(Source):
 
         points = [self.frontier.points[number] for number in self.numbers]
         modules = [self.point(number).graph(shapes, given) for number in self.numbers]
-        module = switched(modules) if len(modules) > 1 else modules[0]
+        try:
+            module = switched(modules) if len(modules) > 1 else modules[0]
+        except ModelError as problem:
+            raise ModelError(f"{self.name}: {problem}") from None
         knobs = [
             (level_name(level, layer) if len(points) > 1 else layer, setting)
             for level, point in enumerate(points)
