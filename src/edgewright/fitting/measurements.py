@@ -16,6 +16,7 @@ from edgewright.text import printable
 CYCLES, ENERGY, TOTAL = "cycles", "energy_uj", "total"
 _MICROJOULES = {"energy_uj": 1.0, "energy_nj": 1e-3, "energy_pj": 1e-6, "energy_mj": 1e3}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?P<mark>[,.' \u00a0\u202f_])\d{3}((?P=mark)\d{3})*")
+_GROUPED_WITH_DECIMALS = re.compile(rf"{_GROUPED.pattern}(?!(?P=mark))[.,]\d+")
 _PLAIN = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,3})?")
 
 
@@ -34,7 +35,9 @@ def _number(row: Row, index: int, whole: bool, separator: str) -> float:
     """Three digits after one mark may be thousands. They are, in cycles, unless that is the file's decimal mark."""
     cell, decimal = row.cells[index], "," if separator == ";" else "."
     where = f"{row.place(index)}: {printable(cell, 30)!r}"
-    if grouped := _GROUPED.fullmatch(cell):
+    if both := _GROUPED_WITH_DECIMALS.fullmatch(cell):
+        cell = cell.replace(both["mark"], "")
+    elif grouped := _GROUPED.fullmatch(cell):
         mark = grouped["mark"]
         if mark not in ".," or cell.count(mark) > 1 or (whole and mark != decimal):
             return float(cell.replace(mark, ""))
@@ -99,6 +102,6 @@ def read_measurements(path: Path, names: Sequence[str]) -> list[Measured]:
     """`names` are the program's layers. A layer may be measured more than once."""
     content = read_bytes(path, BYTE_LIMIT, InputError)
     try:
-        return _measured(*read_rows(content, pairs_expected=False), names)
+        return _measured(*read_rows(content, pairs_expected=False, heading="layer"), names)
     except InputError as problem:
         raise InputError(f"{path}: {problem}") from None

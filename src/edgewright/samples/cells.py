@@ -33,13 +33,16 @@ class Row:
         return f"line {self.line}, column {self.first_column + index}"
 
 
-def read_rows(content: bytes, pairs_expected: bool) -> tuple[list[Row], str]:
-    """The rows that are not blank, and their separator. With `pairs_expected`, 1,05 may well be two values."""
+def read_rows(content: bytes, pairs_expected: bool, heading: str | None = None) -> tuple[list[Row], str]:
+    """The rows that are not blank, and their separator. With `pairs_expected`, 1,05 may well be two values.
+
+    `heading` is the name of a column that the table must have.
+    """
     text = _COMMENT.sub("", _decoded(content))
     if declared := _DECLARED_SEPARATOR.match(text):
         text, separator = text[declared.end() :], declared[1]
     else:
-        separator = _separator(text, pairs_expected)
+        separator = (heading and _separator_beside(heading, text)) or _separator(text, pairs_expected)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, cell_count, line = [], 0, 1
     try:
@@ -65,6 +68,13 @@ def _decoded(content: bytes) -> str:
     if "\0" in text:
         raise InputError("this is not UTF-8 text: save it as CSV UTF-8, or name it .bin if it holds raw bytes")
     return text.replace("\N{MINUS SIGN}", "-")
+
+
+def _separator_beside(heading: str, text: str) -> str | None:
+    """Names and notes in the other rows may hold any punctuation."""
+    cell = rf'"?{re.escape(heading)}"? *+'
+    found = re.search(rf"(?im)^ *+{cell}([,;|\t])|([,;|\t]) *+{cell}(?=\2|$)", text)
+    return found[1] or found[2] if found else None
 
 
 def _separator(text: str, pairs_expected: bool) -> str:
