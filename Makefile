@@ -3,7 +3,7 @@ VENV ?= .venv
 MODELS ?= ../shared/models
 BIN := $(VENV)/bin
 
-.PHONY: demo speech siren detector aerial test test-slow lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading examples predictor
+.PHONY: demo speech siren detector aerial test test-slow fuzz lint benchmarks accuracy-benchmarks families proofs hardware export firmware watermarks offloading examples predictor
 .PRECIOUS: $(VENV)/.installed-%
 
 demo: $(VENV)/.installed-demo
@@ -17,6 +17,9 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev-slow
 	$(BIN)/pytest -q -n auto -rs -m slow
+
+fuzz: $(VENV)/.installed-fuzz
+	$(BIN)/python tests/fuzz/run.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
