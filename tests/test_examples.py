@@ -72,6 +72,17 @@ def test_the_detector_finds_the_signs_that_were_drawn(tmp_path, monkeypatch):
         assert max(boxes.overlap(box, own) for own in alike) > 0.6
 
 
+@pytest.mark.parametrize("layout", ["v5", "v8"])
+def test_of_two_boxes_on_one_object_the_surer_stays(layout, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from examples.detector.boxes import boxes_in
+
+    rows = np.zeros((20, 7))  # centre, size, objectness, and two classes
+    rows[3], rows[9] = (50, 20, 40, 10, 1, 0, 0.7), (52, 20, 40, 10, 1, 0, 0.9)
+    [(corners, kind, score)] = boxes_in((rows if layout == "v5" else np.delete(rows, 4, 1).T)[None], (100, 50), 0.5)
+    assert (*corners, kind, score) == pytest.approx((0.32, 0.3, 0.72, 0.5, 1, 0.9))
+
+
 def test_tiles_leave_no_seams(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     from examples.aerial.land import land
