@@ -175,3 +175,23 @@ def turning(accumulator=i32):
 
 
 ACCELERATORS = [weight_stationary, output_stationary, convolver, shared_window, behind_a_scratchpad, turning]
+
+
+def fed_from_flash(size=8192, swapped=False):
+    """Its weights' buffer is private, and only flash fills it."""
+    core, buffer, unit = cv32e40p.chip(), Memory("buffer", size, width=64), Unit("rows", Mmio(0x4000_0000))
+    ram, flash = core.memory("ram"), core.memory("flash")
+
+    @unit.command()
+    def load(source: flash.addr(), target: buffer.addr(), n: u16):
+        byte = axis(n, lanes=4)
+        buffer.view(i8, target, (n,))[byte] = flash.view(i8, source, (n,))[byte]
+
+    @unit.command()
+    def multiply(x: ram.addr(), w: buffer.addr(), y: ram.addr(align=4), m: u16, n: u16, k: u16):
+        X, W, Y = ram.view(i8, x, (m, k)), buffer.view(i8, w, (n, k)), ram.view(i32, y, (m, n))
+        row, column, term = axis(m), axis(n, lanes=8), axis(k, lanes=8)
+        Y[row, column] = wrap(i32, Sum(term, X[row, term] * (W[term, column] if swapped else W[column, term])))
+        cost(setup=10)
+
+    return core.with_units(unit, memories=[buffer])

@@ -16,7 +16,7 @@ from edgewright.pipeline import compile_module
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
 from support import onnx_models, tflite_models
-from support.accelerators import ACCELERATORS, turning
+from support.accelerators import ACCELERATORS, fed_from_flash, turning
 from support.compiled import assert_same
 from support.networks import compiled, convolutions, exact_profile, reference
 
@@ -33,6 +33,27 @@ CHIPS = [
 @pytest.mark.parametrize("chip", ACCELERATORS)
 def test_an_unusual_accelerator_takes_a_network_exactly(chip):
     assert exact_profile(RAGGED, chip()).offloaded > 0.8
+
+
+def test_a_small_buffer_that_only_flash_fills_takes_tiles():
+    assert exact_profile(convolutions((1, 4, 4, 256), (24, 1, 1)), fed_from_flash(2048)).offloaded == 1
+
+
+def test_a_unit_is_not_used_where_the_core_is_quicker():
+    depthwise = convolutions((1, 12, 5, 32), (None, 3, 1))
+    assert (
+        exact_profile(depthwise, fed_from_flash()).cycles < 1.1 * exact_profile(depthwise, ew.target("cv32e40p")).cycles
+    )
+
+
+def test_no_command_is_given_that_would_leave_its_view_of_the_weights():
+    (row,) = exact_profile(convolutions((1, 4, 4, 64), (24, 1, 1)), fed_from_flash(swapped=True)).layers
+    assert row.unit == "core" and "in the order of its shape" in " ".join(row.refused)
+
+
+def test_a_memory_that_a_chip_lacks_is_named():
+    with pytest.raises(ew.EdgewrightError, match=r"no memory 'sram'; it has .*ram"):
+        ew.target("cv32e40p").memory("sram")
 
 
 def test_an_accumulator_that_could_saturate_midway_is_not_used():

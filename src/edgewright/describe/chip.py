@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from edgewright.describe.checks import insist, is_amount, is_count
 from edgewright.describe.core import Core
@@ -14,8 +15,10 @@ from edgewright.describe.memory import MAX_MEMORY, Memory
 from edgewright.describe.recosting import changed_costs
 from edgewright.describe.transports import WINDOW, Transport
 from edgewright.describe.units import Unit
+from edgewright.errors import TargetError
 
 MAX_CORES, MAX_MEMORIES, MAX_LANES = 16, 12, 64
+_Part = TypeVar("_Part", Memory, Unit)
 
 
 @dataclass(frozen=True)
@@ -140,10 +143,10 @@ class Chip:
         return len(self.cores) > 1 or bool(self.units) or sum(not memory.readonly for memory in self.memories) > 1
 
     def memory(self, name: str) -> Memory:
-        return next(memory for memory in self.memories if memory.name == name)
+        return _named("memory", name, self.memories)
 
     def unit(self, name: str) -> Unit:
-        return next(unit for unit in self.units if unit.name == name)
+        return _named("unit", name, self.units)
 
     @property
     def _in_reach(self) -> list[Memory]:
@@ -173,3 +176,10 @@ class Chip:
         core = replace(self.core, units=[*self.core.units, *(unit for unit in units if unit.in_core)])
         beside = [*self.units, *(unit for unit in units if not unit.in_core)]
         return replace(self, cores=[core] * len(self.cores), units=beside, memories=[*self.memories, *memories])
+
+
+def _named(kind: str, name: str, parts: Sequence[_Part]) -> _Part:
+    for part in parts:
+        if part.name == name:
+            return part
+    raise TargetError(f"the chip has no {kind} {name!r}; it has {', '.join(own.name for own in parts) or 'none'}")

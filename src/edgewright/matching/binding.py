@@ -267,6 +267,9 @@ class _Binder:
         equations = self.equations
         for position, extent in zip(access.index, access.view.shape):
             equations.prefer(extent, self._last(position) + 1)
+            if guard_of(access.read) is ONE:
+                reason = f"its view of {access.memory} is too small: are its indices in the order of its shape?"
+                self.checks.append((self._last(position) < extent, reason))
         self._unmasked(access)
         free = [a for a in reversed(self.role.axes) if a in access.strides and equations.is_open(access.strides[a])]
         for done, index in enumerate(free):

@@ -160,7 +160,7 @@ class _Fitter:
                     break
         values = self._operands(bits)
         if not self._sound(values).all():
-            raise Refused("the layer's sums, scales or biases would overflow its own arithmetic")
+            raise Refused("the layer's sums, scales, biases or zero point would overflow its own arithmetic or fields")
         return values
 
 

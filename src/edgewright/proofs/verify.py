@@ -83,8 +83,11 @@ class Verifier:
                 f"{backing.title} does what the description of {backing.unit} says",
             )
             if not (count := sum(event["do"] == "command" for event in own)):
-                yield Finding(name, "unknown", "There is no command to give it.", backing.unit)
-            elif difference := backing.first_difference(own):
+                raise InputError(
+                    f"{backing.title} would get no command to test: verify a model that runs on {backing.unit}. "
+                    "A description alone has no vectors for a command that uses an inner memory"
+                )
+            if difference := backing.first_difference(own):
                 yield Finding(name, "refuted", difference, backing.unit)
             else:
                 yield Finding(name, "tested", f"They agree on {count:,} command(s).", backing.unit)

@@ -152,13 +152,17 @@ class Hardware:
         """The memory, seen by the cores, through which a job's operand in `memory` comes and goes."""
         if not self.is_private(memory):
             return memory
+        if not (doors := self.doors(memory, outwards)):
+            way = f"from {memory} to" if outwards else f"into {memory} from"
+            raise Refused(f"no command copies {way} a memory that the cores can write, without a change")
+        return doors[0]
+
+    def doors(self, memory: str, outwards: bool = False) -> list[str]:
+        """Of a private memory, the nearest first."""
         seen = [m.name for m in self.chip.memories if m.host is not None and not m.readonly]
         routes = {m: self.route(*((memory, m) if outwards else (m, memory)), by_cores=False) for m in seen}
         lengths = {m: (len(route), m != self.chip.near_memory.name) for m, route in routes.items() if route}
-        if not lengths:
-            way = "from" if outwards else "into"
-            raise Refused(f"no command copies {way} {memory} without a change, and the cores cannot see it")
-        return min(lengths, key=lengths.__getitem__)
+        return sorted(lengths, key=lengths.__getitem__)
 
     @cached_property
     def external(self) -> str | None:

@@ -52,11 +52,14 @@ def engine_work(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, pla
 
 
 def _needs_no_pieces(path: Path, piece: Piece, hardware: Hardware) -> bool:
-    """Whether only its constants lie in private memories, and those of a few sums have room there."""
+    """Whether only its constants lie in private memories, and those of a few sums have room there.
+
+    Pieces come through a door, so a memory that only a read-only one fills takes whole tiles, however small.
+    """
     live = [access.memory for role in path.roles for access in (role.result, role.source) if access]
     private = [hardware.chip.memory(m) for role in path.roles for m in role.job.memories if hardware.is_private(m)]
     terms = points([index for index in piece.axes if index not in piece.result.free])
-    roomy = all(memory.resident or memory.size >= _LEAST_SUMS * terms for memory in private)
+    roomy = all(m.resident or m.size >= _LEAST_SUMS * terms or not hardware.doors(m.name) for m in private)
     return roomy and not any(map(hardware.is_private, live)) and not (private and path.main.table_axis is not None)
 
 

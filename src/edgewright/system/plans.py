@@ -66,13 +66,16 @@ class Planner:
         on_cores, pins = OnCores(cheaper(kernel, self.around.hardware.repertoire), self.around), Pins.of(kernel.pins)
         unit = pins.unit or (CORES if pins.method or pins.block else None)
         ways: list[Way] = [on_cores, *(() if unit == CORES else self._on_units(kernel, on_cores.kernel, sums))]
-        ranked = self._ranked([way for way in ways if unit in (None, way.unit)])
+        ranked, passed_over = self._ranked([way for way in ways if unit in (None, way.unit)])
         plans: list[Plan] = []
         for way, choices in sorted(ranked, key=lambda entry: entry[1][0].cycles):
             if self._promising(way, choices[0].cycles, plans):
                 plans += self._built(way, choices)
             else:
                 self.reasons.lost.setdefault(way.unit, f"about {choices[0].cycles:,.0f} cycles")
+        for way, least in passed_over:  # the way that it lost to may have turned out slower than its sketch
+            if all(plan.way.unit != way.unit and least < plan.cycles for plan in plans):
+                plans += self._built(way, [])
         main = self.around.hardware.chip.data_memory.name
         for near in dict.fromkeys([self.around.near, main]) if unit in (None, CORES) and not pins.tiles else ():
             plans = plans or self._built(replace(on_cores, around=replace(self.around, near=near)), [])
@@ -140,8 +143,9 @@ class Planner:
             return choices
         raise sketch.shortage(least, True, room)
 
-    def _ranked(self, ways: Sequence[Way]) -> list[tuple[Way, list[Choice]]]:
-        """Each way's tilings. One that could not catch up with an earlier way is not worth tiling."""
+    def _ranked(self, ways: Sequence[Way]) -> tuple[list[tuple[Way, list[Choice]]], list[tuple[Way, float]]]:
+        """Each way's tilings; and the least cycles of those that could not catch up, and so are not worth tiling."""
+        passed_over: list[tuple[Way, float]] = []
         sketches: list[tuple[Way, Sketch]] = []
         ranked: list[tuple[Way, list[Choice]]] = []
         for way in ways:
@@ -151,11 +155,12 @@ class Planner:
             own = [choices[0].cycles for other, choices in ranked if other.unit == way.unit]
             others = [choices[0].cycles * _CLOSE for _, choices in ranked if self.goals.objective == "cycles"]
             if sketch.least_cycles > min([*(0.9 * cycles for cycles in own), *others], default=math.inf):
-                self.reasons.lost.setdefault(way.unit, f"about {sketch.least_cycles:,.0f} cycles or more")
+                self.reasons.lost.setdefault(way.unit, f"about {sketch.least_cycles:,.0f} cycles, before any copies")
+                passed_over.append((way, sketch.least_cycles))
                 continue
             with self._noting(way):
                 ranked.append((way, self._choices(way, sketch, self.room)))
-        return ranked
+        return ranked, passed_over
 
     @contextmanager
     def _noting(self, way: Way) -> Iterator[None]:
