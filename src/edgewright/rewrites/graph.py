@@ -1,5 +1,6 @@
 """The `rewrite` stage."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -36,5 +37,9 @@ class Rewrite(ModulePass):
     name = "rewrite"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for rules in _ROUNDS:
-            apply_rules(op, rules)
+        rewrite_graph(op)
+
+
+def rewrite_graph(module: ModuleOp, without: Collection[Rule] = ()) -> None:
+    for rules in _ROUNDS:
+        apply_rules(module, tuple(rule for rule in rules if rule not in without))

@@ -51,6 +51,14 @@ def read_array(path: Path) -> Array:
         return arrays.read_npy(content)
 
 
+def read_labels(path: Path) -> Array:
+    """From an .npy, or a table of one column."""
+    if path.suffix.lower() not in _TABLE_SUFFIXES:
+        return read_array(path)
+    [column], _ = read_labelled(path, [TensorInfo("labels", (1,), np.dtype(np.float32), None, None)], lambda _: None)
+    return column.ravel()
+
+
 def read_labelled(
     path: Path, infos: Sequence[TensorInfo], tell: Callable[[str], object]
 ) -> tuple[list[Array], Array | None]:

@@ -38,6 +38,8 @@ def read_npy(content: bytes) -> Array:
         raise InputError("the array's header is cut, damaged or too long: save it again with numpy.save") from None
     if dtype.kind not in "biuf":
         held = "Python objects, which are never unpickled" if dtype.hasobject else printable(str(dtype))
+        if dtype.kind in "US":
+            raise InputError(f"the array holds text ({held}): save real numbers, and number the classes from 0")
         raise InputError(f"the array holds {held}: save an array of real numbers, as from data.astype('float32')")
     promised, present = math.prod(shape) * dtype.itemsize, len(content) - file.tell()
     if promised != present:

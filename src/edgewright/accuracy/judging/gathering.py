@@ -1,5 +1,6 @@
 """Samples and labels, in any of the forms that users have them, as a dataset."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
@@ -13,7 +14,7 @@ from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.inputs import convert, without_ones
 from edgewright.ir.elements import Array
-from edgewright.samples import LABEL_NAMES, read_array, read_labelled
+from edgewright.samples import LABEL_NAMES, read_labelled, read_labels
 from edgewright.samples.folders import Pixels, read_folder
 
 _LEAST_CALLS, _MAX_CALLS, _MAX_BYTES = 8, 1_000_000, 1 << 30
@@ -50,6 +51,8 @@ class _Gatherer:
         for count in range(min(values.ndim, 2) + 1):
             if without_ones(values.shape[count:]) == wanted:
                 return values.shape[:count]
+        if values.shape[1:] == (math.prod(wanted),):  # flat rows, as a table has
+            return values.shape[:1]
         if len(info.shape) > 1 and info.shape[0] > 1 and without_ones(values.shape[1:]) == without_ones(info.shape[1:]):
             raise InputError(f"input {info} takes {info.shape[0]} samples at once: export the model with a batch of 1")
         tails = [sorted(without_ones(values.shape[count:])) for count in range(3)]
@@ -189,7 +192,7 @@ class _Gatherer:
 
 
 def _listed(labels: Any) -> list[Array]:
-    labels = read_array(Path(labels)) if isinstance(labels, str | os.PathLike) else labels
+    labels = read_labels(Path(labels)) if isinstance(labels, str | os.PathLike) else labels
     if not isinstance(labels, list | tuple):
         labels = np.atleast_1d(_array(labels, "labels"))
     return [_array(label, "labels") for label in labels]

@@ -4,7 +4,6 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block as Operations
 from xdsl.ir import Operation, SSAValue
@@ -27,7 +26,8 @@ from edgewright.ir.graph import evaluate_operator, interface, lengths, main_func
 from edgewright.ir.operators import Operand, Operator
 from edgewright.ir.operators.base import require
 from edgewright.ir.operators.fourier import Frames
-from edgewright.rewrites.graph import Rewrite
+from edgewright.rewrites.graph import rewrite_graph
+from edgewright.rewrites.quantised import mixed_widths
 
 _COMPUTING = ops.Conv | ops.ConvTranspose | ops.MatMul | ops.Requantize
 
@@ -247,7 +247,7 @@ class _Reader:
 def read(source: Source, shapes: Shapes, to_run: bool = True) -> Net:
     """A net that is not `to_run` may have operators that cannot be written as ONNX."""
     module = require_operators(source.graph(shapes), "trading accuracy")
-    Rewrite().apply(Context(), module)
+    rewrite_graph(module, without=[mixed_widths])  # whose operators have no form in real numbers
     try:
         net = _Reader(module, to_run).net.tidied()
     except ModelError as problem:
