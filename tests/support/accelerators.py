@@ -188,10 +188,15 @@ def fed_from_flash(size=8192, swapped=False):
         buffer.view(i8, target, (n,))[byte] = flash.view(i8, source, (n,))[byte]
 
     @unit.command()
-    def multiply(x: ram.addr(), w: buffer.addr(), y: ram.addr(align=4), m: u16, n: u16, k: u16):
-        X, W, Y = ram.view(i8, x, (m, k)), buffer.view(i8, w, (n, k)), ram.view(i32, y, (m, n))
+    def multiply(
+        x: ram.addr(), w: buffer.addr(), y: ram.addr(), q: flash.addr(align=4), m: u16, n: u16, k: u16, zero: i8,
+        low: i8,
+    ):  # fmt: skip
+        X, W, Q = ram.view(i8, x, (m, k)), buffer.view(i8, w, (n, k)), flash.view(i32, q, (n, 3))
         row, column, term = axis(m), axis(n, lanes=8), axis(k, lanes=8)
-        Y[row, column] = wrap(i32, Sum(term, X[row, term] * (W[term, column] if swapped else W[column, term])))
+        total = wrap(i32, Sum(term, X[row, term] * (W[term, column] if swapped else W[column, term])) + Q[column, 0])
+        scaled = shift(shift(total * Q[column, 1], 31, "half_up"), Q[column, 2] & 31, "half_away")
+        ram.view(i8, y, (m, n))[row, column] = maximum(sat(i8, scaled + zero), low)
         cost(setup=10)
 
     return core.with_units(unit, memories=[buffer])

@@ -40,7 +40,7 @@ def test_a_small_buffer_that_only_flash_fills_takes_tiles():
 
 
 def test_a_unit_is_not_used_where_the_core_is_quicker():
-    depthwise = convolutions((1, 12, 5, 32), (None, 3, 1))
+    depthwise = convolutions((1, 8, 8, 16), (None, 3, 1))
     assert (
         exact_profile(depthwise, fed_from_flash()).cycles < 1.1 * exact_profile(depthwise, ew.target("cv32e40p")).cycles
     )
