@@ -90,7 +90,8 @@ turn:
   br i1 %more, label %turn, label %end
 end:
   ret i32 %x
-}"""
+}
+"""
     found = list(autophase.counts([Function(text, "f")]).values())
     # By their places in AutoPhase's list: branches, critical edges, edges, add, load, phi, blocks, instructions.
     wanted = {15: 2, 17: 1, 18: 3, 26: 1, 37: 1, 40: 1, 50: 3, 51: 7}

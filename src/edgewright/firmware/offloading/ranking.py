@@ -14,7 +14,7 @@ from edgewright.firmware.offloading.designs import Call, Design, NoCircuit
 from edgewright.firmware.offloading.features import features
 from edgewright.firmware.offloading.frequencies import PATIENT
 from edgewright.firmware.offloading.predicting import Predictor
-from edgewright.firmware.offloading.reading import as_written, optimised
+from edgewright.firmware.offloading.reading import as_written, optimised, rotated
 from edgewright.firmware.offloading.simulating import simulated
 from edgewright.text import table
 
@@ -101,7 +101,7 @@ def ranking(
     written = as_written(build, paths)
     names = [name for name, text in written.definitions.items() if not text.startswith("define available_externally")]
     _require_names(written, names, given, calls)
-    used, module = uses(written, given, calls), optimised(written, names)
+    used, module = uses(rotated(written), given, calls), optimised(written, names)
     found, left_out, notes = [], {}, []
     for name in names:
         step(f"scheduling {name[1:]}")

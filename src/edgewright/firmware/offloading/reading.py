@@ -14,6 +14,11 @@ def as_written(build: Build, paths: Sequence[Path], *flags: str) -> Module:
     return Module(after_passes(first, "sroa", "simplify_cfg", linked=others))
 
 
+def rotated(module: Module) -> Module:
+    """With each loop's test at its end, so that all its blocks run as often as that."""
+    return Module(after_passes(module.text, "loop_rotate"))
+
+
 def optimised(module: Module, kept: Collection[str]) -> Module:
     """The `kept` functions stay, with their parameters, even where all their calls are inlined."""
     listed = f"@ew_kept = global [{len(kept)} x ptr] [{', '.join(f'ptr {name}' for name in kept)}]\n"
