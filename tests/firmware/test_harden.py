@@ -13,6 +13,7 @@ from edgewright.firmware.hardening.harden import harden
 from edgewright.firmware.timing.inputs import Threat
 from support.compiled import cli
 from support.firmware import DECLARED, SOURCE, chip, drawn, is_seen_to_leak, routine, sizes_of, threat_of
+from support.gcc import tool
 
 pytest.importorskip("llvmlite")
 QUICK = ("cipher_swapping",)
@@ -90,3 +91,12 @@ def test_the_command_writes_assembly_that_the_check_takes(tmp_path):
         "branches"
     ]
     assert json.loads(cli("firmware", "timing", tmp_path / "own.s", *options).stdout)["verdict"] == "safe"
+
+
+def test_gcc_assembles_what_is_written_and_one_routine_is_checked_at_a_time(tmp_path):
+    (tmp_path / "own.s").write_text(
+        hardened(tmp_path, "int f(int key, int x) { return key ? 5 : 100 / (x | 1); }").assembly
+    )
+    options = tmp_path / "own.s", "--secret", "key", "--function", "f"
+    assert "once for each" in cli("firmware", "timing", *options, "--function", "g", expect=2).stderr
+    assert "is safe" in cli("firmware", "timing", *options, "--cc", tool("riscv64-unknown-elf-gcc")).stdout

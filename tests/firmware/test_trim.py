@@ -200,6 +200,12 @@ def test_aliases_pipes_variadic_structures_and_added_calls_are_seen(tmp_path):
     assert outcome(trimmed) == outcome(plain) == (0, b"abc2 2 1 7 3BD")
 
 
+def test_a_handler_that_only_a_vector_table_elsewhere_calls_is_kept(tmp_path):
+    source = 'int seen;\nvoid EXTI0_IRQHandler(void) { seen = 1; }\nint main(void) { return seen && puts("TAMPER"); }'
+    found = trim(Maker(ew.target("rv32imc")), [written(tmp_path, source)], Fixed(), (), False, 60)
+    assert b"TAMPER" in found.content and not found.unused
+
+
 SURROUNDINGS = r"""
 #include <unistd.h>
 static void show(const char *name) { puts(getenv(name) ? getenv(name) : "unset"); }
@@ -252,6 +258,7 @@ def test_the_command_links_a_program_for_rv32(tmp_path):
         ("char c;\nint main(void) { return c; }", Fixed(variables={"c": "300"}), "c=300 must be a whole number of 8"),
         ("const int c = 3, *p = &c;\nint main(void) { return *p; }", Fixed(variables={"c": "7"}), "it is const"),
         ("int (*c)(void);\nint main(void) { return c(); }", Fixed(variables={"c": "0"}), "only NULL"),
+        ("int main(void) { return 0; }\nvoid Reset_Handler(void) { main(); }", Fixed(), "leave the start-up code out"),
         ("_Bool c;\nint main(void) { return c; }", Fixed(variables={"c": "2"}), "true or false"),
         ('int main(void) { return remove("a"); }', Fixed(files={"a": b""}), "calls remove on a fixed file"),
         ('char *n[] = {"a", "b"};\nint main(int c) { fopen(n[c], "r"); }', Fixed(files={"a": b""}), "only sometimes"),

@@ -76,8 +76,8 @@ def _problem(runs: list[Run], wanted: Run, names: dict[int, str]) -> str:
         what = f"the target {run.target}, not {wanted.target}"
         what = what if run.target != wanted.target else f"build {run.build}, not {wanted.build}"
         return (
-            f"is from {what}: give check the model, -t, --set, --shape, --rounding, --objective, --calibration and "
-            "--layers that compile had, with the same version of Edgewright, or run a new self-test on the board"
+            f"is from {what}: give check the model and every option that compile had, such as -t, --ram and --cc, "
+            "with the same version of Edgewright, or run a new self-test on the board"
         )
     run = max(ours, key=lambda run: len(run.lines))
     missing = [number for number in names if number not in _numbers(run)]

@@ -35,7 +35,7 @@ def check_log(job: Job, path: Path, as_json: bool) -> bool:
         print(json.dumps({**verdict, **asdict(report)}, indent=2))
     else:
         _print_table(report)
-        print(f"\n{wrapped(_conclusion(report), 0)}")
+        print(f"\n{wrapped(_conclusion(report, job.goals.ram is not None), 0)}")
     return report.agrees
 
 
@@ -58,7 +58,7 @@ def _print_table(report: LogReport) -> None:
         print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(cells, "><>>><", widths)).rstrip())
 
 
-def _conclusion(report: LogReport) -> str:
+def _conclusion(report: LogReport, budgeted: bool) -> str:
     first, results = report.first_difference, [row.result for row in report.layers]
     run = f" in run {report.run:,} of {report.runs:,}" * (report.runs > 1)
     if first:
@@ -68,6 +68,8 @@ def _conclusion(report: LogReport) -> str:
             text += " selftest.elf, where there is one, has no such excuse."
         if results[: report.layers.index(first)].count("unseen"):
             text += " The fault may lie in an earlier layer that has no checksum."
+        if budgeted:
+            return f"{text} A budget may join layers: to test one alone, give --layers its number without --ram."
         return f"{text} To test it alone, use --layers {first.number}:{first.number + 1}."
     if not report.agrees:
         return (

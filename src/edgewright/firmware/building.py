@@ -21,7 +21,8 @@ BODILESS = 0x0F00_0000  # from here on lie the functions that are declared, and 
 RETURN = "ew_return"
 LEVELS = ("0", "1", "2", "3", "s", "z")
 _MOST_BYTES = 16 << 20
-_SUFFIXES = (".c", ".s", ".S", ".o")
+OBJECTS = (".o", ".obj")  # the second is CMake's, for bare metal
+_SUFFIXES = (".c", ".s", ".S", *OBJECTS)
 _SCRIPT = f"""\
 MEMORY {{ code : ORIGIN = {CODE}, LENGTH = {ROOM}  data : ORIGIN = {DATA}, LENGTH = {ROOM // 2} }}
 SECTIONS {{
@@ -86,7 +87,7 @@ class Build:
         with self._shop() as shop:
             shop.write({"own.ll": llvm_ir})
             shop.cc(*self._machine, "-O2", "-Xclang", "-disable-llvm-passes", "-S", "own.ll", "-o", "own.s")
-            return (shop.folder / "own.s").read_text("utf-8", "replace")
+            return _for_any_assembler((shop.folder / "own.s").read_text("utf-8", "replace"))
 
     def elf(self, paths: Sequence[Path], function: str, texts: Sequence[tuple[str, str]] = ()) -> bytes:
         """Of files, and of `texts` with their names. What the function cannot reach is left out."""
@@ -96,7 +97,7 @@ class Build:
             for path in [*paths, *(shop.folder / name for name, _ in texts)]:
                 content = require_source(path, _SUFFIXES)
                 flags = self._for_c if path.suffix == ".c" else self._for_assembly
-                objects.append(content if path.suffix == ".o" else compiled(shop, path, [*flags, "-c"], "own.o"))
+                objects.append(content if path.suffix in OBJECTS else compiled(shop, path, [*flags, "-c"], "own.o"))
         return self.linked(objects, paths, function)
 
     @cached_property
@@ -136,6 +137,13 @@ class Build:
         return (shop.folder / "routine.elf").read_bytes()
 
 
+def _for_any_assembler(text: str) -> str:
+    """GNU's knows no table of addresses, no folder beside a file's name, and in 2.40 no parts of the C extension."""
+    text = re.sub(r'(?m)^(\t\.file\t\d+ )"(.*?)" "', lambda found: f'{found[1]}"{found[2]}/', text)
+    text = re.sub(r'(?m)^\t\.attribute\t5, ".*', lambda found: re.sub(r"_zc[a-z]\dp\d", "", found[0]), text)
+    return re.sub(r"(?m)^\t\.addrsig.*\n", "", text)
+
+
 def compiled(shop: Workshop, path: Path, flags: Sequence[str], output: str) -> bytes:
     try:
         shop.cc(*flags, str(path.absolute()), "-o", output)
@@ -151,7 +159,7 @@ def require_source(path: Path, suffixes: Sequence[str]) -> bytes:
     content = read_bytes(path, _MOST_BYTES, InputError)
     if path.suffix not in suffixes:
         raise InputError(f"{path} must be a file that ends in {' or '.join(suffixes)}")
-    if path.suffix == ".o" and (content[:6] != b"\x7fELF\x01\x01" or content[16:20] != b"\x01\x00\xf3\x00"):
+    if path.suffix in OBJECTS and (content[:6] != b"\x7fELF\x01\x01" or content[16:20] != b"\x01\x00\xf3\x00"):
         raise InputError(f"{path} is no object file for 32-bit RISC-V: compile it with -c -g for that")
     return content
 

@@ -14,7 +14,7 @@ from edgewright.progress import progress
 
 def harden(
     file: Annotated[Path, typer.Argument(metavar="FILE.c")],
-    function: options.Function,
+    functions: options.Function,
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="OUT.s", help="Assembly, to build in FILE's place.")
     ],
@@ -34,9 +34,12 @@ def harden(
     """Remove a routine's secret branches and addresses, guard it against speculation, and check the binary."""
     from edgewright.firmware.hardening.harden import harden
 
+    function = options.function_of(functions)
     threat = options.threat_of(secrets, ranges, loops, spectre, timeout)
     if not 1 <= fence_cycles <= 10_000:
         raise InputError(f"--fence-cycles is from 1 to 10,000, not {fence_cycles}")
+    if output.suffix in (".c", ".h", ".o", ".obj"):
+        raise InputError(f"{output} would hold assembly: end its name in .s")
     require_writable(output)
     require_not_read(output, [file])
     build = options.build_of(target, settings, "2", includes, defines)

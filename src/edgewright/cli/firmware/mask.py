@@ -16,7 +16,7 @@ _LEAST_TRACES, _MOST_TRACES = 100, 10_000_000
 
 def mask(
     file: Annotated[Path, typer.Argument(metavar="FILE.c")],
-    function: options.Function,
+    functions: options.Function,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT.c", help="Where the masked routine goes.")],
     order: Annotated[int, typer.Option(metavar="N", help="Each value is split into N + 1 shares.")] = 1,
     traces: Annotated[
@@ -33,6 +33,7 @@ def mask(
     """Split a bitwise routine's data into random shares, and test whether its power still shows the data."""
     from edgewright.firmware.masking.mask import MOST_ORDER, mask
 
+    function = options.function_of(functions)
     if not 1 <= order <= MOST_ORDER:
         raise InputError(f"--order is from 1 to {MOST_ORDER}, not {order}")
     if traces and not _LEAST_TRACES <= traces <= _MOST_TRACES:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from edgewright.firmware.timing.inputs import Threat
 
 Sources = Annotated[list[Path], typer.Argument(metavar="FILE.c...")]
-Function = Annotated[str, typer.Option(metavar="NAME", help="The routine. It may call others.")]
+Function = Annotated[list[str], typer.Option("--function", metavar="NAME", help="The routine. It may call others.")]
 Secrets = Annotated[
     list[str] | None, typer.Option("--secret", metavar="NAME", help="A parameter, what one points to, or a variable.")
 ]
@@ -46,6 +46,13 @@ def build_of(
     from edgewright.toolchain.compilers import compiler_for
 
     return Build(chip_of(target, settings), level, flags_of(includes, defines), compiler_for(Goals(cc=cc)))
+
+
+def function_of(names: list[str]) -> str:
+    """An option that is repeated would keep its last value, and a routine would pass unchecked."""
+    if len(set(names)) > 1:
+        raise InputError(f"--function names {' and '.join(names)}: run the command once for each")
+    return names[0]
 
 
 def flags_of(includes: list[Path] | None, defines: list[str] | None) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from edgewright.progress import progress
 
 def timing(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="C, assembly, or objects with -g.")],
-    function: options.Function,
+    functions: options.Function,
     secrets: options.Secrets = None,
     sizes: options.Sizes = None,
     ranges: options.Ranges = None,
@@ -31,6 +31,7 @@ def timing(
     from edgewright.firmware.calling import Routine
     from edgewright.firmware.timing.check import check_timing
 
+    function = options.function_of(functions)
     threat = options.threat_of(secrets, ranges, loops, spectre, timeout)
     build = options.build_of(target, settings, level, includes, defines, cc)
     with progress() as step:

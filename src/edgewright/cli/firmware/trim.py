@@ -49,6 +49,7 @@ def trim(
     as_json: shared.Json = False,
 ) -> None:
     """Specialise a program for its fixed arguments, variables and files, and delete what is then dead."""
+    from edgewright.firmware.building import OBJECTS
     from edgewright.firmware.trimming.fixing import Fixed
     from edgewright.firmware.trimming.making import Maker
     from edgewright.firmware.trimming.trim import trim
@@ -65,7 +66,7 @@ def trim(
     )  # fmt: skip
     require_writable(output)
     require_not_read(output, [*files, *places.values()])
-    maker, linked = Maker(chip_of(target, settings), options.flags_of(includes, defines)), output.suffix != ".o"
+    maker, linked = Maker(chip_of(target, settings), options.flags_of(includes, defines)), output.suffix not in OBJECTS
     with progress() as step:
         found = trim(maker, files, fixed, keep or (), linked, timeout, step)
     write_files(output, {"": found.content})

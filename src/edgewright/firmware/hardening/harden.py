@@ -1,7 +1,6 @@
 """Hardening a routine, and checking the binary that comes of it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
@@ -75,26 +74,31 @@ def _inputs(routine: Routine, threat: Threat) -> Iterator[dict[str, bytes]]:
 
 def _compared(original: Routine, others: Sequence[Routine], threat: Threat) -> list[list[Outcome]]:
     """Each one's outcomes, on the inputs for which the original ends."""
-    rows = []
+    rows, failure = [], ""
     for values in _inputs(original, threat):
-        with suppress(SimulationError):
+        try:
             rows.append([original.call(values)])
-            for other in others:
-                try:
-                    rows[-1].append(other.call(values))
-                except SimulationError as problem:
-                    raise InputError(
-                        f"it cannot be hardened: where the original ends, the new code fails {problem}"
-                    ) from None
-                (wanted, *_), (found, *_) = rows[-1][0], rows[-1][-1]
-                for name in (name for name in wanted.keys() & found.keys() if wanted[name] != found[name]):
-                    raise InputError(
-                        f"it cannot be hardened: the new code leaves another value in {name}. Does the original read "
-                        "outside its buffers? Give them their --size, and lengths their --range"
-                    )
+        except SimulationError as problem:
+            failure = str(problem)
+            continue
+        for other in others:
+            try:
+                rows[-1].append(other.call(values))
+            except SimulationError as problem:
+                raise InputError(
+                    f"it cannot be hardened: where the original ends, the new code fails {problem}. Its loops no "
+                    "longer end early, so give lengths their --range"
+                ) from None
+            (wanted, *_), (found, *_) = rows[-1][0], rows[-1][-1]
+            for name in (name for name in wanted.keys() & found.keys() if wanted[name] != found[name]):
+                raise InputError(
+                    f"it cannot be hardened: the new code leaves another value in {name}. Does the original read "
+                    "outside its buffers? Give them their --size, and lengths their --range"
+                )
     if not rows:
         raise InputError(
-            f"{original.binary.function} ends on no random input, so nothing can be compared: give --range"
+            f"{original.binary.function} ends on no random input, so nothing can be compared ({failure}): give "
+            "lengths their --range, define what it calls, and leave devices' registers to its caller"
         )
     return [list(column) for column in zip(*rows)]
 

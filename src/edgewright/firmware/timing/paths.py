@@ -256,7 +256,8 @@ class Explorer:
         strays = variable is None or (isinstance(address, Term) and self.oracle.may_hold(path.facts, away))
         if strays and path.window is None and not (hidden and self.suspects):
             whose = f"may leave {variable.name}, of {variable.size:,} bytes" if variable else "lies in no variable"
-            raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range")
+            device = ", and leave devices' registers to the caller" * (variable is None)
+            raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range{device}")
         if operation.store:
             stored = operands[rows.rs2]
             if variable and isinstance(address, int):

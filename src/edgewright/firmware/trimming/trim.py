@@ -22,6 +22,7 @@ from edgewright.firmware.trimming.residual import Mixed, Residual
 
 _MOST_LINES, _DEEPEST = 2_000_000, 20_000  # of IR; frames of Python
 _TEXTS = (ARGUMENTS, "@ew_word_", "@ew_content_", "@ew_setting_")
+_CALLED_FROM_OUTSIDE = re.compile(r"^@_|(Handler|Callback|_handler|_isr|_vect)$")  # as vendors' libraries name them
 _CHANGING_SETTINGS = "@setenv", "@putenv", "@unsetenv", "@clearenv"
 
 
@@ -82,6 +83,9 @@ def trim(
     original = Module(after_passes(first, linked=others))
     _require_suitable(original, paths, fixed, keep)
     kept = {f"@{name}" for name in keep} | _known_outside(original)
+    for function in (original.function(name) for name in kept if name in original.definitions):
+        for own in (own for own in function if own.callee == "@main"):
+            raise InputError(f"{function.line_of(own)} calls main: leave the start-up code out, and link it afterwards")
     ours = maker.llvm_ir(runtime(fixed, len(original.function("@main").parameters)))
     module = Module(after_passes(prepared(original, fixed), "sroa", "simplify_cfg", "lcssa", linked=[ours]))
     step("following the program")
@@ -130,7 +134,7 @@ def _known_outside(module: Module) -> set[str]:
     shared = {name for name, head in heads.items() if not head.startswith("define internal")}
     shared |= {name for name, own in module.variables.items() if not own.linkage.startswith(("internal", "private"))}
     standard = {f"@{name}" for name in library_names().difference(OPTIONS)}
-    found |= {name for name in shared if name in standard or name.startswith("@_")}
+    found |= {name for name in shared if name in standard or _CALLED_FROM_OUTSIDE.search(name)}
     return found | words & {*heads, *module.variables} - {"@main"}
 
 
