@@ -13,12 +13,18 @@ from support.networks import exact_profile
 EXACT = [*TARGETS, "rv32-vector", "cortex-m4", "pulp", "pulp-ne16", "vta", "dimc", "cgra", "vsa", "fibha", "tiled"]
 KINDS = ["int8"] * 22 + ["image"] * 3 + ["float"] * 7 + ["onnx"] * 7 + ["qdq", "qlinear"]  # no factor of 17
 _FIRST = 10_000  # other tests have the seeds below
+QUICK = {
+    10049: "a block of a pipeline's rows lies wholly in the padding",
+    10084: "the cores read again what one engine passes to the next",
+    10584: "the last strip lies wholly in the padding",
+}
+GRAPHS = [
+    pytest.param(seed, KINDS[n % len(KINDS)], EXACT[n % len(EXACT)], marks=[pytest.mark.slow] * (seed not in QUICK))
+    for n, seed in enumerate(range(_FIRST, _FIRST + 2000))
+]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("seed", "kind", "target"), [(_FIRST + n, KINDS[n % len(KINDS)], EXACT[n % len(EXACT)]) for n in range(2000)]
-)
+@pytest.mark.parametrize(("seed", "kind", "target"), GRAPHS)
 def test_a_graph_gives_its_runtime_s_results(seed, kind, target):
     if kind in ("qdq", "qlinear"):  # the runtime drifts by a step a layer, so each is judged alone
         model = onnx_models.random_graph(seed, kind)

@@ -73,6 +73,11 @@ class MapToInstructions(ModulePass):
                 _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
 
 
+def _has_one_input(kernel: Kernel) -> bool:
+    found = reductions(kernel.value)
+    return bool(found) and len(live_reads(*found)) == 1
+
+
 def _map_layer(layer: LayerOp, mapper: "Mapper") -> None:
     body, told = layer.body, []
     spare = (mapper.room.free if mapper.site.core.simulated else mapper.room.most) // 2
@@ -140,10 +145,10 @@ class Mapper:
 
     def choice(self, kernel: Kernel, repeats: int) -> Choice | None:
         """None if there is only the kernel as it is."""
-        found, choice = reductions(kernel.value), Choice([])
-        if not found:
+        if not reductions(kernel.value):
             return None
-        if len(live_reads(*found)) == 1:
+        choice = Choice([])
+        if _has_one_input(kernel):
             choice.candidates += self._search(kernel, self._name("tile"), choice, repeats)
             quickest = min((self.site.prices.of(candidate.cost) for candidate in choice.candidates), default=math.inf)
             fitting = (self.price(c) for c in choice.candidates if c.scratch <= self.room.most)
@@ -184,7 +189,9 @@ class Mapper:
         pixels = [index for index in kernel.axes[:-1] if index in access.free]
         names = self._name("strip"), self._name("strip")
         for width in (width for width in _STRIP_WIDTHS if pixels and pixels[-1].extent > width):
-            strips = zip(in_strips(kernel, pixels[-1], width), names)
+            strips = list(zip(in_strips(kernel, pixels[-1], width), names))
+            if not all(map(_has_one_input, (part for part, _ in strips))):  # a remainder may lie wholly in the padding
+                continue
             ranked = [sorted(self._search(part, name, choice, repeats), key=self.price) for part, name in strips]
             parts = self.within_room(ranked)
             body = tuple(statement for part in parts for statement in part.body)

@@ -190,9 +190,8 @@ class _Binder:
             start, reach = self._driven_origin(line), total(self.real[a] * n for a, n in moving.items())
             wanted[dimension] = (start + reach >= 0) & (start + reach < extent)
             equations.prefer(access.first[dimension], tightened(minimum(start, 0)))
-            equations.prefer(
-                access.view.bounds[dimension], tightened(minimum(start + reach.hi + 1, extent) - maximum(start, 0))
-            )
+            inside = tightened(minimum(start + reach.hi + 1, extent) - maximum(start, 0))
+            equations.prefer(access.view.bounds[dimension], maximum(inside, 0))  # a tile may lie wholly in the padding
             equations.state(outside_of(access.read), outside_of(source), "pad with the layer's zero point")
         for dimension, (position, bound) in enumerate(zip(access.index, access.view.bounds)):
             equations.prefer(access.first[dimension], ZERO)

@@ -17,7 +17,7 @@ from edgewright.ir.kernel import Kernel
 from edgewright.ir.layers import LayerOp, layers
 from edgewright.ir.scalar import Expr
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
-from edgewright.ir.traverse import rewrite, substitute
+from edgewright.ir.traverse import reads, rewrite, substitute
 from edgewright.matching.refusal import Refused
 from edgewright.matching.roles import Role
 from edgewright.system.hardware import Hardware
@@ -41,7 +41,8 @@ def _feeds(task: Task, following: Task, adjacent: set[tuple[LayerOp, LayerOp]]) 
     direct = following.layer.inputs[position] is layer.result and taken.shape == task.written.attr.shape
     free = layer.destination is None and len(layer.inputs) == 1 and not layer.fact("pins", ())
     near = (layer, following.layer) in adjacent and layer.parent is following.layer.parent
-    return direct and free and near and task.offer.whole and layer.result.has_one_use()
+    reread = any(access.attr.name == taken.name for access in reads(following.offer.rest))  # by the cores, afterwards
+    return direct and free and near and not reread and task.offer.whole and layer.result.has_one_use()
 
 
 def _chains(module: ModuleOp, tasks: Sequence[Task]) -> list[list[Task]]:
