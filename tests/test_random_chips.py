@@ -16,6 +16,7 @@ _FIRST = 10_000  # other tests have the seeds below
 QUICK = {
     10049: "a block of a pipeline's rows lies wholly in the padding",
     10084: "the cores read again what one engine passes to the next",
+    10746: "a pipeline would pad a block of one row",
     10584: "the last strip lies wholly in the padding",
 }
 GRAPHS = [
@@ -31,7 +32,11 @@ def test_a_graph_gives_its_runtime_s_results(seed, kind, target):
         assert_check_passes(onnx.from_proto(model), onnx_models.random_inputs(model, seed), target)
     elif kind == "onnx":
         inputs = onnx_models.random_inputs(model := onnx_models.random_graph(seed, "float"), seed)
-        wanted = onnx_reference.trace(onnx.from_proto(model), inputs, [])[1]
+        try:
+            wanted = onnx_reference.trace(onnx.from_proto(model), inputs, [])[1]
+        except ew.EdgewrightError as problem:
+            assert "ShapeInferenceError" in str(problem)
+            pytest.skip("ONNX Runtime infers another size for a pool with ceil_mode than it computes")
         for found, want in zip(ew.compile(model, chip(target)).run(*inputs), wanted, strict=True):
             assert_same(found, want)
     else:

@@ -10,7 +10,7 @@ from edgewright.ir.evaluate import evaluate
 from edgewright.ir.kernel import Kernel, flat_index
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.pins import Pins
-from edgewright.ir.scalar import ONE, ZERO, Expr, axis, const
+from edgewright.ir.scalar import ONE, ZERO, Expr, axis, const, lift
 from edgewright.ir.tensors import Tensor, guard_of, index_of, outside_of, read
 from edgewright.ir.traverse import Linear, substitute
 from edgewright.matching.assignments import divisors
@@ -151,7 +151,19 @@ class Task:
         return next((index for index in self.offer.kernel.axes if index in last and index in self._varying), None)
 
     def blocks(self, most: int) -> int:
-        return 1 if self.row is None else next(n for n in divisors(self.row.extent) if n <= most)
+        if self.row is None:
+            return 1
+        # A block of one row has no axis along which a command could pad it.
+        counts = (n for n in divisors(self.row.extent) if n <= most)
+        return next(n for n in counts if n < self.row.extent or self._takes_single_rows)
+
+    @cached_property
+    def _takes_single_rows(self) -> bool:
+        assert self.row is not None
+        try:
+            return not is_padded(self.offer.products.access) or bool(self.attempt(1, self.row.extent))
+        except Refused:
+            return False
 
     def parts(self, count: int) -> list[Part]:
         return [Part(self, number, count) for number in range(count)]
@@ -174,13 +186,13 @@ class Task:
         runs = (self._reach[block * size : (block + 1) * size] for block in range(blocks))
         return [(min(first for first, _ in run), max(end for _, end in run)) for run in runs]
 
-    def attempt(self, parts: int) -> Bound:
-        """The first part, as one block."""
+    def attempt(self, parts: int, blocks: int = 1) -> Bound:
+        """The first part."""
         part, places, role = Part(self, 0, parts), self.hardware.places(), self.role
         assert role.source is not None
         source = replace(part.source, name=places.new("source", role.source.memory))
         result = replace(part.result, name=places.new("result", role.result.memory))
-        return part.bound(1, ZERO, source, result, (), places)
+        return part.bound(blocks, lift(axis("block", blocks)), source, result, (), places)
 
     def trial(self, parts: int) -> Bound | None:
         if parts not in self._trials:
