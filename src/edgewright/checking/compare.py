@@ -237,7 +237,7 @@ def compare(
 
     def steps(cut: Cut) -> float:
         if cut.key in recurrent and cut.key in stepped:  # a loop's layers are not cut apart, so their steps add up
-            return _DRIFT * (2**cut.operand.element.bits - 1)
+            return _DRIFT * ((1 << cut.operand.element.bits) - 1)
         return MAX_ERROR if cut.layer in each_layer_alone()[1] else int(cut.key in stepped)
 
     @functools.cache
