@@ -22,14 +22,14 @@ from support.trained import digits
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
-SLOW = re.compile(r"^for-|tune|edgewright (hardware|explore|firmware|watermark)|--mapper")
+QUICK = "README", "usage", "library"  # the other pages' examples take minutes in all
 EXAMPLES = [
     pytest.param(
         page,
         language,
         text,
         id=f"{page.stem}-{language}",
-        marks=[pytest.mark.slow] * bool(SLOW.search(f"{page.name} {text}")),
+        marks=[pytest.mark.slow] * (page.stem not in QUICK),
     )
     for page in PAGES
     if page != TUTORIAL

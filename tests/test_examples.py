@@ -52,6 +52,7 @@ def test_the_denoiser_helps_a_real_recording_and_its_score_says_so(tmp_path):
     assert float(overall["24"]) > float(overall["0"]) + 0.3
 
 
+@pytest.mark.slow
 def test_the_siren_is_tracked(tmp_path):
     printed = example("siren", "-t", "host", "-o", tmp_path)
     right, degrees = re.search(r"right in (\d+)%.*error is (\S+) degrees", printed, re.DOTALL).groups()
