@@ -1,6 +1,7 @@
 """`firmware harden`."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -91,6 +92,7 @@ def test_the_command_writes_assembly_that_the_check_takes(tmp_path):
         "branches"
     ]
     assert json.loads(cli("firmware", "timing", tmp_path / "own.s", *options).stdout)["verdict"] == "safe"
+    assert not re.search(r'"/\w', (tmp_path / "own.s").read_text())  # no path of this machine
 
 
 def test_gcc_assembles_what_is_written_and_one_routine_is_checked_at_a_time(tmp_path):

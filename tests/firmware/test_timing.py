@@ -73,6 +73,10 @@ FIXED_LOOP = """volatile int sink; void f(const char *text, int n, int key) { if
 TRAPPING = 'int f(int key, int n) { if (n) __asm__ volatile("ebreak"); return key; }'
 IN_RAM = """__attribute__((section(".ramfunc"), noinline)) int g(int k) { return k ^ 5; }
 int f(int key) { return g(key) + 1; }"""
+UART = """#define UART ((volatile unsigned char *)0x10000000)
+volatile int sink; void f(const char *key) {{
+  for (int i = 0; i < 12; i++) {{ while (!(UART[5] & 32)); UART[0] = key[i]; }}
+  {} }}"""
 MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
  if (same) return *(volatile char *)(pin + 9); return 0; }}"""
 
@@ -87,6 +91,10 @@ MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
         (FIXED_LOOP, {"loops": 2, "level": "0"}, "leaks", "own.c:3: a branch"),
         (TRAPPING, {}, "safe", "`ebreak` at own.c:1 ends the run"),
         (IN_RAM, {}, "safe", ""),
+        (UART.format(""), {"loops": 2}, "safe", "registers at 0x10000000, 0x10000005 hold only"),
+        (UART.format("if (UART[1] == 77 && key[0]) sink = 1;"), {"loops": 2}, "leaks", "own.c:4: a branch"),
+        (UART.format("if (UART[0]) sink = 1;"), {"loops": 2}, "leaks", "own.c:4: a branch"),
+        ("volatile int sink; void f(int key) { if (key == -6) sink = 1; }", {}, "leaks", "key=-6"),
         pytest.param(SUMMING, {}, "unknown", "give buffers their --size", marks=pytest.mark.slow),
         (COUNTING, {"seconds": 0.3}, "unknown", "raise --timeout"),
         ("int g(int); int f(int key) { return g(key) + 1; }", {}, "unknown", "calls g, which has no body"),
@@ -127,6 +135,7 @@ def test_macros_reach_assembly_too(tmp_path):
         ("int f(int key) { return key +; }", {}, r"own.c:1:30: error: expected expression"),
         ("static int f(int key) { return key; } int g(void) { return f(1); }", {}, "no function 'f' .*there are g"),
         ("int f(int pin) { return pin; }", {}, "neither a parameter of f .*its parameters are pin"),
+        ("int f(int *l) { return *l; }", {"secrets": ["l->pin"]}, r"EW_SECRET\(l->pin, BYTES\)"),
         ("int f(int pin) { return pin; }", {"secrets": ()}, "nothing is secret"),
         ("int f(char key) { return key; }", {"ranges": {"key": (0, 999)}}, "within what its type holds"),
     ],

@@ -75,11 +75,17 @@ def test_what_arguments_a_file_and_the_environment_rule_out_is_gone(tmp_path):
     (tmp_path / "own.conf").write_bytes(content := b"# by hand\r\nmode = rotate\r\n\r\nwidth = 3")
     fixed = Fixed(["filter", "-f", "own.conf", "_"], {"own.conf": content}, environment={"STORY": None})
     found, plain, trimmed = both(written(tmp_path, FILTER), fixed)
-    assert {"explain", "upper"} <= set(found.dead) and not found.free_environment
+    assert {"explain", "upper"} <= set(found.dead) and not found.free_environment and not found.only_fails
     assert not re.search(b"a long story|fopen|getopt|strtok|by hand", found.content)
     for stop, text in (".", b"Hello, zoo. Bye"), ("z", b"a\0\xff z"), ("x", b""):
         assert outcome(trimmed, stop, input=text) == outcome(plain, "-f", "own.conf", stop, input=text, cwd=tmp_path)
     assert [outcome(trimmed, *wrong, input=b"")[0] for wrong in ([], ["-h"], ["a", "b"])] == [2, 2, 2]
+
+
+def test_a_command_that_the_program_refuses_is_noticed(tmp_path):
+    assert trim(
+        Maker(ew.target("host")), [written(tmp_path, FILTER)], Fixed(["filter", "-q", "_"]), (), False, 120
+    ).only_fails
 
 
 @needs_gcc

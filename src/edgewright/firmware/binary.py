@@ -11,7 +11,7 @@ from typing import Any, Literal
 from elftools.elf.elffile import ELFFile
 
 from edgewright.errors import InputError
-from edgewright.firmware.building import BODILESS, CODE
+from edgewright.firmware.building import BODILESS, CODE, DATA
 from edgewright.toolchain.elf import Image, symbols_in
 
 _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type", "DW_TAG_atomic_type")
@@ -87,7 +87,7 @@ class Binary:
     def variables(self) -> list[Variable]:
         """By address. A stretch of constants without names, such as strings and jump tables, is one too."""
         named = sorted({
-            Variable(s.name, s.address, s.size, s.address - CODE >= 1 << 28)
+            Variable(s.name, s.address, s.size, s.address >= DATA)
             for s in self._symbols if s.is_variable and s.size
         }, key=lambda own: (own.address, own.name))  # fmt: skip
         return sorted([*named, *self._between(named)], key=lambda own: own.address)

@@ -16,8 +16,8 @@ from edgewright.toolchain.elf import Symbol, symbols_in
 from edgewright.toolchain.flags import machine_flags, require_suitable
 from edgewright.toolchain.workshop import Workshop, workshop
 
-CODE, DATA, ROOM = 0x1000_0000, 0x2000_0000, 8 << 20
-BODILESS = 0x0F00_0000  # from here on lie the functions that are declared, and defined nowhere
+CODE, DATA, ROOM = 0x7B00_0000, 0x7C00_0000, 8 << 20  # far from where chips have their devices
+BODILESS = 0x7A00_0000  # from here on lie the functions that are declared, and defined nowhere
 RETURN = "ew_return"
 LEVELS = ("0", "1", "2", "3", "s", "z")
 _MOST_BYTES = 16 << 20
@@ -80,7 +80,9 @@ class Build:
     def llvm_ir(self, path: Path, *flags: str) -> str:
         require_source(path, (".c",))
         with self._shop() as shop:
-            return compiled(shop, path, [*self._for_c, *flags, "-S", "-emit-llvm"], "own.ll").decode("utf-8", "replace")
+            own = [*self._for_c, *flags, "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
+            own += [f"-fdebug-prefix-map={folder}={name}" for folder, name in _stand_ins(path).items()]
+            return compiled(shop, path, own, "own.ll").decode("utf-8", "replace")
 
     def assembly(self, llvm_ir: str) -> str:
         """By the back end alone, so that no optimiser undoes what was done to the IR."""
@@ -135,6 +137,11 @@ class Build:
                 f"{', '.join(map(str, paths))} cannot be linked:\n{str(problem).partition(chr(10))[2]}"
             ) from None
         return (shop.folder / "routine.elf").read_bytes()
+
+
+def _stand_ins(path: Path) -> dict[Path, str]:
+    """For the folders of this machine, so that what is written from the IR is the same on any."""
+    return {zig.executable().parent: "toolchain", Path.cwd(): ".", path.absolute().parent: "."}
 
 
 def _for_any_assembler(text: str) -> str:

@@ -73,6 +73,8 @@ def trim(
     if linked and output.is_file():
         output.chmod((mode := output.stat().st_mode) | mode >> 2 & 0o111)
     print(json.dumps(found.to_dict(), indent=2) if as_json else found)
+    if found.only_fails:
+        tell("the new program can end only in failure: does it accept what --command and the other options fix?")
     tell(f"wrote {output}")
 
 

@@ -1,7 +1,7 @@
 """The verdict on a routine."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,17 +12,13 @@ from edgewright.firmware.timing.paths import Channel, Explorer, Suspect
 from edgewright.firmware.timing.witnesses import Run, replayed
 
 _WHAT = {"branch": "a branch", "address": "an address", "duration": "the time of an instruction"}
-_SHOWN_BYTES, _SHOWN_DOUBTS = 32, 4
+_SHOWN_BYTES, _SHOWN_DOUBTS, _SHOWN_DEVICES = 32, 4, 8
 
 
 def _place(binary: Binary, addresses: Sequence[int]) -> str:
     """The innermost source line. An instruction of the compiler's own library has that of the call."""
     line = next((own for at in reversed(addresses) if (own := binary.line_at(at))), "no source line")
     return line if binary.line_at(addresses[-1]) else f"{line}, in {binary.function_at(addresses[-1])}"
-
-
-def _hex(content: bytes) -> str:
-    return content[:_SHOWN_BYTES].hex() + "…" * (len(content) > _SHOWN_BYTES)
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,12 @@ class Leak:
     channel: Channel
     mispredicted: str | None  # the place of the branch after which it happens
     runs: tuple[Run, Run]
+    numbers: Mapping[str, bool]  # the inputs that are integers, and whether each has a sign
+
+    def _input(self, name: str, content: bytes) -> str:
+        if name in self.numbers:
+            return f"{name}={int.from_bytes(content, 'little', signed=self.numbers[name])}"
+        return f"{name}={content[:_SHOWN_BYTES].hex()}" + "…" * (len(content) > _SHOWN_BYTES)
 
     def _seen(self, run: Run) -> str:
         turn = next(n for n, (a, b) in enumerate(itertools.zip_longest(*(own.seen for own in self.runs))) if a != b)
@@ -48,17 +50,17 @@ class Leak:
         yield f"{self.place}: {_WHAT[self.channel]} depends on a secret{wrongly}"
         yield f"  0x{self.address:08x}  {self.instruction}"
         first, second = (run.inputs for run in self.runs)
-        if shared := ", ".join(f"{name}={_hex(own)}" for name, own in first.items() if second.get(name) == own):
+        if shared := ", ".join(self._input(name, own) for name, own in first.items() if second.get(name) == own):
             yield f"  in the simulator, with {shared}:"
         for run in self.runs:
             own = (
-                f"{name}={_hex(bytes_)}" for name, bytes_ in run.inputs.items() if first.get(name) != second.get(name)
+                self._input(name, bytes_) for name, bytes_ in run.inputs.items() if first.get(name) != second.get(name)
             )
             yield f"  {', '.join(own)}: {self._seen(run)}"
 
     def to_dict(self) -> dict[str, Any]:
         runs = [vars(run) | {"inputs": {name: own.hex() for name, own in run.inputs.items()}} for run in self.runs]
-        return vars(self) | {"runs": runs}
+        return {name: own for name, own in vars(self).items() if name != "numbers"} | {"runs": runs}
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ def _assumed(explorer: Explorer) -> Iterator[str]:
         yield f"{', '.join(buffers)}, aligned to words" + ", and none overlap" * (len(buffers) > 1)
         yield "of a buffer's address, only its being NULL and its order among the others can matter"
     yield from (f"{name} is from {low:,} to {high:,}" for name, (low, high) in threat.ranges.items())
+    if devices := [f"0x{at:08x}" for at in sorted(explorer.devices)]:
+        some = ", ".join(devices[:_SHOWN_DEVICES]) + " and more" * (len(devices) > _SHOWN_DEVICES)
+        yield f"the devices' registers at {some} hold only the secrets written there, and their time depends on none"
     for at in sorted(explorer.cut):
         yield f"the loop at {_place(routine.binary, [at])} turns at most {threat.loops:,} times"
     yield from (f"the `ebreak` at {_place(routine.binary, [at])} ends the run" for at in sorted(explorer.breakpoints))
@@ -109,7 +114,9 @@ def _leak(explorer: Explorer, suspect: Suspect) -> Leak | None:
     path, binary = suspect.path, explorer.routine.binary
     after = _place(binary, [path.forced[0][1]]) if path.forced else None
     text = explorer.decoder.text(path.pc)
-    return Leak(_place(binary, [*path.calls, path.pc]), path.pc, text, suspect.channel, after, (first, second))
+    kinds = {name: own.kind for name, own in binary.parameters.items()}
+    numbers = {name: kind == "signed" for name, kind in kinds.items() if kind in ("signed", "unsigned", "boolean")}
+    return Leak(_place(binary, [*path.calls, path.pc]), path.pc, text, suspect.channel, after, (first, second), numbers)
 
 
 def _verdict(explorer: Explorer) -> Timing:

@@ -1,5 +1,6 @@
 """What is secret, and the bounds within which a routine is examined."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -23,6 +24,10 @@ class Threat:
         binary, found = routine.binary, []
         for name in self.secrets:
             own = [v for v in binary.variables if name in (v.name, *v.name.split("."))]
+            if name not in binary.parameters and not own and re.search(r"->|[.[]", name):
+                raise InputError(
+                    f"--secret takes a whole variable: for a part, write EW_SECRET({name}, BYTES) in the C"
+                )
             if name not in binary.parameters and not own:
                 raise InputError(
                     f"--secret {name} is neither a parameter of {binary.function} nor a variable that it uses; "

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from edgewright.firmware.building import BODILESS, CODE, DATA, RETURN, ROOM
-from edgewright.firmware.calling import A0, MOST_BYTES, RA, SP, STACK, STACK_POINTER, Argument, Routine
+from edgewright.firmware.calling import A0, MOST_BYTES, RA, SP, STACK, STACK_POINTER, Argument, Routine, is_device
 from edgewright.firmware.decoding import MASK, Decoder, Instruction
 from edgewright.firmware.timing.inputs import Threat
 from edgewright.firmware.timing.memory import Cell, Cells, Memory
@@ -25,12 +25,14 @@ from edgewright.firmware.timing.values import (
     is_sum,
     operands_of,
     resized,
+    widened,
 )
 from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
 from edgewright.symbolic.solver import z3
 
 Channel = Literal["branch", "address", "duration"]
+Reading = tuple[Term, Any]  # what a device's register gives, and the condition under which it is read
 _REGISTERS, _FREE_TURNS, _MOST_TARGETS, _MOST_LEAKS, _MOST_STORED = 71, 300, 64, 8, 1024
 _SECONDS_AFTER_A_LEAK = 2
 
@@ -69,6 +71,7 @@ class Suspect:
     channel: Channel
     observed: Expr
     runs: tuple[Assignment, Assignment]
+    readings: tuple[Reading, ...]  # on any path so far; those of one run are in its order
 
 
 class Explorer:
@@ -85,7 +88,9 @@ class Explorer:
         self.doubts: dict[tuple[tuple[int, ...], str], None] = {}  # the calls and the instruction, and the reason
         self.paths = self.steps = 0
         self.cut, self.breakpoints = set[int](), set[int]()  # the ends of loops that were left unfinished; `ebreak`
+        self.devices, self.device_accesses = set[int](), set[int]()  # registers; the instructions that touch them
         self.examined: set[str] = set()  # the pointers whose own values may decide something
+        self._readings: list[Reading] = []
         self._waiting: list[tuple[tuple[int, ...], int, Path]] = []
         self._order = itertools.count()
 
@@ -170,7 +175,7 @@ class Explorer:
         inside = [z3().And(away, z3().ULT(at - DATA, ROOM - 4)) for at, _, away in path.strays]
         if place in self.suspects or (runs := self.oracle.difference(path.facts, value.bits, inside)) is not None:
             if place not in self.suspects:
-                self.suspects[place] = Suspect(path.copy(), channel, expr, runs)  # type: ignore[arg-type]
+                self.suspects[place] = Suspect(path.copy(), channel, expr, runs, (*self._readings,))  # type: ignore[arg-type]
                 self.oracle.hurry(_SECONDS_AFTER_A_LEAK)
             path.facts = Facts(path.facts.conditions, (*path.facts.revealed, value.bits))
         return Term(value.bits, False)
@@ -248,6 +253,9 @@ class Explorer:
         assert operation.address is not None and element is not None
         hidden, size = is_secret(computed(operation.address, operands)), element.bits // 8
         address = self._shown(path, "address", operation.address, operands)
+        if isinstance(address, int) and is_device(address):
+            operands[rows.loaded] = widened(self._device(path, address, size, operands, bool(operation.store)), element)
+            return
         sample = address if isinstance(address, int) else self._sample(path, address, size)
         if self.routine.nulls and sample < MOST_BYTES:
             raise _NullIsFollowed
@@ -256,7 +264,7 @@ class Explorer:
         strays = variable is None or (isinstance(address, Term) and self.oracle.may_hold(path.facts, away))
         if strays and path.window is None and not (hidden and self.suspects):
             whose = f"may leave {variable.name}, of {variable.size:,} bytes" if variable else "lies in no variable"
-            device = ", and leave devices' registers to the caller" * (variable is None)
+            device = ", and reach devices at fixed addresses" * (variable is None)
             raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range{device}")
         if operation.store:
             stored = operands[rows.rs2]
@@ -277,10 +285,21 @@ class Explorer:
         elif strays:
             path.strays = (*path.strays, (bits, stray := self.oracle.unknown(8 * size, True), away))
             value = either(away, stray, value, 8 * size)
-        if isinstance(value, int):
-            operands[rows.loaded] = ((value - element.lo) % (1 << element.bits) + element.lo) & MASK
-        else:
-            operands[rows.loaded] = Term(resized(value.bits, 32, element.signed), value.secret)
+        operands[rows.loaded] = widened(value, element)
+
+    def _device(self, path: Path, address: int, size: int, operands: dict[Expr, Value], storing: bool) -> Value:
+        """A register may give anything at each reading, and that is a secret if one was written there."""
+        self.devices.add(address)
+        self.device_accesses.add(path.pc)
+        span = range(address, address + size)
+        if storing:
+            if is_secret(stored := operands[rows.rs2]):
+                path.cells |= {at: Cell(stored, at - address) for at in span}
+            return 0
+        secret = any(at in path.cells and is_secret(path.cells[at].value) for at in span)
+        value = self.oracle.unknown(8 * size, secret)
+        self._readings += [(value, z3().And(*path.facts.conditions))] * (path.window is None)
+        return value
 
     def _sample(self, path: Path, address: Term, size: int) -> int:
         """An address in the variable that is meant: where it points when all unknowns are zero, if that is in one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgewright.analysis.widths import widths
 from edgewright.firmware.decoding import MASK
-from edgewright.ir.elements import signed
+from edgewright.ir.elements import Element, signed
 from edgewright.ir.expand import spelled_out
 from edgewright.ir.primitives import PRIMITIVES
 from edgewright.ir.scalar import Expr
@@ -125,3 +125,10 @@ def either(condition: Any, a: Value, b: Value, width: int = 32) -> Value:
     if a is b or (isinstance(a, int) and a == b):
         return a
     return Term(z3().If(condition, bits_of(a, width), bits_of(b, width)), is_secret(a) or is_secret(b))
+
+
+def widened(value: Value, element: Element) -> Value:
+    """As a load leaves it in a register."""
+    if isinstance(value, int):
+        return ((value - element.lo) % (1 << element.bits) + element.lo) & MASK
+    return Term(resized(value.bits, 32, element.signed), value.secret)

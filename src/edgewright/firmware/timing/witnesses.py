@@ -1,22 +1,24 @@
 """Running two secrets on the simulator, to see that they really differ where the solver says."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgewright.errors import SimulationError
 from edgewright.firmware.building import CODE, DATA, ROOM
-from edgewright.firmware.calling import A0, STACK
-from edgewright.firmware.decoding import MASK
+from edgewright.firmware.calling import A0, STACK, is_device
+from edgewright.firmware.decoding import MASK, Instruction
 from edgewright.firmware.timing.paths import Explorer, Suspect
 from edgewright.firmware.timing.questions import Assignment
-from edgewright.firmware.timing.values import Term, computed
+from edgewright.firmware.timing.values import Term, Value, computed, widened
+from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
 from edgewright.simulator.faults import Stop
+from edgewright.simulator.machine import Machine
 
-_MOST_CYCLES, _MOST_STOPS = 50_000_000, 200_000
+_MOST_CYCLES, _MOST_STOPS, _SHOWN_READINGS = 50_000_000, 200_000, 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Run:
     inputs: Mapping[str, bytes]  # as far as the routine reads them
     seen: tuple[int, ...]  # each time that the instruction ran: whether it jumped, its address, or its extra cycles
     cycles: int | None  # None, if the run was not followed to its end
+
+
+def _readings(suspect: Suspect, value: Assignment) -> list[Term]:
+    return [own for own, is_read in suspect.readings if value(is_read)]
 
 
 def _inputs(explorer: Explorer, suspect: Suspect, value: Assignment) -> tuple[dict[str, bytes], dict[int, int]]:
@@ -40,7 +46,28 @@ def _inputs(explorer: Explorer, suspect: Suspect, value: Assignment) -> tuple[di
             placed |= dict(zip(itertools.count(start), named[f"at 0x{start:08x}"]))
     for number, terms in enumerate(suspect.path.marked):
         named[f"EW_SECRET {number}"] = bytes(value(own.bits) for own in terms)
+    for number, own in enumerate(_readings(suspect, value)[:_SHOWN_READINGS], 1):
+        named[f"device reading {number}"] = value(own.bits).to_bytes(own.bits.size() // 8, "little")
     return named, placed
+
+
+def _operands(machine: Machine, instruction: Instruction) -> dict[Expr, Value]:
+    words = (machine.state.x[number] & MASK for number in (instruction.rs1, instruction.rs2, instruction.rs3))
+    return dict(zip((rows.rs1, rows.rs2, rows.rs3), words))
+
+
+def _stood_in(machine: Machine, access: Instruction | None, readings: Iterator[int]) -> bool:
+    """Take a load or a store in the simulator's place, if it goes to a device."""
+    assert access is not None and access.operation.address is not None
+    operation, operands = access.operation, _operands(machine, access)
+    if not (isinstance(address := computed(access.operation.address, operands), int) and is_device(address)):
+        return False
+    operands[rows.loaded] = widened(next(readings, 0), operation.load) if operation.load else 0
+    for number, result in (access.rs1, operation.new_base), (access.rd, operation.result):
+        if number and result is not None and isinstance(word := computed(result, operands), int):
+            machine.state.x[number] = word - (word >> 31 << 32)
+    machine.state.pc = access.next
+    return True
 
 
 def replayed(explorer: Explorer, suspect: Suspect, value: Assignment) -> Run:
@@ -51,21 +78,22 @@ def replayed(explorer: Explorer, suspect: Suspect, value: Assignment) -> Run:
     if forced:
         code = range(decoder.code.address, decoder.code.address + decoder.code.size, 2)
         branches = {at for at in code if (own := decoder.at(at)) and own.operation.condition is not None}
-    for address in (path.pc, *marks, *branches):
+    for address in (path.pc, *marks, *branches, *explorer.device_accesses):
         machine.break_at(address)
     instruction, seen, branch, mark = decoder.at(path.pc), [], itertools.count(), itertools.count()
     assert instruction is not None
-    passed, state = -1, machine.state
+    passed, state, readings = -1, machine.state, (value(own.bits) for own in _readings(suspect, value))
     for _ in range(_MOST_STOPS):
         if machine.pc == path.pc and (not forced or passed + 1 == path.branches):
-            words = (state.x[number] & MASK for number in (instruction.rs1, instruction.rs2, instruction.rs3))
-            seen.append(computed(suspect.observed, dict(zip((rows.rs1, rows.rs2, rows.rs3), words))))
+            seen.append(computed(suspect.observed, _operands(machine, instruction)))
             if forced:
                 break
         if machine.pc in marks and (content := named.get(f"EW_SECRET {next(mark)}")):
             machine.memory(state.x[A0] & MASK, len(content))[:] = np.frombuffer(content, np.uint8)
         if machine.pc in branches and (passed := next(branch)) in forced:
             state.pc = forced[passed]
+            continue
+        if machine.pc in explorer.device_accesses and _stood_in(machine, decoder.at(machine.pc), readings):
             continue
         try:
             if machine.run(_MOST_CYCLES, "the routine") == Stop.HALTED:

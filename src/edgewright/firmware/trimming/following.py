@@ -31,6 +31,7 @@ from edgewright.firmware.trimming.values import (
 )
 from edgewright.firmware.trimming.visits import Visit
 
+_ENDINGS = "@exit", "@_exit", "@_Exit", "@quick_exit"
 _MOST_ONCE = 1_500_000  # operations that are followed once
 _MOST_TURNS, _MOST_FREE_TURNS = 300, 8  # of a loop that reads no fixed input: with known branches; with others
 _MOST_FREE_WORK, _DEEPEST = 20_000, 8  # operations in a function's calls that read no fixed input; calls of itself
@@ -80,6 +81,7 @@ class Follower:
         self.streams, self._summaries = Streams(self._memory, constants, files), Summaries(self._memory, self._whole)
         self.reached: set[str] = set()
         self.shared: list[Visit] = []
+        self.statuses: list[Value] = []  # with which the program may end
         self._work = self._forks = 0
         self._free_work, self._callers = Counter[str](), Counter[str]()
 
@@ -88,7 +90,9 @@ class Follower:
         self._memory.escape(outside)
         self._settle(None)
         code = self._code(entry)
-        return self._apart(code, [UNKNOWN] * len(code.function.parameters))[1]
+        status, visit = self._apart(code, [UNKNOWN] * len(code.function.parameters))
+        self.statuses += [] if status is None else [status]
+        return visit
 
     def _settle(self, op: Op | None) -> None:
         """A function that has escaped may be called from now on, at any time."""
@@ -280,6 +284,7 @@ class Follower:
             return found.handle or result
         result, known = self.library.call(op, name[1:], values, not visit.rolled, frame.locals[None])
         visit.note(op, known)
+        self.statuses += values[:1] * (name in _ENDINGS)
         return None if "noreturn" in self._module.attributes(name) else result
 
     def _inside(self, visit: Visit, op: Op, name: str, values: Sequence[Value], checked: bool = True) -> Value | None:

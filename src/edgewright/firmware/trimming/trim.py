@@ -35,6 +35,7 @@ class Trimmed:
     unused: Sequence[str]  # functions that other files could have called, and that nothing here names
     unrolled: bool
     free_environment: Sequence[str]
+    only_fails: bool  # it can end, but never with status 0
 
     def to_dict(self) -> dict[str, Any]:
         sizes = {"bytes": self.own_bytes, "linked_bytes": self.linked_bytes or (None, None)}
@@ -90,25 +91,27 @@ def trim(
     module = Module(after_passes(prepared(original, fixed), "sroa", "simplify_cfg", "lcssa", linked=[ours]))
     step("following the program")
     with _deep_calls():
-        residuals, reached, free = _residuals(module, fixed, kept, seconds)
+        residuals, follower = _residuals(module, fixed, kept, seconds)
     step("optimising")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         before, *objects = pool.map(
             lambda text: maker.optimised(text, {"@main", *kept}), [original.text, *residuals.values()]
         )
     after, unrolled = min(zip(objects, residuals), key=lambda own: stored_bytes(own[0].object))
-    step("linking")
+    step("linking; the first time, the C library is built too")
     programs = [maker.program(own, paths) for own in (before, after)] if linked else None
     named = {
         name
         for text in (*original.definitions.values(), *(v.value for v in original.variables.values()))
         for name in names_in(text.partition("\n")[2] or text)
     }
-    gone = [name for name in original.definitions if name not in reached and name != "@main"]
+    gone = [name for name in original.definitions if name not in follower.reached and name != "@main"]
     return Trimmed(
         programs[1] if programs else after.object, (stored_bytes(before.object), stored_bytes(after.object)),
         (programs and (stored_bytes(programs[0]), stored_bytes(programs[1]))) or None,
-        [name[1:] for name in gone if name in named], [name[1:] for name in gone if name not in named], unrolled, free,
+        [name[1:] for name in gone if name in named], [name[1:] for name in gone if name not in named], unrolled,
+        sorted(map(os.fsdecode, follower.library.free_environment)),
+        bool(follower.statuses) and all(isinstance(own, int) and own % 256 for own in follower.statuses),
     )  # fmt: skip
 
 
@@ -138,10 +141,8 @@ def _known_outside(module: Module) -> set[str]:
     return found | words & {*heads, *module.variables} - {"@main"}
 
 
-def _residuals(
-    module: Module, fixed: Fixed, kept: Collection[str], seconds: float
-) -> tuple[dict[bool, str], set[str], list[str]]:
-    """The program with its parsing unrolled, and without; the functions that may run; and what getenv is asked."""
+def _residuals(module: Module, fixed: Fixed, kept: Collection[str], seconds: float) -> tuple[dict[bool, str], Follower]:
+    """The program with its parsing unrolled, and without; and what has followed it."""
     constants = Constants(module)
     things = constants.things
     for name, thing in things.items():
@@ -157,7 +158,7 @@ def _residuals(
             f"--file {os.fsdecode(path)}: the program does not open a file by that name with fopen or open, as far "
             "as can be known: spell it as the program does, and fix what gives the name"
         )
-    found, refusals, reached = {}, [], set(follower.reached)
+    found, refusals = {}, []
     for unrolled in (True, False):
         try:
             found[unrolled] = Residual(module, constants, main, follower.shared, unrolled).text
@@ -165,4 +166,4 @@ def _residuals(
             refusals.append(refusal)
     if not found:
         raise refusals[0]
-    return found, reached, sorted(map(os.fsdecode, follower.library.free_environment))
+    return found, follower
