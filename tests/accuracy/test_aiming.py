@@ -44,4 +44,15 @@ def test_a_speed_up_holds_on_the_chip():
     result = ew.tune(model, given, speedup=3, target="cv32e40p", integer_io=True, trials=400, workers=0)
     chosen, plain = (ew.compile(result, "cv32e40p", levels=n).profile().cycles for n in (result.chosen, 0))
     assert result.within_limit and 2.97 < plain / chosen < 3.8
-    assert "x outside the limit." in str(result)
+    assert "x too slow." in str(result)
+
+
+@pytest.mark.slow
+def test_a_budget_of_cycles_holds_and_is_kept_for_another_chip(tmp_path):
+    _, model, given, _ = digits()
+    result = ew.tune(model, given, max_cycles=40_000, target="cv32e40p", integer_io=True, trials=200, workers=0)
+    assert result.points[0].cycles > 60_000
+    assert 28_000 < ew.compile(result, "cv32e40p").profile().cycles <= 40_000
+    result.save(tmp_path / "m.tuned")
+    again = ew.tune(tmp_path / "m.tuned", target="pulp", workers=0)
+    assert [point.within_limit for point in again.points] == [point.cycles <= 40_000 for point in again.points]

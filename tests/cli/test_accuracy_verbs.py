@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import edgewright as ew
 from support.compiled import cli
 from support.trained import dense, normal
 
@@ -38,6 +39,22 @@ def test_tune_with_the_user_s_functions_then_compile_and_check(folder):
     verb(folder, "check m.tuned -i x.npy")
 
 
+def test_a_tuned_point_is_exported_as_onnx(folder):
+    tuned = ew.tune(folder / "m.onnx", folder / "x.npy", speedup=1.5, knobs="channels", trials=8, workers=0)
+    tuned.save(folder / "m.tuned")
+    assert tuned.chosen
+    for option, point in ("", tuned.chosen), ("--point 0", 0):
+        verb(folder, f"export m.tuned --format onnx {option} -o p.onnx")
+        assert onnx.load(folder / "p.onnx") == tuned.points[point].model
+
+
+def test_integer_ports_are_described(folder):
+    result = ew.quantize(folder / "m.onnx", folder / "x.npy", integer_io=True, workers=0)
+    program = ew.compile(result, "c")
+    for port in (*program.inputs, *program.outputs):
+        assert f"{port.name} is int8, with scale {port.scale:.9g} and zero point {port.zero_point}" in str(result)
+
+
 def test_a_limit_that_is_not_met_exits_with_1_and_writes_the_best(folder):
     done = verb(folder, "quantize m.onnx --data x.npy --max-bytes 5 --workers 0 -o q.onnx", expect=1)
     assert "The nearest has" in done.stderr and (folder / "q.onnx").exists()
@@ -51,6 +68,8 @@ def test_a_limit_that_is_not_met_exits_with_1_and_writes_the_best(folder):
         ("prune m.onnx --data x.npy -o q.onnx", "needs a limit"),
         ("tune m.onnx --data x.npy --speedup 2 --metric no.py:f -o q.tuned", "no.py cannot be run"),
         ("tune m.onnx --speedup 2 -o q.tuned", "samples"),
+        ("tune m.onnx --data x.npy --max-cycles 900 -o q.tuned", "give a target"),
+        ("export m.onnx --format onnx -o q.onnx", "m.onnx is none"),
     ],
 )
 def test_bad_input_leaves_nothing_behind(folder, line, message):

@@ -9,7 +9,7 @@ from edgewright.search.plotting import BEST, GOOD, LIMIT, OTHER, figure_of, save
 def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limited: bool) -> None:
     gains, qualities = [costs[0] / cost for cost in costs], [point.quality for point in frontier.points]
     axes.plot(*zip(*sorted(zip(gains, qualities))), color=OTHER, linewidth=1, zorder=1)
-    outside = "outside the limit" + ", as measured or expected" * frontier.limits_expected_quality
+    outside = frontier.outside
     for number, (gain, point) in enumerate(zip(gains, frontier.points)):
         chosen = number == frontier.chosen
         colour = BEST if chosen else GOOD if point.within_limit else OTHER
@@ -26,8 +26,8 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limite
         axes.axhline(frontier.original, color="black", linewidth=0.8, linestyle=":", label="the original")
     if frontier.floor is not None:
         axes.axhline(frontier.floor, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
-    if frontier.speedup is not None and limited:
-        axes.axvline(frontier.speedup, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
+    if limited and (frontier.wanted_speedup or 0) >= 1:
+        axes.axvline(frontier.wanted_speedup, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
     axes.set_xscale("log")
     steps = (1, 1.1, 1.2, 1.3, 1.4, 1.5) if max(gains) < 1.6 else (1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
     ticks = [tick for tick in steps if tick <= max(gains) * 1.05]

@@ -9,6 +9,7 @@ from onnx import ModelProto, load_model_from_string
 
 from edgewright.accuracy.judging.limits import Limit
 from edgewright.accuracy.judging.metrics import Judge, Quality
+from edgewright.accuracy.nets.grids import Grid
 from edgewright.accuracy.nets.net import Net
 from edgewright.accuracy.nets.onnx_writer import to_onnx
 from edgewright.accuracy.task import warn
@@ -42,6 +43,10 @@ def _loss(loss: float | None, interval: tuple[float, float] | None, unit: str) -
     return "" if loss is None else f"{_figure(loss, unit)}{span}"
 
 
+def _port(name: str, grid: Grid) -> str:
+    return f"{printable(name)} is {grid.element.dtype}, with scale {float(grid.scales):.9g} and zero point {grid.zero}"
+
+
 class Compressed(Holder):
     """A quantised or pruned model. Its figures were measured on the samples that chose it."""
 
@@ -70,6 +75,8 @@ class Compressed(Holder):
         self.original = None if judge.relative else judge.original
         self._unit, self._samples = judge.unit, len(judge.data.samples)
         self._sizes = {name: (round(before), round(after)) for name, (before, after) in sizes.items()}
+        ports = {**{name: name for name in net.inputs}, **net.outputs}
+        self._ports = [_port(port, net.grids[name]) for port, name in ports.items() if name in net.stored]
         self._sensitivity, self._counted = sensitivity, judge.data.counted
         if not within_limit:
             warn(f"nothing found has {limit.text}. The nearest has {'; '.join([self._summary, *self._size_lines])}")
@@ -117,7 +124,7 @@ class Compressed(Holder):
         return [f"{after:,} {titles[name]}, from {before:,}" for name, (before, after) in self._sizes.items()]
 
     def __str__(self) -> str:
-        return "\n".join([*map(printable, self.changes), self._summary, *self._size_lines])
+        return "\n".join([*map(printable, self.changes), self._summary, *self._size_lines, *self._ports])
 
     def __repr__(self) -> str:
         return f"<Compressed: {self._summary}>"
@@ -200,8 +207,7 @@ class Tuned(Holder):
         original = (
             f"the original has {frontier.original:.4g}{frontier.unit}" if lossy else "against the original's outputs"
         )
-        doubted = ", as measured or as its scores lead one to expect" * frontier.limits_expected_quality
-        outside = f"; x outside the limit{doubted}" * any(not point.within_limit for point in self.points)
+        outside = f"; x {frontier.outside}" * any(not point.within_limit for point in self.points)
         where = f"on {frontier.samples:,} samples" if frontier.samples else "the application's"
         notes = [f"* chosen{outside}.", f"Costs are {basis}. Quality is {where}; {original}."]
         changes = [f"  {printable(change)}" for change in self.points[self.chosen].changes]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from edgewright import catalogue, frontends
 from edgewright.accuracy.judging.limits import Limit, count, number
@@ -13,7 +13,7 @@ from edgewright.accuracy.knobs.own import Knob
 from edgewright.accuracy.nets.onnx_writer import to_onnx
 from edgewright.accuracy.phases.aiming import aimed
 from edgewright.accuracy.phases.application import for_application
-from edgewright.accuracy.phases.developing import PLAIN, Development
+from edgewright.accuracy.phases.developing import PLAIN, Development, plain_point
 from edgewright.accuracy.phases.exploring import Predictor
 from edgewright.accuracy.phases.installing import Installation
 from edgewright.accuracy.phases.tolerance import Application
@@ -28,6 +28,18 @@ from edgewright.frontends.tuned_file import Frontier, Point
 from edgewright.search.trials import Trials
 
 _TRIALS, _MAX_TRIALS = 4000, 1_000_000
+_BLIND_AIM = 2  # the speed-up that is first sought under a budget, where the plain model outgrows the chip
+
+
+class _Limits(NamedTuple):
+    max_loss: float | None
+    min_quality: float | None
+    speedup: float | None
+    max_cycles: int | None
+
+    @property
+    def are_given(self) -> bool:
+        return any(limit is not None for limit in self)
 
 
 def tune(
@@ -39,6 +51,7 @@ def tune(
     max_loss: float | None = None,
     min_quality: float | None = None,
     speedup: float | None = None,
+    max_cycles: int | None = None,
     target: catalogue.Target | None = None,
     objective: str = "cycles",
     application: Application | None = None,
@@ -59,11 +72,14 @@ def tune(
 ) -> Any:
     """Find a frontier of quality against cost, and choose its cheapest point within the limit, for `compile`.
 
-    The limit is `max_loss`, `min_quality`, or a `speedup` over plain quantisation. With a `target`, each point is
-    simulated on it and gets the chip's own knobs; an earlier result can be given as the model for that alone. With an
-    `application`, the limit is on its score, and lists of models and samples give a list of results.
+    The limit is `max_loss`, `min_quality`, a `speedup` over plain quantisation, or `max_cycles`. With a `target`, each
+    point is simulated on it and gets the chip's own knobs; an earlier result can be given as the model for that alone.
+    With an `application`, the limit is on its score, and lists of models and samples give a list of results.
     """
-    limits = number("max_loss", max_loss, 0), number("min_quality", min_quality), number("speedup", speedup, 1)
+    limits = _Limits(
+        number("max_loss", max_loss, 0), number("min_quality", min_quality), number("speedup", speedup, 1),
+        None if max_cycles is None else count("max_cycles", max_cycles, 1, 1 << 50),
+    )  # fmt: skip
     chip, several = _simulated(target), isinstance(model, list | tuple)
     for name, given, known in (
         ("objective", objective, ("cycles", "energy")),
@@ -74,6 +90,8 @@ def tune(
             raise InputError(f"{name} is {' or '.join(repr(word) for word in known if word)}, not {given!r}")
     if chip is None and objective == "energy":
         raise InputError("energy is that of a chip: give a target, or leave the objective out")
+    if max_cycles is not None and (chip is None or objective != "cycles" or speedup is not None):
+        raise InputError("max_cycles is a budget on one chip: give a target, and neither speedup nor an objective")
     sources = [frontends.load(one, example_inputs) for one in (model if isinstance(model, list | tuple) else [model])]
     if not several and isinstance(sources[0], TunedSource):
         first = {"application": application, "precision": precision, "integer_io": integer_io, "finetune": finetune}
@@ -99,14 +117,16 @@ def tune(
     ]
     with searching(("tune", [one.task.key for one in developments]), workers, scheduler) as runner:
 
+        def portable(task: Task, points: list[Point], best: int, scored: float | None = None) -> Frontier:
+            given = to_onnx(task.net).SerializeToString(deterministic=True)
+            name, own = getattr(application, "__name__", "score"), limits._asdict()
+            return Frontier(tuple(points), best, name, "", scored, None, model=given, objective=objective, **own)
+
         def finished(
             task: Task, points: list[Point], best: int, scored: float | None = None, floor: float | None = None
         ) -> Frontier:
             """`scored` is the application's own score, and `floor` is the least that this net may leave of it."""
-            given = to_onnx(task.net).SerializeToString(deterministic=True)
-            name = getattr(application, "__name__", "score")
-            frontier = Frontier(tuple(points), best, name, "", scored, None, *limits, given, objective)
-            limit = Limit(floor, None, "")
+            frontier, limit = portable(task, points, best, scored), Limit(floor, None, "")
             if scored is None:
                 judge, samples = task.judge, len(task.data.samples)
                 original = None if judge.relative else judge.original
@@ -122,10 +142,14 @@ def tune(
             def search(aim: float | None) -> tuple[list[Point], int]:
                 return development.points(plain, replace(limit, most=aim and plain.cost / aim), runner)[1:]
 
-            if chip and limits[2] and limit.floor is None:
-                frontiers = [aimed(limits[2], search, partial(finished, development.task))]
+            task, aim = development.task, limits.speedup
+            if chip and limits.max_cycles:
+                alone = Installation(portable(task, [plain_point(plain, limit)], 0), chip, runner, task)
+                aim = max(cycles / limits.max_cycles, 1) if (cycles := alone.plain_cycles()) else _BLIND_AIM
+            if chip and aim and limit.floor is None:
+                frontiers = [aimed(aim, search, partial(finished, task))]
             else:
-                frontiers = [finished(development.task, *search(limits[2]))]
+                frontiers = [finished(task, *search(aim))]
         else:
             frontiers = for_application(application, developments, *limits[:2], runner, finished)
     results = [_result(frontier) for frontier in frontiers]
@@ -141,14 +165,12 @@ def _simulated(target: catalogue.Target | None) -> Chip | None:
     return chip
 
 
-def _require_limit(
-    limits: tuple[float | None, ...], application: object, several: bool, samples: object, models: int
-) -> None:
-    if limits == (None, None, None):
-        raise InputError("tuning needs a limit: give max_loss, min_quality or speedup")
+def _require_limit(limits: _Limits, application: object, several: bool, samples: object, models: int) -> None:
+    if not limits.are_given:
+        raise InputError("tuning needs a limit: give max_loss, min_quality, speedup or max_cycles")
     if None not in limits[:2]:
         raise InputError("give max_loss or min_quality, not both")
-    if application is not None and (not callable(application) or limits[2] is not None):
+    if application is not None and (not callable(application) or limits.speedup or limits.max_cycles):
         raise InputError("application is a function of the networks that gives a score, under max_loss or min_quality")
     if several and (
         application is None or not models or not isinstance(samples, list | tuple) or len(samples) != models
@@ -160,7 +182,7 @@ def _again(
     source: TunedSource,
     chip: Chip | None,
     objective: str,
-    limits: tuple[float | None, ...],
+    limits: _Limits,
     samples: object,
     labels: object,
     pixels: str | None,
@@ -171,11 +193,13 @@ def _again(
     frontier, task = replace(source.frontier, objective=objective), None
     if chip is None:
         raise InputError(f"{source.name} is tuned already: give a target to tune it for, or give the original model")
-    if limits != (None, None, None):
+    if limits.are_given:
         _require_limit(limits, None, False, None, 1)
-        if limits[0] is not None and frontier.original is None:
+        if limits.max_loss is not None and frontier.original is None:
             raise InputError(f"{source.name} was tuned without labels, so there is no loss to limit: give min_quality")
-        frontier = replace(frontier, max_loss=limits[0], min_quality=limits[1], speedup=limits[2])
+        frontier = replace(frontier, **limits._asdict())
+    if frontier.max_cycles and objective != "cycles":
+        raise InputError(f"{source.name} was tuned to a budget of cycles: for energy, give another limit")
     judged = frontier.samples is None
     if samples is not None and not judged:
         if metric is None and frontier.metric not in UNITS:
@@ -198,5 +222,7 @@ def _result(frontier: Frontier) -> Tuned:
         warn(
             "no point is within the limit. The nearest is chosen: "
             f"{frontier.metric} {point.quality:.4g}{frontier.unit}, with a speed-up of {gain:.2f}"
+            + f", in {point.cycles or 0:,} cycles"
+            * bool(frontier.max_cycles)
         )
     return Tuned(frontier)

@@ -16,7 +16,8 @@ from edgewright.progress import progress
 if TYPE_CHECKING:
     from edgewright.compiler import Job
 
-_FORMATS = ("layers", "fibha", "zigzag", "linalg")
+_FORMATS = ("layers", "fibha", "zigzag", "linalg", "onnx")
+_FILES = ("linalg", "onnx")  # those that are one file
 _TABLES = (".json", ".csv")
 _OWN = {"fibha": ("weights/weights_*.txt", "biases/biases_*.txt"), "zigzag": ("hardware.yaml", "mapping.yaml")}
 
@@ -28,11 +29,14 @@ def export(
         typer.Option(
             "--format",
             metavar="|".join(_FORMATS),
-            help="A table of loops and traffic; FiBHA's or ZigZag's input files; standard MLIR.",
+            help="A table of loops and traffic; FiBHA's or ZigZag's input files; standard MLIR; a tuned point.",
         ),
     ],
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="PATH", help="A folder; or a file, for linalg and for layers.")
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="PATH", help="A file for linalg and onnx; either for layers; else a folder."
+        ),
     ],
     target: Annotated[
         str | None, typer.Option("-t", "--target", metavar="TARGET", help="A chip, for layers and zigzag.")
@@ -44,11 +48,19 @@ def export(
     state: State = None,
     stream: Stream = None,
     rules: Rules = None,
+    point: Annotated[
+        int | None, typer.Option(metavar="N", help="The point of a tuned file. Default: the chosen one.")
+    ] = None,
 ) -> None:
     """Write a model in another tool's format."""
     _require_fitting(form, target, bool(settings), rounding)
     single = _is_single(form, output)
-    job = job_of(model, target or "c", settings, shapes, constants, state, stream, rounding=rounding, rules=rules)
+    if form == "onnx" and (shapes or constants or state or rules or stream is not None):
+        raise InputError("--format onnx writes a tuned point as it is: give only --point and -o")
+    levels = None if point is None else str(point)
+    job = job_of(
+        model, target or "c", settings, shapes, constants, state, stream, levels, rounding=rounding, rules=rules
+    )
     read = [model, *map(Path, [*(rules or ()), *filter(None, [target])]), *job.source.weight_files]
     require_not_read(output, read)
     require_writable(output if single else output / "any file")
@@ -56,7 +68,7 @@ def export(
         step("exporting")
         files = _files(form, job, target is not None, step)
     if single:
-        files = {"": files["" if form == "linalg" else f"layers{output.suffix.lower()}"]}
+        files = {"": files["" if form in _FILES else f"layers{output.suffix.lower()}"]}
     for name in files:
         require_not_read(output / name, read)
     write_files(output, files)
@@ -72,7 +84,7 @@ def export(
 def _require_fitting(form: str, target: str | None, settings: bool, rounding: str) -> None:
     if form not in _FORMATS:
         raise InputError(f"--format is {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}, not {form!r}")
-    if target is not None and form in ("fibha", "linalg"):
+    if target is not None and form in ("fibha", *_FILES):
         raise InputError(f"--format {form} is the same for every chip: leave -t out")
     if settings and target is None:
         raise InputError("--set changes a parameter of a chip: name one with -t")
@@ -83,7 +95,7 @@ def _require_fitting(form: str, target: str | None, settings: bool, rounding: st
 def _is_single(form: str, output: Path) -> bool:
     """Whether the output is one file, and not a folder."""
     suffix = "" if output.is_dir() else output.suffix.lower()
-    if form == "linalg" or (form == "layers" and suffix in _TABLES):
+    if form in _FILES or (form == "layers" and suffix in _TABLES):
         return True
     if suffix in (*_TABLES, ".yaml", ".yml", ".mlir", ".txt", ".tsv", ".xlsx"):
         wanted = "a .json file, a .csv file or a folder for both" if form == "layers" else "a folder"
@@ -96,6 +108,10 @@ def _files(form: str, job: Job, targeted: bool, step: Callable[[str], object]) -
         from edgewright.exporting import linalg
 
         return {"": linalg.export(job.source, job.shapes)}
+    if form == "onnx":
+        from edgewright.exporting import tuned_point
+
+        return {"": tuned_point.export(job.source, tell)}
     if form == "fibha":
         from edgewright.exporting import fibha
 
@@ -105,14 +121,14 @@ def _files(form: str, job: Job, targeted: bool, step: Callable[[str], object]) -
 
         return zigzag_files.export(job.source, job.shapes, job.chip if targeted else None, tell)
     from edgewright.exporting.layer_table import as_csv, as_json, table
-    from edgewright.exporting.own_layers import own_layers
+    from edgewright.exporting.own_layers import own_layers, portable_graph
 
-    module, profile = own_layers(job.source, job.shapes), None
+    module, profile = (portable_graph if targeted else own_layers)(job.source, job.shapes), None
     if targeted:
         from edgewright.pipeline import stop_early
         from edgewright.program import Program
 
         profile = Program(build(job, step), job.chip).profile()
-        stop_early(module := job.source.graph(job.shapes), job.chip, job.goals, "pin", None)
+        stop_early(module, job.chip, job.goals, "pin", None)
     found = table(module, PurePath(job.source.name).name, profile)
     return {"layers.json": as_json(found), "layers.csv": as_csv(found)}

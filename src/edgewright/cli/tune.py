@@ -20,6 +20,9 @@ def tune(
     speedup: Annotated[
         float | None, typer.Option(metavar="X", help="The least gain over the plain quantised model.")
     ] = None,
+    max_cycles: Annotated[
+        int | None, typer.Option(metavar="N", help="A budget of cycles on the target, for the best quality within it.")
+    ] = None,
     target: Annotated[
         str | None, typer.Option("-t", "--target", metavar="TARGET", help="Simulate on this chip, and add its knobs.")
     ] = None,
@@ -72,7 +75,8 @@ def tune(
             knobs=[accuracy.named("--knobs", word.strip()) for word in knobs.split(",")],
             predictor=predictor,  # type: ignore[arg-type]
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
-            finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers, scheduler=scheduler,
+            max_cycles=max_cycles, finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers,
+            scheduler=scheduler,
         )  # fmt: skip
     result.save(output)
     result.plot(plot)

@@ -12,12 +12,17 @@ from edgewright.rewrites.fuse import Fuse
 from edgewright.rewrites.graph import Rewrite
 
 
-def own_layers(source: Source, shapes: Shapes) -> ModuleOp:
+def portable_graph(source: Source, shapes: Shapes) -> ModuleOp:
     module = source.graph(shapes)
     if module_fact(module, "made_for", None):
         raise ModelError(
             f"{source.name} was lowered for a chip already: export IR from `opt --until fuse`, or the model"
         )
+    return module
+
+
+def own_layers(source: Source, shapes: Shapes) -> ModuleOp:
+    module = portable_graph(source, shapes)
     for stage in (Rewrite(), Define(), Fuse()) if form_of(module) == "operators" else ():
         stage.apply(Context(), module)
     return module

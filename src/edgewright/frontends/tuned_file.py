@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnx import ModelProto
+from onnx import ModelProto, load_model_from_string
 
 from edgewright.errors import ModelError
 from edgewright.frontends import MANIFEST, MAX_MODEL_BYTES
@@ -67,7 +67,7 @@ _POINT_KEYS: dict[str, Reading] = {
 }
 _FRONTIER_KEYS: dict[str, Reading] = {
     "chosen": _exactly(int),
-    "samples": _optional(_exactly(int)),
+    **dict.fromkeys(("samples", "max_cycles"), _optional(_exactly(int))),
     **dict.fromkeys(("metric", "unit", "objective"), _exactly(str)),
     **dict.fromkeys(("target", "chip"), _optional(_exactly(str))),
     **dict.fromkeys(("original", "max_loss", "min_quality", "speedup"), _optional(float)),
@@ -90,6 +90,11 @@ class Point:
     _model: bytes = field(default=b"", repr=False)
     _unit_knobs: UnitKnobs = field(default_factory=dict, repr=False)
 
+    @property
+    def model(self) -> ModelProto:
+        """Standard ONNX, which cannot hold a chip's own knobs."""
+        return load_model_from_string(self._model)
+
 
 @dataclass(frozen=True)
 class Frontier:
@@ -109,6 +114,7 @@ class Frontier:
     target: str | None = None
     chip: str | None = None  # the target's fingerprint, which its parameters change
     spares: tuple[Point, ...] = ()  # that gain nothing on this target, and may on another
+    max_cycles: int | None = None
 
     @property
     def floor(self) -> float | None:
@@ -116,9 +122,17 @@ class Frontier:
         return self.min_quality if self.max_loss is None or self.original is None else self.original - self.max_loss
 
     @property
-    def limits_expected_quality(self) -> bool:
-        """Then a point may be outside the limit although its measured quality is within it."""
-        return self.metric == "top1" and self.floor is not None
+    def wanted_speedup(self) -> float | None:
+        """Over point 0. It is below 1 if that meets a budget of cycles."""
+        cycles = self.points[0].cycles
+        return cycles / self.max_cycles if cycles and self.max_cycles else self.speedup
+
+    @property
+    def outside(self) -> str:
+        """What a point is that misses the limit. Top-1 may miss it although the measured figure does not."""
+        costly = ["too costly" if self.objective == "energy" else "too slow"] * (self.wanted_speedup is not None)
+        doubted = ", as measured or expected" * (self.metric == "top1")
+        return " or ".join([*costly, *[f"too poor{doubted}"] * (self.floor is not None)]) or "outside the limit"
 
     def chip_cost(self, point: Point) -> float:
         """Its cycles or its energy, by the objective."""
@@ -171,7 +185,7 @@ class _Reader:
             return file.read(size)
 
     def frontier(self) -> Frontier:
-        facts = json.loads(self._read(MANIFEST))
+        facts = {"max_cycles": None} | json.loads(self._read(MANIFEST))  # which a file may leave out
         if facts["version"] > _VERSION:
             raise ModelError(f"{self.name} was written by a later Edgewright: upgrade, or tune again with this one")
         every, count = facts["points"] + facts["spares"], len(facts["points"])

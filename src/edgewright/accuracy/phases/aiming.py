@@ -22,16 +22,16 @@ def _nominal(frontier: Frontier, gain: float) -> float:
 
 
 def aimed(
-    speedup: float,
+    aim: float,
     search: Callable[[float], tuple[list[Point], int]],
     install: Callable[[list[Point], int], Frontier],
 ) -> Frontier:
     """A frontier is dense only near its search's aim, so a near miss would otherwise choose a far worse point."""
-    aim = speedup
     earlier: list[Point] = []
     for _ in range(_SEARCHES):
         points, best = search(aim)
         frontier = install(every := points + earlier, best)
+        speedup = max(frontier.wanted_speedup or 1, 1)
         chosen, next_aim = frontier.points[frontier.chosen], max(_nominal(frontier, _SPARE * speedup), 1)
         near = chosen.within_limit and _gain(frontier, chosen) <= _NEAR * speedup
         beyond_reach = not points[best].within_limit and next_aim >= aim

@@ -124,6 +124,10 @@ class Development:
         return nets, points, next(n for n, x in enumerate(kept) if x is best)
 
 
+def plain_point(plain: Candidate, limit: Limit) -> Point:
+    return _point(plain, plain.study.built(()), plain, limit, {})
+
+
 def _floor(limit: Limit, best: Candidate) -> float:
     return best.quality.steady if limit.floor is None else limit.floor
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import ModelProto
 
 from edgewright.accuracy.judging.limits import Limit
 from edgewright.accuracy.judging.metrics import Quality
@@ -147,7 +146,7 @@ class Installation:
 
     def _loosened(self, base: Point, limit: Limit, task: Task) -> Iterator[Point]:
         """Each setting, the mildest first, goes to as many layers as the limit allows, by their budgets of error."""
-        budgets = (Marks.read("the tuned model", ModelProto.FromString(base._model)) or Marks()).error_budgets
+        budgets = (Marks.read("the tuned model", base.model) or Marks()).error_budgets
         layers = sorted(budgets, key=lambda layer: -budgets[layer])
         costs = {
             setting: self._by_layer(replace(base, _unit_knobs=dict.fromkeys(layers, setting)), layers)
@@ -184,11 +183,18 @@ class Installation:
             warn(f"the plain model outgrows {self.chip.name}, so point 0 is the costliest that fits")
         return points
 
+    def plain_cycles(self) -> int | None:
+        """None if it outgrows the chip."""
+        try:
+            return self._costed(self.frontier.points[0]).cycles
+        except TargetError:
+            return None
+
     def installed(self, limit: Limit) -> Frontier:
         """`limit` has no cost yet."""
         points = self._fitting()
         plain, speedup, cost = points[0], self.frontier.speedup, self.frontier.chip_cost
-        limit = replace(limit, most=speedup and cost(plain) / speedup)
+        limit = replace(limit, most=self.frontier.max_cycles or (speedup and cost(plain) / speedup))
 
         def best(among: list[Point]) -> Point:
             return among[limit.best([(cost(point), quality_of(point)) for point in among])]
