@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import edgewright as ew
+from edgewright.cli.jobs import job_of
 from edgewright.frontends import tflite
 from edgewright.ir.interpret import interpret
 from edgewright.steering.schedules import as_schedule
@@ -155,6 +156,18 @@ def test_a_script_is_the_same_schedule(tmp_path):
     pins = {"tiles": {"y": 4, "k": 8}, "order": ["k", "y", "x"], "unit": "cores"}
     assert choices(exact("pulp-ne16", script).profile()) == choices(exact("pulp-ne16", {0: pins}).profile())
     assert "pinned: unit=" in cli("run", DIGITS, "-t", "c", "--schedule", script, "--why").stdout
+
+
+def test_pins_on_the_command_line_are_the_same_schedule():
+    pins = ["a:0:tiles=y=4,1=8", "2:order=k, y", "*:block=4x2", "b:fuse=false", "b:unit=core"]
+    wanted = {"a:0": {"tiles": {"y": 4, 1: 8}}, 2: {"order": ["k", "y"]}, "*": {"block": (4, 2)}, "b": {"fuse": False}}
+    assert job_of(DIGITS, "c", pins=pins).goals.schedule == (
+        *as_schedule(wanted),
+        *as_schedule({"b": {"unit": "core"}}),
+    )
+    for wrong, message in ("conv", "a layer, a pin and a value"), ("conv:tile=4", "Did you mean tiles"):
+        with pytest.raises(ew.EdgewrightError, match=message):
+            job_of(DIGITS, "c", pins=[wrong])
 
 
 @pytest.mark.parametrize("flags", [[], ["--mlir-print-op-generic"]])

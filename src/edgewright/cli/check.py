@@ -29,6 +29,9 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Check what a board printed for `compile --selftest` instead.")
     ] = None,
     layers: Layers = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="PREFIX", help="As `compile` had it. A log is the same under any name.")
+    ] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="For saved IR or linalg: the model that it came from.")
     ] = None,
@@ -60,7 +63,7 @@ def check(
         if not files and isinstance(job.source, StreamedSource):
             samples = random_stream(job.source, job.shapes, program.inputs[0])
         labels = labels_in(files, program.inputs, len(samples))
-        model = job if against is None else asked.job(model=against, schedule=None, passes=None)
+        model = job if against is None else asked.job(model=against, schedule=None, pins=None, passes=None)
         report = compare(model.source, job.chip, model.shapes, program, samples, step, job.goals, labels)
     if as_json:
         first = report.first_difference

@@ -44,6 +44,7 @@ def job_of(
     effort: options.Effort = 0,
     cc: options.Compiler = None,
     schedule: options.Schedule = None,
+    pins: options.Pins = None,
     rules: options.Rules = None,
     passes: options.Passes = None,
     dt: options.TimeStep = None,
@@ -75,6 +76,11 @@ def job_of(
         dt=dt,
         steps=steps,
     )
+    if pins:
+        from edgewright.steering.schedules import as_schedule
+
+        pinned = (entry for text in pins for entry in as_schedule(options.pin_of(text)))
+        job = replace(job, goals=replace(job.goals, schedule=(*job.goals.schedule, *pinned)))
     if not calibration:
         return job
     from edgewright.samples import read_samples

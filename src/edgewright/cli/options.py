@@ -69,6 +69,12 @@ Layers = Annotated[
 Schedule = Annotated[
     Path | None, typer.Option(metavar="FILE.mlir", help="A transform script that pins layers' units, tiles and more.")
 ]
+Pins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pin", metavar="LAYER:PIN=VALUE", help="Overrule one decision, as in conv:unit=core or 2:tiles=y=4."
+    ),
+]
 Rules = Annotated[
     list[str] | None,
     typer.Option(metavar="FILE|NAME", help="Rules and operators: Python, PDL, IRDL or an entry point."),
@@ -113,6 +119,20 @@ def pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise InputError(f"{option} gives {name} two values: keep one")
     return found
+
+
+def pin_of(text: str) -> dict[str | int, dict[str, object]]:
+    """As a schedule in Python. A layer's own name may hold colons."""
+    if not (found := re.fullmatch(r"(.+):(\w+)=(.+)", text)):
+        raise InputError(f"--pin {text} must be a layer, a pin and a value, as in --pin conv:unit=core")
+    layer, pin, value = found.groups()
+    parts = [part.strip() for part in re.split("[,x]" if pin == "block" else ",", value)]
+    read: object = [*map(value_of, parts)] if pin in ("order", "block") else value_of(value)
+    if pin == "tiles":
+        read = {
+            value_of(loop): value_of(size) for loop, size in pairs("--pin", parts, f"{layer}:tiles=y=4,x=8").items()
+        }
+    return {int(layer) if re.fullmatch("[0-9]{1,9}", layer) else layer: {pin: read}}
 
 
 def shape_of(name: str, text: str) -> tuple[int, ...]:

@@ -31,7 +31,7 @@ def report(
 
     jobs = [asked.job()]
     jobs += (
-        [asked.job(target=against, settings=None, schedule=None, passes=None, ram=None, threads=1, cc=None)]
+        [asked.job(target=against, settings=None, schedule=None, pins=None, passes=None, ram=None, threads=1, cc=None)]
         if against
         else []
     )
