@@ -10,6 +10,7 @@ import numpy as np
 from tables import Table
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import edgewright as ew
 from examples import pictures, sounds
@@ -18,13 +19,9 @@ from examples.detector import boxes, signs
 from examples.siren import __main__ as siren
 from examples.siren import street
 from examples.speech import __main__ as speech
+from support.audio import si_sdr
 
 _STREETS, _SCENES = 40, 200
-
-
-def _sisdr(found: np.ndarray, clean: np.ndarray) -> float:
-    wanted = clean * (found @ clean) / (clean @ clean)
-    return 10 * np.log10(np.sum(wanted**2) / np.sum((found - wanted) ** 2))
 
 
 def denoising(folder: Path) -> Iterator[Table]:
@@ -42,7 +39,7 @@ def denoising(folder: Path) -> Iterator[Table]:
         chain, state, length = speech.denoiser(model, 256, "sqrt_hann")
         program = ew.compile(chain, state=state)
         found = [speech.denoised(program, sounds.pcm(own), most_db, length - 256) for own in noisy]
-        figures = [(_sisdr(own / 32768, wanted), scores(own)[-1]) for own, wanted in zip(found, clean)]
+        figures = [(si_sdr(own / 32768, wanted), scores(own)[-1]) for own, wanted in zip(found, clean)]
         table.counts(title, np.mean(figures, 0), ".2f")
     yield table
 

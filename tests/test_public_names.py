@@ -6,14 +6,19 @@ To rewrite it after a deliberate change: python tests/test_public_names.py
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import typer
 
 import edgewright as ew
 from edgewright import catalogue, cli
+from edgewright.accuracy.knobs.own import Layer
 from edgewright.accuracy.results import Compressed, Tuned
 from edgewright.artifact import TensorInfo
+from edgewright.describe import Chip, Memory, Unit
+from edgewright.describe.formats import Scaled
+from edgewright.describe.memory import View
 from edgewright.frontends.tuned_file import Point
 from edgewright.profile import LayerProfile, Profile
 from edgewright.program import Program
@@ -22,7 +27,15 @@ from edgewright.stopping import IR
 
 LISTED = Path(__file__).with_name("public_names.txt")
 MODULES = "", ".audio", ".describe", ".kernels", ".rules", ".integrations.onnx_backend"
-RESULTS = Program, TensorInfo, Profile, LayerProfile, Compressed, Tuned, Point, IR, Verification
+RESULTS = Program, TensorInfo, Profile, LayerProfile, Compressed, Tuned, Point, IR, Verification, Layer
+# The compiler reads descriptions through their other members, which are not promised.
+PARTS = {
+    Chip: "cores memories memory units with_costs with_units",
+    Unit: "command",
+    Memory: "addr view",
+    View: "crop get",
+    Scaled: "scaled",
+}
 
 
 def with_parameters(name, thing):
@@ -59,6 +72,8 @@ def surface():
     for module in (importlib.import_module(f"edgewright{name}") for name in MODULES):
         yield from (with_parameters(f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__)
     yield from (line for kind in RESULTS for line in members(kind))
+    for kind, names in PARTS.items():
+        yield from (line for line in members(kind) if re.split(r"[.(]", line)[1] in names.split())
     for name in (own.name for own in catalogue.shipped()):
         chip = importlib.import_module(module := f"edgewright.targets.{name.replace('-', '_')}").chip
         yield with_parameters(f"{module}.chip", chip)

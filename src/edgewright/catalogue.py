@@ -158,7 +158,7 @@ def _spelling(error: BaseException) -> str:
         if not difflib.get_close_matches(wrong, known):
             return f". It takes {', '.join(name for name in known if name != 'self')}."
     else:
-        return ""
+        return ". A field such as ram.addr() needs its brackets." * ("for @: 'method'" in text)
     by_case = [name for name in known if name.lower() == str(wrong).lower()]
     close = by_case or difflib.get_close_matches(str(wrong), known, n=1)
     return f". Did you mean {close[0]}?" if close else ""

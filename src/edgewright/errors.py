@@ -17,6 +17,10 @@ class IllShaped(Unsupported):
     """An operator's operands have shapes that do not go together. In a branch, this becomes a fault at run time."""
 
 
+class InTraining(Unsupported):
+    """The node behaves as it does in training, which another export mends."""
+
+
 class NeedsConstant(ModelError):
     """`inputs` decide a shape, an axis or a count, and so must be fixed at compile time."""
 

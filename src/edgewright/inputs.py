@@ -1,5 +1,7 @@
 """Users' arrays, made to fit a model's inputs."""
 
+import itertools
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 
@@ -12,6 +14,24 @@ from edgewright.ir.elements import Array, limits_of, random_values
 
 def without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(extent for extent in shape if extent != 1)
+
+
+def leading_counts(shape: tuple[int, ...], info: TensorInfo, most: int) -> tuple[int, ...]:
+    """Up to `most` first axes of data may count samples. A sample has the input's shape, or is flat, as in a table.
+
+    Only the very first axes count, or the channels of (1, 3, 8, 8) would pass for three grey images.
+    """
+    counts, wanted = range(min(len(shape), most) + 1), without_ones(info.shape)
+    for layout, count in itertools.product((wanted, without_ones((math.prod(wanted),))), counts):
+        if without_ones(shape[count:]) == layout:
+            return shape[:count]
+    if len(info.shape) > 1 and info.shape[0] > 1 and without_ones(shape[1:]) == without_ones(info.shape[1:]):
+        raise InputError(f"input {info} takes {info.shape[0]} samples at once: export the model with a batch of 1")
+    reordered = any(sorted(without_ones(shape[count:])) == sorted(wanted) for count in counts)
+    raise InputError(
+        f"shape {shape} does not fit input {info}: {'transpose the data to' if reordered else 'give data of shape'} "
+        f"{info.shape}, with a leading count for several samples"
+    )
 
 
 def fit(given: object, info: TensorInfo, tell: Callable[[str], object]) -> Array:

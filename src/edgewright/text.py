@@ -1,13 +1,13 @@
 """Plain text for a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
+def table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """The columns `left` are aligned left, and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = (
-        [cell.rjust(width) if n else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))]
+        [cell.ljust(width) if n in left else cell.rjust(width) for n, (cell, width) in enumerate(zip(row, widths))]
         for row in rows
     )
     return "\n".join("  ".join(line).rstrip() for line in lines)

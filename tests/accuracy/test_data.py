@@ -81,7 +81,7 @@ def with_nan(x):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda x, y: (x[..., :7], y), r"do not fit input .* give each sample the shape \(1, 1, 8, 8\)"),
+        (lambda x, y: (x[..., :7], y), r"does not fit input .* give data of shape \(1, 1, 8, 8\)"),
         (lambda x, y: (x.swapaxes(2, 3), y), "once they are transposed"),
         (lambda x, y: (x / 255, y), "once they are multiplied by 255"),
         (lambda x, y: (with_nan(x), y), "sample 7 .* holds NaN"),
@@ -107,7 +107,7 @@ def test_bad_samples_are_explained(spoil, message):
 
 
 def test_another_layout_and_another_range_are_told_apart():
-    with pytest.raises(ew.EdgewrightError, match="transpose each sample"):
+    with pytest.raises(ew.EdgewrightError, match="transpose the data"):
         ew.quantize(COLOUR, normal(10, 4, 6, 3))
     with pytest.raises(ew.EdgewrightError, match="takes values from 0 to 1, and the samples run from 0 to 255"):
         ew.quantize(DIGITS, digits().given[0] * 255)

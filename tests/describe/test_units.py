@@ -46,6 +46,8 @@ def load(tmp_path, old="", new=""):
         ("(0x18, 8)", "(0x18, 4)", 9, "the bits of k overlap n"),
         ("@ 0x10", "@ 0x04", 9, "overlap the protocol's own"),
         ("@unit.command()", "@unit.command", 9, "with brackets"),
+        ("x: ram.addr()", "x: ram.addr", 10, "needs its brackets"),
+        ("x: ram.addr() @ 0x10", "x: ram.addr", 9, "x needs brackets"),
         ("x: ram.addr()", "x: sums.addr()", 9, "x is an address in sums, and is used in ram"),
         ("X[term] *", "X[term, 0] *", 13, "takes 1 index"),
         ("sums.view(i32, 0, (256,))[column] = Sum", "sums.view(i8, 0, (256,))[column] = Sum", 13, r"wrap\(i8"),

@@ -184,7 +184,7 @@ class Forgetful(nn.Module):
         (network(), None, "example_inputs"),
         (network(), (randn(1, 5, 6),), "Sequential cannot be exported.*channels"),
         (network().train(), (X,), r"batch_norm \('1/batch_norm'\).*\.eval\(\)"),
-        (nn.Dropout(), X, r"training mode.*\.eval\(\)"),
+        (nn.Dropout(), X, r"training mode\nExport .*\.eval\(\)"),
         (Function(lambda x: x + torch.randn_like(x)), X, "randn_like.*random"),
         (Function(lambda x: x.clone().uniform_()), X, "uniform_.*random"),
         (Function(lambda x: x if x.sum() > 0 else -x), X, "torch.cond"),

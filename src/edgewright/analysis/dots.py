@@ -77,14 +77,9 @@ def _terms(value: Expr) -> dict[object, int]:
     return {value: 1}
 
 
+@lru_cache(256)
 def as_dot(command: Command) -> Dot | None:
     """Perhaps only one part of one."""
-    return _as_dot(command, command.origin)
-
-
-@lru_cache(256)
-def _as_dot(command: Command, _origin: str) -> Dot | None:
-    """Equal commands may come from different files, and a refusal names its own."""
     lanes, sources = lanes_of(command), [name for name in inputs_of(command) if name != DESTINATION]
     if command.immediates or len(sources) != 2 or command.registers[DESTINATION].element.bits != 32:
         return None

@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import ModuleOp
 from edgewright.checking.inexact import Accuracy, Classes, Error, inexact_layers, regions
 from edgewright.checking.isolate import Cut, chained, isolate
 from edgewright.checking.reference import Reference, has_runtime
-from edgewright.checking.rounding import drifting, reproducible
+from edgewright.checking.rounding import drifting, reproducible, rounded_inside
 from edgewright.checking.scaling import following, nodes_of, scaled_by_units
 from edgewright.checking.sliding import on_windows
 from edgewright.checking.tflite_reference import MICRO
@@ -35,7 +35,7 @@ from edgewright.ir import nn
 from edgewright.ir.control import StateOp
 from edgewright.ir.elements import Array, u8
 from edgewright.ir.forms import has_loops
-from edgewright.ir.graph import interface, labelled, operations, outer_steps, shown_outputs
+from edgewright.ir.graph import interface, labelled, operations, shown_outputs
 from edgewright.ir.interpret import State, interpret, values_on
 from edgewright.ir.operators import Operand
 from edgewright.ir.operators.base import Shape
@@ -201,8 +201,7 @@ def compare(
     module, reference = source.graph(shapes), Reference(source, shapes)
     parts = regions(module, noisy, chip, goals)
     cuts = isolate(apart := reference.untied, regions=parts)
-    looped = drifting(apart, [value for op, _ in outer_steps(apart) if op.regions for value in op.results])
-    recurrent = {cut.key for cut, follows in zip(cuts, looped) if follows}
+    after_several = {cut.key for cut, follows in zip(cuts, drifting(apart, rounded_inside(apart))) if follows}
     calls = (reference.call(sample, [cut.key for cut in cuts]) for sample in samples)
     first, old_format = next(calls), _computes_in_uint8(module)
     # Integers are computed as TFLite Micro computes them. ONNX leaves that to the runtime, and LiteRT rounds otherwise.
@@ -236,7 +235,7 @@ def compare(
         return Program(built, larger), nodes_of(scaled_by_units(built.layers) if on_hardware else ())
 
     def steps(cut: Cut) -> float:
-        if cut.key in recurrent and cut.key in stepped:  # a loop's layers are not cut apart, so their steps add up
+        if cut.key in after_several and cut.key in stepped:
             return _DRIFT * ((1 << cut.operand.element.bits) - 1)
         return MAX_ERROR if cut.layer in each_layer_alone()[1] else int(cut.key in stepped)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from edgewright.ir import nn
 from edgewright.ir.control import KeepOp
@@ -40,6 +40,16 @@ def drifting(module: ModuleOp, stepped: Collection[SSAValue], through_positions:
             if (through_positions or not jumps) and not found.isdisjoint(read):
                 found.update([op.state] if isinstance(op, KeepOp) else op.results)
     return [value in found for _, value in shown_outputs(module)]
+
+
+def rounded_inside(module: ModuleOp) -> list[SSAValue]:
+    """The results of branches and loops that hold quantised layers. Those are not cut apart, so their steps add up."""
+
+    def rounds(op: Operation) -> bool:
+        return isinstance(op, nn.OperatorOp) and nn.operand_of(op.result).quant is not None
+
+    nested = (op for op, _ in outer_steps(module) if op.regions and any(map(rounds, op.walk())))
+    return [value for op in nested for value in op.results]
 
 
 def _sums_floats(value: SSAValue) -> bool:

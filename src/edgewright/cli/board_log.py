@@ -9,7 +9,7 @@ from edgewright.cli.jobs import build
 from edgewright.cli.terminal import tell, wrapped
 from edgewright.compiler import Job
 from edgewright.progress import progress
-from edgewright.text import printable
+from edgewright.text import printable, table
 
 _RESULTS = {
     "exact": "exact",
@@ -53,9 +53,7 @@ def _print_table(report: LogReport) -> None:
         for row in layers
     ]
     rows += [["", "total", *_cycles([row.cycles for row in layers], [row.simulated_cycles for row in layers]), ""]]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for cells in rows:
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(cells, "><>>><", widths)).rstrip())
+    print(table(rows, left=(1, 5)))
 
 
 def _conclusion(report: LogReport, budgeted: bool) -> str:

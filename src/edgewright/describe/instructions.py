@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from edgewright.describe.checks import insist
 from edgewright.describe.fields import Encoding, Field, Operands, Reg
@@ -106,7 +106,7 @@ class Command:
     function: str | None
     cycles: int
     pj: float | None
-    origin: str = field(compare=False)
+    origin: str
     assembly: str | None = None
 
     @property

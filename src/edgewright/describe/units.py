@@ -154,6 +154,7 @@ def _operands(body: Callable[..., object]) -> Operands:
     for name, parameter in inspect.signature(body).parameters.items():
         kind = parameter.annotation
         insist(not isinstance(kind, str), "annotations must be values: remove `from __future__ import annotations`")
+        insist(not inspect.ismethod(kind), f"{name} needs brackets, as in {name}: ram.addr()")
         if isinstance(kind, Reg | Field):
             operands.append((name, kind))
         elif isinstance(kind, Element) and not kind.real:

@@ -38,6 +38,7 @@ _SIGNATURES = {
     b"{": f"is JSON, not a model: export the model as {_FORMATS}",
     b"\x89HDF": "is an HDF5 file, such as a Keras model. " + _FROM_KERAS,
     b"\x93NUMPY": "is a NumPy array, not a model: name the model first, and give samples with -i",
+    b"\x7fELF": "is a compiled program, from which no model can be read: give the file that it was compiled from",
     b"\x1f\x8b": "is compressed with gzip: unpack it first",
     b"\x80": _PICKLE,
     b"HloModule": 'is XLA\'s HLO text: ask for StableHLO instead, with `stage="stablehlo"` or `lower(…).as_text()`',

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
-from edgewright.errors import IllShaped, InputError, ModelError, NeedsConstant, Unsupported
+from edgewright.errors import IllShaped, InputError, InTraining, ModelError, NeedsConstant, Unsupported
 from edgewright.frontends.source import NOTHING, Declared, Given, Shapes
 
 _NAMES_SHOWN = 8
@@ -112,6 +112,8 @@ class Refusals:
         if isinstance(problem, IllShaped):
             advice = "Check that the model runs on inputs of these shapes, which --shape or shapes= sets."
             return " ".join([*self.shape_hints, advice])
+        if isinstance(problem, InTraining):
+            return "Export the model for inference: in PyTorch, call .eval() on the module first."
         if isinstance(problem, KernelMistake):
             return "Correct the kernel; docs/custom-operators.md describes its language."
         return "Replace these nodes, or cut the model before them; docs/operators.md lists what is supported."

@@ -12,6 +12,8 @@ from edgewright.ir.layers import LayerOp, layers
 from edgewright.ir.scalar import Expr, reduce_axes
 from edgewright.ir.traverse import reductions
 
+MOVEMENTS = ("transpose", "concat", "pad", "slice", "copy", "gather")  # the operators of layers that compute nothing
+
 
 def first_source(layer: LayerOp) -> str:
     return next(iter(nn.sources_of(layer)), "layer")

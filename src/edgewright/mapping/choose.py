@@ -19,6 +19,7 @@ from edgewright.ir.kernel import Kernel, Statement, fresh_name, map_kernels, rep
 from edgewright.ir.layers import LayerOp
 from edgewright.ir.naming import first_source
 from edgewright.ir.pins import pinned_on
+from edgewright.ir.scalar import Expr
 from edgewright.ir.traverse import live_reads, reductions
 from edgewright.mapping.candidates import PLAIN, Candidate, Search
 from edgewright.mapping.hoisting import hoisted
@@ -73,8 +74,7 @@ class MapToInstructions(ModulePass):
                 _map_layer(layer, Mapper(site, room, tensor_names(layer.body), rewrites=True))
 
 
-def _has_one_input(kernel: Kernel) -> bool:
-    found = reductions(kernel.value)
+def _have_one_input(found: Sequence[Expr]) -> bool:
     return bool(found) and len(live_reads(*found)) == 1
 
 
@@ -145,10 +145,10 @@ class Mapper:
 
     def choice(self, kernel: Kernel, repeats: int) -> Choice | None:
         """None if there is only the kernel as it is."""
-        if not reductions(kernel.value):
+        if not (found := reductions(kernel.value)):
             return None
         choice = Choice([])
-        if _has_one_input(kernel):
+        if _have_one_input(found):
             choice.candidates += self._search(kernel, self._name("tile"), choice, repeats)
             quickest = min((self.site.prices.of(candidate.cost) for candidate in choice.candidates), default=math.inf)
             fitting = (self.price(c) for c in choice.candidates if c.scratch <= self.room.most)
@@ -190,7 +190,7 @@ class Mapper:
         names = self._name("strip"), self._name("strip")
         for width in (width for width in _STRIP_WIDTHS if pixels and pixels[-1].extent > width):
             strips = list(zip(in_strips(kernel, pixels[-1], width), names))
-            if not all(map(_has_one_input, (part for part, _ in strips))):  # a remainder may lie wholly in the padding
+            if not all(_have_one_input(reductions(part.value)) for part, _ in strips):  # one may lie wholly in padding
                 continue
             ranked = [sorted(self._search(part, name, choice, repeats), key=self.price) for part, name in strips]
             parts = self.within_room(ranked)

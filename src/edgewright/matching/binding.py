@@ -213,12 +213,15 @@ class _Binder:
         return substitute(position, {index: real.hi for index, real in self.real.items()})
 
     def _fit_view(self, access: Access) -> None:
-        """A view must be as large as what is used of it."""
         masked = guard_of(access.read) is not ONE
         for position, size, bound in zip(access.index, access.view.shape, access.view.bounds):
-            needed = bound if masked else self._last(position) + 1
-            self.equations.prefer(size, needed)
-            self.checks.append((needed <= size, f"its view of {access.memory} is too small"))
+            self._fit_side(access, size, bound if masked else self._last(position) + 1)
+
+    def _fit_side(self, access: Access, size: Expr, needed: Expr, checked: bool = True) -> None:
+        """A view must be as large as what is used of it."""
+        self.equations.prefer(size, needed)
+        reason = f"its view of {access.memory} is too small: are its indices in the order of its shape?"
+        self.checks += [(needed <= size, reason)] * checked
 
     def _place_live(self, access: Access, tensor: Tensor, line: int) -> None:
         rows = total(entry * loop.strides[line] for entry, loop in self.tabled.items())
@@ -265,10 +268,7 @@ class _Binder:
         """Where each point reads a constant, once the strides that are still free have been made tight."""
         equations = self.equations
         for position, extent in zip(access.index, access.view.shape):
-            equations.prefer(extent, self._last(position) + 1)
-            if guard_of(access.read) is ONE:
-                reason = f"its view of {access.memory} is too small: are its indices in the order of its shape?"
-                self.checks.append((self._last(position) < extent, reason))
+            self._fit_side(access, extent, self._last(position) + 1, checked=guard_of(access.read) is ONE)
         self._unmasked(access)
         free = [a for a in reversed(self.role.axes) if a in access.strides and equations.is_open(access.strides[a])]
         for done, index in enumerate(free):

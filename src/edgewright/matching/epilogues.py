@@ -18,6 +18,7 @@ from edgewright.matching.refusal import Refused
 MAX_ERROR = 2  # steps of the result, under the hardware's rounding
 _FIRST_CHANNELS = 8
 _NEAR = np.arange(-2, 3)
+_TABLES = {"add": "biases", "mul": "multipliers", "shift": "shifts"}
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,19 @@ class _Fitter:
                     break
         values = self._operands(bits)
         if not self._sound(values).all():
-            raise Refused("the layer's sums, scales, biases or zero point would overflow its own arithmetic or fields")
+            raise Refused(self._misfit(values))
         return values
+
+    def _misfit(self, values: Sequence[Array | None]) -> str:
+        for n, step in self.settable.items():
+            value, slot = values[n], step.slot
+            assert value is not None and slot is not None
+            holder = f"its field {slot.attr}" if slot.op == "var" else f"its table of {_TABLES.get(step.op, 'limits')}"
+            if (beyond := value[(value < step.span[0]) | (value > step.span[1])]).size:
+                return f"{holder} holds {step.span[0]:,} to {step.span[1]:,}, and the layer needs {beyond[0]:,}"
+            if is_uniform(step) and np.ptp(value):
+                return f"{holder} is one for all channels, and the layer needs one for each"
+        return "the layer's scaled sums would overflow its own arithmetic"
 
 
 def _whole(values: Array) -> Array:

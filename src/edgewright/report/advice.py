@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from edgewright.describe.units import CORES
+from edgewright.ir.naming import MOVEMENTS
 from edgewright.report.study import Row, Study
 
-_MOVEMENT = ("transpose", "concat", "pad", "slice", "copy", "gather")
 _MOSTLY, _NOTABLE, _WELL_USED = 0.6, 0.25, 0.45
 
 
@@ -25,7 +25,7 @@ def _about_units(study: Study, row: Row) -> Iterator[str]:
         yield f"It stays on the cores. Not {row.cost.refused[0]}."
     elif unit != CORES and study.unit_cycles(row) < _WELL_USED * row.time:
         idle = 1 - study.unit_cycles(row) / row.time
-        yield f"{unit} waits for {idle:.0%} of the time. Try a pin of other `tiles` or another `layout`."
+        yield f"{unit} waits for {idle:.0%} of the time. Try a pin of other `tiles`, another `layout`, or `unit=core`."
     for name in (lane.name for lane in study.lanes if lane.unit != unit and busy[lane.name] > _MOSTLY):
         yield f"{name} is busy for {busy[name]:.0%} of the time. More scratchpad or narrower weights would move less."
     asleep = 1 - sum(track.worked_in(row.stretches) for track in study.tracks[:cores]) / cores / (row.time or 1)
@@ -49,7 +49,7 @@ def _about_memory(study: Study, row: Row) -> Iterator[str]:
 
 def _about_work(study: Study, row: Row) -> Iterator[str]:
     unfused = next((reason for reason in row.cost.refused if reason.startswith("fused into")), None)
-    if row.detail("operator") in _MOVEMENT and not row.cost.macs:
+    if row.detail("operator") in MOVEMENTS and not row.cost.macs:
         yield "It only moves data. Another layout in the model, or a rule, could remove it."
     elif unfused:
         yield f"It is a pass over memory of its own. Not {unfused}."

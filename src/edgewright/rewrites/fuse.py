@@ -13,7 +13,7 @@ from xdsl.rewriter import Rewriter
 from edgewright.ir import nn
 from edgewright.ir.kernel import Kernel, grid
 from edgewright.ir.layers import LayerOp, layers
-from edgewright.ir.naming import first_source, names_matching
+from edgewright.ir.naming import MOVEMENTS, first_source, names_matching
 from edgewright.ir.pins import PinRefused, Pins, Schedule, pinned_on
 from edgewright.ir.scalar import ONE, Expr, lift, var
 from edgewright.ir.tensors import guard_of, index_of, outside_of, read
@@ -140,7 +140,7 @@ def _fuse(producer: LayerOp, consumer: LayerOp) -> LayerOp:
     fused = LayerOp.of(inputs, consumer.result.type, body)
     fused.attributes.update(consumer.attributes)
     sources = dict.fromkeys([*nn.sources_of(producer), *nn.sources_of(consumer)])
-    fused.record(operator=producer.fact("operator", ""))
+    fused.record(operator=(consumer if producer.fact("operator", "") in MOVEMENTS else producer).fact("operator", ""))
     fused.record(sources=tuple(sources), macs=producer.fact("macs", 0) + consumer.fact("macs", 0))
     for kind in nn.DECISIONS:
         nn.tell(fused, kind, nn.told(producer, kind))

@@ -1,6 +1,5 @@
 """Users' data files, read as samples for a model's inputs."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
 from edgewright.files import read_bytes
-from edgewright.inputs import convert, without_ones
+from edgewright.inputs import convert, leading_counts
 from edgewright.ir.elements import Array
 from edgewright.samples import arrays, tables
 
@@ -122,13 +121,5 @@ def _samples(values: Array, info: TensorInfo, tell: Callable[[str], object]) -> 
         raise InputError(f"input {info} is empty, and files cannot give it samples: run the model from Python")
     if not values.size:
         raise InputError(f"shape {values.shape} holds no samples: give at least one of shape {info.shape}")
-    layouts = without_ones(info.shape), without_ones((math.prod(info.shape),))
-    # Only the very first axis counts samples, or the channels of (1, 3, 8, 8) would pass for three grey images.
-    if without_ones(values.shape) not in layouts and without_ones(values.shape[1:]) not in layouts:
-        reordered = sorted(layouts[0]) in (sorted(without_ones(values.shape[start:])) for start in (0, 1))
-        remedy = "transpose the data to" if reordered else "give data of shape"
-        raise InputError(
-            f"shape {values.shape} does not fit input {info}: {remedy} {info.shape}, "
-            "with a leading count for several samples"
-        )
+    leading_counts(values.shape, info, 1)
     return np.require(convert(values, info, tell).reshape(-1, *info.shape), requirements=["C", "A", "W"])

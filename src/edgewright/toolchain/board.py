@@ -150,7 +150,7 @@ def require_room(chip: Chip, memory: Memory, needed: int, what: str, more: int =
         raise TargetError(
             f"the model is too big for {chip.name}: {what} take {needed:,} bytes, "
             f"and {memory.name} has {memory.size:,}. "
-            f"Try {'--objective size' if 'weights' in what or 'code' in what else '--ram'}, "
+            f"Try {'--objective size' if 'weights' in what or 'code' in what else f'--ram {memory.size}'}, "
             f"a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough} "
             "where the description has that parameter."
         )

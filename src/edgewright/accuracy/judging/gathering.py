@@ -1,6 +1,5 @@
 """Samples and labels, in any of the forms that users have them, as a dataset."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
@@ -12,7 +11,7 @@ from edgewright.accuracy.judging.dataset import Dataset
 from edgewright.accuracy.nets.net import Net
 from edgewright.artifact import TensorInfo
 from edgewright.errors import InputError
-from edgewright.inputs import convert, without_ones
+from edgewright.inputs import convert, leading_counts
 from edgewright.ir.elements import Array
 from edgewright.samples import LABEL_NAMES, read_labelled, read_labels
 from edgewright.samples.folders import Pixels, read_folder
@@ -47,17 +46,7 @@ class _Gatherer:
 
     def _leading(self, values: Array, info: TensorInfo) -> tuple[int, ...]:
         """The counts before a sample's own axes: none, of calls, or of sequences and calls."""
-        wanted = without_ones(info.shape)
-        for count in range(min(values.ndim, 2) + 1):
-            if without_ones(values.shape[count:]) == wanted:
-                return values.shape[:count]
-        if values.shape[1:] == (math.prod(wanted),):  # flat rows, as a table has
-            return values.shape[:1]
-        if len(info.shape) > 1 and info.shape[0] > 1 and without_ones(values.shape[1:]) == without_ones(info.shape[1:]):
-            raise InputError(f"input {info} takes {info.shape[0]} samples at once: export the model with a batch of 1")
-        tails = [sorted(without_ones(values.shape[count:])) for count in range(3)]
-        remedy = "transpose each sample to" if sorted(wanted) in tails else "give each sample the shape"
-        raise InputError(f"samples of shape {values.shape} do not fit input {info}: {remedy} {info.shape}")
+        return leading_counts(values.shape, info, 2)
 
     def _rows(self, values: Array, info: TensorInfo) -> Array:
         if not len(rows := values.reshape(-1, *info.shape)):

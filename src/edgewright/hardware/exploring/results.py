@@ -57,13 +57,16 @@ class Exploration:
     def table(self) -> list[str]:
         tuned = ["level", printable(self.metric)] if self.metric else []
         shares = any(point.found.offloaded is not None for point in self.frontier)
-        rows = [["#", *self.varied, *tuned, *["offloaded"] * shares, "area kGE", "cycles", "energy uJ"]]
+        rows = [["#", *self.varied, *tuned, *["offloaded"] * shares, "units' kGE", "area kGE", "cycles", "energy uJ"]]
         for number, point in enumerate(self.frontier):
             values, (cycles, energy) = dict(point.candidate.design.parameters), point.figures
             own = [str(point.candidate.level), f"{point.quality:.4g}"] if self.metric else []
             own += [f"{point.found.offloaded or 0:.0%}"] * shares
+            units = point.found.area.units if point.found.area else 0
             settings = (printable(shown(values[name])) for name in self.varied)
-            rows.append([str(number), *settings, *own, f"{point.kge:,.0f}", f"{cycles:,.0f}", f"{energy:,.2f}"])
+            rows.append(
+                [str(number), *settings, *own, f"{units:,.0f}", f"{point.kge:,.0f}", f"{cycles:,.0f}", f"{energy:,.2f}"]
+            )
         return table(rows).splitlines()
 
     def notes(self) -> list[str]:

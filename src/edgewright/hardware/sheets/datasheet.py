@@ -102,10 +102,10 @@ def datasheet(made: Accelerator) -> str:
         "transistors each. No clock rate is claimed: the RTL has not been timed in any technology."
     )
     blocks += [*_layers(made), *(_choice(made.choice) if made.choice else ()), *_pins(made)]
+    private = {memory.name for memory in plan.chip.memories if memory.host is None}
     for number, unit in enumerate(plan.units):
-        blocks += of_unit(
-            unit, made.design.description, sum(lane.ports for earlier in plan.units[:number] for lane in earlier.lanes)
-        )
+        first_port = sum(lane.ports for earlier in plan.units[:number] for lane in earlier.lanes)
+        blocks += of_unit(unit, made.design.description, first_port, private)
     blocks += _instructions(made) if plan.instructions else ()
     blocks += [
         "## The test bench",

@@ -2,7 +2,7 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from edgewright.catalogue import Description
 from edgewright.describe.fields import Field
@@ -28,9 +28,9 @@ def _fixed_bits(job: Job, word: str) -> str:
     return ", ".join(f"{word}0x{4 * n:02x} & 0x{mask:x} = 0x{bits:x}" for n, mask, bits in found if mask)
 
 
-def _field(name: str, field: Field, word: str) -> list[object]:
+def _field(name: str, field: Field, word: str, private: Container[str]) -> list[object]:
     number, low = divmod(field.bit, 32)
-    kind = f"address in {field.points}" if field.points else field.element
+    kind = f"{'offset' if field.points in private else 'address'} in {field.points}" if field.points else field.element
     return [text(name), f"{word}0x{4 * number:02x}", f"{low + field.element.bits - 1}:{low}", kind]
 
 
@@ -71,7 +71,7 @@ def _source(job: Job, description: Description) -> Iterator[str]:
     yield f"It is described at {text(job.origin)}."
 
 
-def of_unit(plan: UnitPlan, description: Description, first_port: int) -> Iterator[str]:
+def of_unit(plan: UnitPlan, description: Description, first_port: int, private: Container[str]) -> Iterator[str]:
     bus, word = plan.bus, "byte " * bool(plan.bus.bits)
     launch = (
         f"write its {bus.bits // 32} words, lowest first, to" if bus.bits else "write its fields, and last the word at"
@@ -97,7 +97,8 @@ def of_unit(plan: UnitPlan, description: Description, first_port: int) -> Iterat
             "The bits that choose it, and its variant:",
         )
         yield "\n".join(f"- {text(job.name)}: {_fixed_bits(job, word)}" for job in jobs)
-        fields = (_field(name, own, word) for name, own in sorted(jobs[0].fields.items(), key=lambda pair: pair[1].bit))
+        placed = sorted(jobs[0].fields.items(), key=lambda pair: pair[1].bit)
+        fields = (_field(name, own, word, private) for name, own in placed)
         yield from [table(["Field", "Word", "Bits", "Type"], fields)] * bool(jobs[0].fields)
         rules = dict.fromkeys(text(rule.reason) for job in jobs for rule in job.requirements)
         yield from [f"Software must see to it that: {'; '.join(rules)}."] * bool(rules)

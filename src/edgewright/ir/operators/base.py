@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgewright.errors import IllShaped, Unsupported
+from edgewright.errors import IllShaped, InTraining, Unsupported
 from edgewright.ir.elements import Array, Element, i64, u64
 from edgewright.ir.kernel import Statement
 from edgewright.ir.scalar import Expr, Value, sat
@@ -119,6 +119,11 @@ class Operator(ABC):
 def require(condition: bool, problem: str) -> None:
     if not condition:
         raise Unsupported(problem)
+
+
+def require_inference(condition: bool) -> None:
+    if not condition:
+        raise InTraining("it is in training mode")
 
 
 def require_shape(condition: bool, problem: str) -> None:

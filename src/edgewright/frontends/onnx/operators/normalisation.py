@@ -9,7 +9,7 @@ from edgewright.frontends.algebra.normalisation import gain_and_offset, p_norm, 
 from edgewright.frontends.algebra.windows import pooled
 from edgewright.frontends.onnx.node import Node, converts
 from edgewright.ir.operators import Pool
-from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.operators.base import require, require_inference, require_shape
 
 
 def _by_channel(node: Node, position: int) -> Tensor:
@@ -21,8 +21,7 @@ def _by_channel(node: Node, position: int) -> Tensor:
 def batch_normalization(node: Node) -> Tensor:
     node.ignore("momentum")  # only for training
     node.only("spatial", 1)
-    node.only("training_mode", 0)
-    require(not any(node.proto.output[1:]), "it has the outputs of training: export the model for inference")
+    require_inference(not (node.integer("training_mode", 0) or any(node.proto.output[1:])))
     x, (weight, bias, average, variance) = node.floats(0), (_by_channel(node, position) for position in range(1, 5))
     gain, offset = gain_and_offset(node, weight, bias, average, variance, node.real("epsilon", 1e-5))
     return node.map("add", node.map("mul", x, gain), offset)

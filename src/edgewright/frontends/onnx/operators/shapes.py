@@ -7,7 +7,7 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, axes_in, rank_of, shape_of
 from edgewright.frontends.algebra.movement import expanded, squeezed, unsqueezed
 from edgewright.frontends.onnx.node import Node, Value, converts
-from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.operators.base import require, require_inference, require_shape
 
 
 @converts("Identity")
@@ -20,7 +20,7 @@ def dropout(node: Node) -> list[Tensor]:
     node.ignore("ratio", "seed")
     if node.has(1):
         node.input(1)  # the ratio, which only training uses
-    require(not (node.has(2) and node.scalar(2)), "training_mode is not supported: export the model for inference")
+    require_inference(not (node.has(2) and node.scalar(2)))
     x = node.input(0)
     return [x, expanded(node, np.ones((), bool if node.opset >= 10 else np.float32), shape_of(x))]
 

@@ -8,7 +8,7 @@ from edgewright.frontends.algebra import Tensor
 from edgewright.frontends.algebra.arithmetic import clipped, power
 from edgewright.frontends.algebra.core import Number
 from edgewright.frontends.pytorch.call import CONVERTERS, Call, converts
-from edgewright.ir.operators.base import require
+from edgewright.ir.operators.base import require_inference
 
 Term = Tensor | Number
 
@@ -30,7 +30,6 @@ _OF_TWO = {
 }  # fmt: skip
 _LOGARITHMS = {"log2": 1 / math.log(2), "log10": 1 / math.log(10)}
 _LIVE = ("self", "other")
-_TRAINING = "it is in training mode: call .eval() on the module before exporting it"
 
 
 @converts(_ON_FLOATS, "abs neg sign")
@@ -232,10 +231,6 @@ def unchanged(g: Call, x: Tensor) -> Tensor:
 def dropout(g: Call, x: Tensor, p: float, train: bool) -> Tensor:
     require_inference(not train or not p)
     return x
-
-
-def require_inference(holds: bool) -> None:
-    require(holds, _TRAINING)
 
 
 # Some decompositions go straight to torch's primitives, which do as these do.

@@ -12,8 +12,7 @@ from edgewright.frontends.algebra.matrices import contracted, einsum, product
 from edgewright.frontends.algebra.movement import moved
 from edgewright.frontends.algebra.reductions import reduced, softmax
 from edgewright.frontends.pytorch.call import Call, converts
-from edgewright.frontends.pytorch.operators.elementwise import require_inference
-from edgewright.ir.operators.base import require, require_shape
+from edgewright.ir.operators.base import require, require_inference, require_shape
 
 
 @converts("matmul")

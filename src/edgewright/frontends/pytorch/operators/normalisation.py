@@ -7,8 +7,7 @@ from edgewright.frontends.algebra.movement import resized_axis
 from edgewright.frontends.algebra.normalisation import gain_and_offset, standardised
 from edgewright.frontends.algebra.reductions import reduced
 from edgewright.frontends.pytorch.call import Call, converts
-from edgewright.frontends.pytorch.operators.elementwise import require_inference
-from edgewright.ir.operators.base import Shape
+from edgewright.ir.operators.base import Shape, require_inference
 
 
 def _by_channel(g: Call, x: Tensor, values: Tensor) -> Tensor:

@@ -7,9 +7,8 @@ import numpy as np
 from edgewright.frontends.algebra import Tensor, rank_of, shape_of
 from edgewright.frontends.algebra.movement import joined, padded, selected, sliced, stacked
 from edgewright.frontends.pytorch.call import Call, converts
-from edgewright.frontends.pytorch.operators.elementwise import require_inference
 from edgewright.ir.operators import Recurrent
-from edgewright.ir.operators.base import require_shape
+from edgewright.ir.operators.base import require_inference, require_shape
 from edgewright.ir.operators.recurrent import USUAL_ACTIVATIONS, Cell
 
 # Where each of the operator's gates stands among torch's.
