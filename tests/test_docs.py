@@ -35,8 +35,10 @@ EXAMPLES = [
     if page != TUTORIAL
     for language, text in re.findall(r"```(python|console|c)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 ]
-_, *EARLY_STEPS, LAST_STEP = re.split(r"\n## ", TUTORIAL.read_text("utf-8"))
-STEPS = [*(pytest.param(step, marks=pytest.mark.slow) for step in EARLY_STEPS), LAST_STEP]
+STEPS = [
+    pytest.param(step, marks=[pytest.mark.slow] * (step[0] != "3"))
+    for step in re.split(r"\n## ", TUTORIAL.read_text("utf-8"))[1:]
+]
 
 
 @pytest.mark.parametrize(("page", "language", "text"), EXAMPLES)
@@ -64,7 +66,8 @@ def test_an_example_runs(tmp_path, page, language, text):
 def test_a_step_of_the_tutorial_puts_the_network_on_the_new_engine(tmp_path, step):
     pytest.importorskip("onnxruntime")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (tmp_path / "my_chip.py").write_text(re.search(r"```python my_chip.py\n(.*?)```", step, re.DOTALL)[1])
+    for description in re.findall(r"```python my_chip.py\n(.*?)```", step, re.DOTALL):
+        (tmp_path / "my_chip.py").write_text(description)
     for line in re.findall(r"^\$ edgewright (.*)", step, re.MULTILINE):
         printed = cli(*shlex.split(line), cwd=tmp_path).stdout
         assert not line.startswith("run") or re.search(r" engine +[\d,]+ ", printed)
@@ -122,3 +125,11 @@ def test_every_function_of_the_library_is_in_the_manual(tmp_path):
     ew.compile(DIGITS, "c").save(tmp_path)
     functions = re.findall(r"^\w+ (model_\w+)\(", (tmp_path / "model.h").read_text("utf-8"), re.MULTILINE)
     assert functions and all(name in (ROOT / "docs/library.md").read_text("utf-8") for name in functions)
+
+
+def test_a_field_that_is_too_narrow_for_the_zero_point_is_named(tmp_path):
+    description = re.findall(r"```python my_chip.py\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL)[2]
+    description = description.replace("bits: u(5),", "bits: u(5), zero: u(4),")
+    (path := tmp_path / "narrow.py").write_text(description.replace("value >> bits", "(value >> bits) + zero"))
+    refused = ew.compile(DIGITS, path, rounding="hardware").profile().layers[2].refused
+    assert any("its field zero holds 0 to 15, and the layer needs -128" in reason for reason in refused)

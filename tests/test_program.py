@@ -128,3 +128,9 @@ def test_a_model_too_big_for_the_chip_names_a_size_that_works(memory, size):
 def test_a_scalar_model():
     program = ew.compile(single_node("Neg", Live(())), "rv32imc")
     assert_same(program.run(2.5)[0], np.array(-2.5, "f4"))
+
+
+def test_a_compiled_program_is_not_taken_for_a_model(tmp_path):
+    ew.compile(DIGITS, "rv32imc").save(tmp_path)
+    with pytest.raises(ew.EdgewrightError, match=r"model\.elf is a compiled program"):
+        ew.compile(tmp_path / "model.elf")

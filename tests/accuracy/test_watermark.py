@@ -58,6 +58,16 @@ def test_the_mark_outlasts_pruning(wide):
     assert in_file(model).found
 
 
+def test_the_mark_is_found_in_a_file_that_ends_in_an_operator_with_no_float_form(wide, tmp_path):
+    graph = (model := onnx.load_from_string(wide[1].SerializeToString())).graph
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array([3]), "k"))
+    graph.node.append(onnx.helper.make_node("TopK", [graph.output.pop().name, "k"], ["best", "places"]))
+    graph.output.append(onnx.helper.make_tensor_value_info("places", onnx.TensorProto.INT64, [1, 3]))
+    onnx.save(model, tmp_path / "suspect.onnx")
+    (tmp_path / "key").write_bytes(KEY.secret)
+    assert "Found." in cli("watermark", tmp_path / "suspect.onnx", "--detect", "--key", tmp_path / "key").stdout
+
+
 def test_wrong_keys_keep_to_the_stated_rate(wide):
     task, marked = wide
     answers = in_runtime(marked, task.data.inputs[0])

@@ -168,7 +168,9 @@ class _Fitter:
         for n, step in self.settable.items():
             value, slot = values[n], step.slot
             assert value is not None and slot is not None
-            holder = f"its field {slot.attr}" if slot.op == "var" else f"its table of {_TABLES.get(step.op, 'limits')}"
+            holder = (
+                f"its field {slot.attr[0]}" if slot.op == "var" else f"its table of {_TABLES.get(step.op, 'limits')}"
+            )
             if (beyond := value[(value < step.span[0]) | (value > step.span[1])]).size:
                 return f"{holder} holds {step.span[0]:,} to {step.span[1]:,}, and the layer needs {beyond[0]:,}"
             if is_uniform(step) and np.ptp(value):
