@@ -75,8 +75,9 @@ IN_RAM = """__attribute__((section(".ramfunc"), noinline)) int g(int k) { return
 int f(int key) { return g(key) + 1; }"""
 UART = """#define UART ((volatile unsigned char *)0x10000000)
 volatile int sink; void f(const char *key) {{
-  for (int i = 0; i < 12; i++) {{ while (!(UART[5] & 32)); UART[0] = key[i]; }}
+  for (int i = 0; i < 6; i++) {{ while (!(UART[5] & 32)); UART[0] = key[i]; }}
   {} }}"""
+POLLED = {"loops": 2, "devices": [range(0x1000_0000, 0x1000_0004), range(0x1000_0005, 0x1000_0006)]}
 MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
  if (same) return *(volatile char *)(pin + 9); return 0; }}"""
 
@@ -91,9 +92,13 @@ MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
         (FIXED_LOOP, {"loops": 2, "level": "0"}, "leaks", "own.c:3: a branch"),
         (TRAPPING, {}, "safe", "`ebreak` at own.c:1 ends the run"),
         (IN_RAM, {}, "safe", ""),
-        (UART.format(""), {"loops": 2}, "safe", "registers at 0x10000000, 0x10000005 hold only"),
-        (UART.format("if (UART[1] == 77 && key[0]) sink = 1;"), {"loops": 2}, "leaks", "own.c:4: a branch"),
-        (UART.format("if (UART[0]) sink = 1;"), {"loops": 2}, "leaks", "own.c:4: a branch"),
+        (UART.format(""), POLLED, "safe", "a device has only the secrets"),
+        (UART.format(""), {"loops": 2}, "unknown", "0x10000005 lies in no variable"),
+        (UART.format("if (UART[5] == 77 && key[0]) sink = 1;"), POLLED, "leaks", "own.c:4: a branch"),
+        (UART.format("if (UART[1]) sink = 1;"), POLLED, "leaks", "own.c:4: a branch"),
+        (UART.format("EW_PUBLIC((char *)UART, 1); if (key[5]) sink = 1;"), POLLED, "leaks", "own.c:4: a branch"),
+        (UART.format("*(const char *volatile *)UART = key;"), POLLED, "unknown", "given an address"),
+        (UART.format("sink = *(char *)((unsigned)key | 1u << 31);"), POLLED, "unknown", "lies in no variable"),
         ("volatile int sink; void f(int key) { if (key == -6) sink = 1; }", {}, "leaks", "key=-6"),
         pytest.param(SUMMING, {}, "unknown", "give buffers their --size", marks=pytest.mark.slow),
         (COUNTING, {"seconds": 0.3}, "unknown", "raise --timeout"),
@@ -133,6 +138,7 @@ def test_macros_reach_assembly_too(tmp_path):
     ("source", "options", "message"),
     [
         ("int f(int key) { return key +; }", {}, r"own.c:1:30: error: expected expression"),
+        ('int f(int key) { return sizeof "no space left" }', {}, "error: expected ';'"),
         ("static int f(int key) { return key; } int g(void) { return f(1); }", {}, "no function 'f' .*there are g"),
         ("int f(int pin) { return pin; }", {}, "neither a parameter of f .*its parameters are pin"),
         ("int f(int *l) { return *l; }", {"secrets": ["l->pin"]}, r"EW_SECRET\(l->pin, BYTES\)"),

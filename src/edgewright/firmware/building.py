@@ -18,6 +18,7 @@ from edgewright.toolchain.workshop import Workshop, workshop
 
 CODE, DATA, ROOM = 0x7B00_0000, 0x7C00_0000, 8 << 20  # far from where chips have their devices
 BODILESS = 0x7A00_0000  # from here on lie the functions that are declared, and defined nowhere
+TAKEN = range(BODILESS, DATA + ROOM)
 RETURN = "ew_return"
 LEVELS = ("0", "1", "2", "3", "s", "z")
 _MOST_BYTES = 16 << 20

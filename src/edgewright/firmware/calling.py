@@ -10,7 +10,7 @@ import numpy as np
 from edgewright.describe import Chip, Memory
 from edgewright.errors import InputError
 from edgewright.firmware.binary import Binary, Type, Variable
-from edgewright.firmware.building import BODILESS, CODE, DATA, RETURN, ROOM
+from edgewright.firmware.building import CODE, DATA, RETURN, ROOM
 from edgewright.simulator.disassembly import disassemble
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.machine import Machine
@@ -22,11 +22,6 @@ STACK_POINTER = STACK.address + STACK.size - 1024
 RA, SP, A0 = 1, 2, 10
 _SPACING, _ARGUMENT_REGISTERS, _MOST_BUFFERS = 2 * MOST_BYTES, 8, 23
 _MOST_CYCLES = 20_000_000
-
-
-def is_device(address: int) -> bool:
-    """It lies neither near NULL nor near anything of the routine's own."""
-    return address >= MOST_BYTES and not BODILESS <= address < DATA + 2 * ROOM
 
 
 def alone(chip: Chip) -> Chip:

@@ -1,4 +1,7 @@
+import itertools
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +9,7 @@ import typer
 
 from edgewright.cli import options as shared
 from edgewright.cli.firmware import options
+from edgewright.errors import InputError
 from edgewright.progress import progress
 
 
@@ -15,6 +19,9 @@ def timing(
     secrets: options.Secrets = None,
     sizes: options.Sizes = None,
     ranges: options.Ranges = None,
+    devices: Annotated[
+        list[str] | None, typer.Option("--device", metavar="A..B", help="The addresses of one device's registers.")
+    ] = None,
     loops: options.Loops = None,
     spectre: options.Spectre = 0,
     timeout: options.Timeout = 60,
@@ -32,7 +39,7 @@ def timing(
     from edgewright.firmware.timing.check import check_timing
 
     function = options.function_of(functions)
-    threat = options.threat_of(secrets, ranges, loops, spectre, timeout)
+    threat = replace(options.threat_of(secrets, ranges, loops, spectre, timeout), devices=_addresses(devices or ()))
     build = options.build_of(target, settings, level, includes, defines, cc)
     with progress() as step:
         step("compiling")
@@ -41,3 +48,17 @@ def timing(
         found = check_timing(routine, threat)
     print(json.dumps(found.to_dict(), indent=2) if as_json else found)
     raise typer.Exit(0 if found.verdict == "safe" else 1)
+
+
+def _addresses(devices: Iterable[str]) -> list[range]:
+    found = []
+    for text in devices:
+        first, _, last = text.partition("..")
+        low, high = (shared.value_of(end.strip()) for end in (first, last or first))
+        if not (type(low) is int and type(high) is int and 0 <= low <= high < 1 << 32):
+            raise InputError(f"--device {text} must be an address, or two, as in --device 0x40001000..0x400010ff")
+        found.append(range(low, high + 1))
+    for a, b in itertools.pairwise(sorted(found, key=lambda own: own.start)):
+        if b.start < a.stop:
+            raise InputError(f"--device names 0x{b.start:x} twice: give each address to one device")
+    return found

@@ -84,7 +84,7 @@ class _Tracer:
     @staticmethod
     def _moved(pointer: Value, by: int) -> Pointer:
         if not isinstance(pointer, Pointer):
-            raise _Refused("it uses a pointer that comes from the data")
+            raise _Refused("it uses a pointer that comes from the data, or a device's address")
         return Pointer(pointer.root, pointer.offset + by)
 
     def _initial(self, kind: str, text: str) -> bytes:

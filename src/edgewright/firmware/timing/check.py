@@ -12,7 +12,7 @@ from edgewright.firmware.timing.paths import Channel, Explorer, Suspect
 from edgewright.firmware.timing.witnesses import Run, replayed
 
 _WHAT = {"branch": "a branch", "address": "an address", "duration": "the time of an instruction"}
-_SHOWN_BYTES, _SHOWN_DOUBTS, _SHOWN_DEVICES = 32, 4, 8
+_SHOWN_BYTES, _SHOWN_DOUBTS = 32, 4
 
 
 def _place(binary: Binary, addresses: Sequence[int]) -> str:
@@ -96,9 +96,8 @@ def _assumed(explorer: Explorer) -> Iterator[str]:
         yield f"{', '.join(buffers)}, aligned to words" + ", and none overlap" * (len(buffers) > 1)
         yield "of a buffer's address, only its being NULL and its order among the others can matter"
     yield from (f"{name} is from {low:,} to {high:,}" for name, (low, high) in threat.ranges.items())
-    if devices := [f"0x{at:08x}" for at in sorted(explorer.devices)]:
-        some = ", ".join(devices[:_SHOWN_DEVICES]) + " and more" * (len(devices) > _SHOWN_DEVICES)
-        yield f"the devices' registers at {some} hold only the secrets written there, and their time depends on none"
+    if explorer.device_accesses:
+        yield "a device has only the secrets that are written to it here, touches no memory, and shows none in its time"
     for at in sorted(explorer.cut):
         yield f"the loop at {_place(routine.binary, [at])} turns at most {threat.loops:,} times"
     yield from (f"the `ebreak` at {_place(routine.binary, [at])} ends the run" for at in sorted(explorer.breakpoints))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from edgewright.errors import InputError
 from edgewright.firmware.binary import Variable
+from edgewright.firmware.building import TAKEN
 from edgewright.firmware.calling import Routine
 
 MOST_WINDOW = 256
@@ -18,6 +19,10 @@ class Threat:
     loops: int | None = None  # the turns of any loop, where the inputs decide those
     window: int = 0  # the instructions that run after a mispredicted branch
     seconds: float = 60
+    devices: Sequence[range] = ()  # the addresses of each one's registers
+
+    def device_at(self, address: object) -> int | None:
+        return next((n for n, own in enumerate(self.devices) if isinstance(address, int) and address in own), None)
 
     def secret_variables(self, routine: Routine) -> list[Variable]:
         """It also refuses names that mean nothing."""
@@ -45,6 +50,11 @@ class Threat:
             least = -(1 << 8 * kind.size - 1) * (kind.kind == "signed")
             if not least <= low <= high < least + (1 << 8 * kind.size):
                 raise InputError(f"--range {name}={low}..{high} must rise, within what its type holds")
+        for start in (span.start for span in self.devices if span.start < TAKEN.stop and TAKEN.start < span.stop):
+            raise InputError(
+                f"--device 0x{start:x}: the check keeps 0x{TAKEN.start:x} to 0x{TAKEN.stop:x} for the routine "
+                "itself, so give the device another address with -D"
+            )
         if not (self.secrets or self.window or binary.marks("secret")):
             raise InputError(
                 f"nothing is secret: name it with --secret, or use EW_SECRET in the source; {routine.listed}"

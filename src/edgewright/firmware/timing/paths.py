@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from edgewright.firmware.building import BODILESS, CODE, DATA, RETURN, ROOM
-from edgewright.firmware.calling import A0, MOST_BYTES, RA, SP, STACK, STACK_POINTER, Argument, Routine, is_device
+from edgewright.firmware.building import BODILESS, CODE, DATA, RETURN, ROOM, TAKEN
+from edgewright.firmware.calling import A0, MOST_BYTES, RA, SP, STACK, STACK_POINTER, Argument, Routine
 from edgewright.firmware.decoding import MASK, Decoder, Instruction
 from edgewright.firmware.timing.inputs import Threat
 from edgewright.firmware.timing.memory import Cell, Cells, Memory
@@ -74,6 +74,11 @@ class Suspect:
     readings: tuple[Reading, ...]  # on any path so far; those of one run are in its order
 
 
+def _at_zero(value: Value) -> int:
+    """What it is when all unknowns are zero."""
+    return value if isinstance(value, int) else int(z3().Model().eval(value.bits, model_completion=True).as_long())
+
+
 class Explorer:
     def __init__(self, routine: Routine, threat: Threat) -> None:
         self.routine, self.threat, self.oracle, binary = routine, threat, Oracle(threat.seconds), routine.binary
@@ -88,7 +93,7 @@ class Explorer:
         self.doubts: dict[tuple[tuple[int, ...], str], None] = {}  # the calls and the instruction, and the reason
         self.paths = self.steps = 0
         self.cut, self.breakpoints = set[int](), set[int]()  # the ends of loops that were left unfinished; `ebreak`
-        self.devices, self.device_accesses = set[int](), set[int]()  # registers; the instructions that touch them
+        self.device_accesses = set[int]()  # the instructions that touch one
         self.examined: set[str] = set()  # the pointers whose own values may decide something
         self._readings: list[Reading] = []
         self._waiting: list[tuple[tuple[int, ...], int, Path]] = []
@@ -253,8 +258,9 @@ class Explorer:
         assert operation.address is not None and element is not None
         hidden, size = is_secret(computed(operation.address, operands)), element.bits // 8
         address = self._shown(path, "address", operation.address, operands)
-        if isinstance(address, int) and is_device(address):
-            operands[rows.loaded] = widened(self._device(path, address, size, operands, bool(operation.store)), element)
+        if (device := self.threat.device_at(address)) is not None:
+            read = self._device(path, device, size, operands[rows.rs2] if operation.store else None)
+            operands[rows.loaded] = widened(read, element)
             return
         sample = address if isinstance(address, int) else self._sample(path, address, size)
         if self.routine.nulls and sample < MOST_BYTES:
@@ -263,9 +269,10 @@ class Explorer:
         away = z3().BoolVal(True) if variable is None else memory.outside(bits, size, variable)
         strays = variable is None or (isinstance(address, Term) and self.oracle.may_hold(path.facts, away))
         if strays and path.window is None and not (hidden and self.suspects):
+            if isinstance(address, int) and address not in TAKEN:
+                raise Undecided(f"0x{address:08x} lies in no variable: if it is a register, name it with --device")
             whose = f"may leave {variable.name}, of {variable.size:,} bytes" if variable else "lies in no variable"
-            device = ", and reach devices at fixed addresses" * (variable is None)
-            raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range{device}")
+            raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range")
         if operation.store:
             stored = operands[rows.rs2]
             if variable and isinstance(address, int):
@@ -287,23 +294,23 @@ class Explorer:
             value = either(away, stray, value, 8 * size)
         operands[rows.loaded] = widened(value, element)
 
-    def _device(self, path: Path, address: int, size: int, operands: dict[Expr, Value], storing: bool) -> Value:
-        """A register may give anything at each reading, and that is a secret if one was written there."""
-        self.devices.add(address)
+    def _device(self, path: Path, number: int, size: int, stored: Value | None) -> Value:
+        """A register may give anything at each reading, and that is a secret once its device has been given one."""
         self.device_accesses.add(path.pc)
-        span = range(address, address + size)
-        if storing:
-            if is_secret(stored := operands[rows.rs2]):
-                path.cells |= {at: Cell(stored, at - address) for at in span}
-            return 0
-        secret = any(at in path.cells and is_secret(path.cells[at].value) for at in span)
-        value = self.oracle.unknown(8 * size, secret)
-        self._readings += [(value, z3().And(*path.facts.conditions))] * (path.window is None)
-        return value
+        given = -1 - number  # a cell at no address, which paths merge like any other
+        if stored is None:
+            value = self.oracle.unknown(8 * size, given in path.cells and is_secret(path.cells[given].value))
+            self._readings += [(value, z3().And(*path.facts.conditions))] * (path.window is None)
+            return value
+        if _at_zero(stored) in TAKEN and path.window is None:
+            raise Undecided("a device is given an address, and what it does there is unknown: leave that to the caller")
+        if is_secret(stored):
+            path.cells[given] = Cell(self.oracle.unknown(8, True))
+        return 0
 
     def _sample(self, path: Path, address: Term, size: int) -> int:
         """An address in the variable that is meant: where it points when all unknowns are zero, if that is in one."""
-        plain = z3().Model().eval(address.bits, model_completion=True).as_long()
+        plain = _at_zero(address)
         return plain if self.memory.variable_at(plain, size) else self.oracle.example(path.facts, address.bits) or 0
 
     def _moved(self, path: Path, instruction: Instruction, target: int) -> Iterator[Path]:

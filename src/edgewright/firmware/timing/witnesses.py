@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgewright.errors import SimulationError
-from edgewright.firmware.building import CODE, DATA, ROOM
-from edgewright.firmware.calling import A0, STACK, is_device
+from edgewright.firmware.building import CODE, DATA, ROOM, TAKEN
+from edgewright.firmware.calling import A0, STACK
 from edgewright.firmware.decoding import MASK, Instruction
+from edgewright.firmware.timing.inputs import Threat
 from edgewright.firmware.timing.paths import Explorer, Suspect
 from edgewright.firmware.timing.questions import Assignment
 from edgewright.firmware.timing.values import Term, Value, computed, widened
+from edgewright.ir.elements import signed
 from edgewright.ir.scalar import Expr
 from edgewright.simulator import rows
 from edgewright.simulator.faults import Stop
@@ -35,7 +37,8 @@ def _readings(suspect: Suspect, value: Assignment) -> list[Term]:
 def _inputs(explorer: Explorer, suspect: Suspect, value: Assignment) -> tuple[dict[str, bytes], dict[int, int]]:
     """By name, and the bytes of memory by address."""
     named = {name: value(own.bits).to_bytes(own.bits.size() // 8, "little") for name, own in explorer.scalars.items()}
-    placed = {at: value(own.value.bits) for at, own in explorer.memory.first.items() if isinstance(own.value, Term)}
+    first = ((at, own.value) for at, own in explorer.memory.first.items() if at in TAKEN)
+    placed = {at: value(own.bits) for at, own in first if isinstance(own, Term)}
     for variable, group in itertools.groupby(sorted(placed), explorer.memory.variable_at):
         if variable and variable is not STACK:
             named[variable.name] = bytes(placed.get(at, 0) for at in range(variable.address, max(group) + 1))
@@ -56,16 +59,16 @@ def _operands(machine: Machine, instruction: Instruction) -> dict[Expr, Value]:
     return dict(zip((rows.rs1, rows.rs2, rows.rs3), words))
 
 
-def _stood_in(machine: Machine, access: Instruction | None, readings: Iterator[int]) -> bool:
+def _stood_in(machine: Machine, access: Instruction | None, threat: Threat, readings: Iterator[int]) -> bool:
     """Take a load or a store in the simulator's place, if it goes to a device."""
     assert access is not None and access.operation.address is not None
     operation, operands = access.operation, _operands(machine, access)
-    if not (isinstance(address := computed(access.operation.address, operands), int) and is_device(address)):
+    if threat.device_at(computed(access.operation.address, operands)) is None:
         return False
     operands[rows.loaded] = widened(next(readings, 0), operation.load) if operation.load else 0
     for number, result in (access.rs1, operation.new_base), (access.rd, operation.result):
         if number and result is not None and isinstance(word := computed(result, operands), int):
-            machine.state.x[number] = word - (word >> 31 << 32)
+            machine.state.x[number] = signed(word)
     machine.state.pc = access.next
     return True
 
@@ -93,7 +96,9 @@ def replayed(explorer: Explorer, suspect: Suspect, value: Assignment) -> Run:
         if machine.pc in branches and (passed := next(branch)) in forced:
             state.pc = forced[passed]
             continue
-        if machine.pc in explorer.device_accesses and _stood_in(machine, decoder.at(machine.pc), readings):
+        if machine.pc in explorer.device_accesses and _stood_in(
+            machine, decoder.at(machine.pc), explorer.threat, readings
+        ):
             continue
         try:
             if machine.run(_MOST_CYCLES, "the routine") == Stop.HALTED:
