@@ -1,6 +1,8 @@
 """What the applications share: their options, their errors, and the table of what they cost on a chip."""
 
 import argparse
+import io
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -27,8 +29,9 @@ def options(name: str, summary: str, model: Path, target: str) -> argparse.Argum
 
 
 def setting(text: str) -> tuple[str, int]:
-    name, _, number = text.partition("=")
-    return name, int(number)
+    if not (found := re.fullmatch(r"(\w+)=(\d+)(KiB|MiB)?", text)):
+        raise argparse.ArgumentTypeError(f"{text} is not a name and a number, as in ram=64KiB")
+    return found[1], int(found[2]) << {None: 0, "KiB": 10, "MiB": 20}[found[3]]
 
 
 def within(least: float, most: float, kind: type = float) -> Callable[[str], float]:
@@ -67,6 +70,19 @@ def show_costs(profile, call: str, seconds: float) -> None:
     Console(highlight=False, width=100).print(table)
 
 
+def write(path: Path, save: Callable[[io.BytesIO], object]) -> None:
+    """What `save` puts in a stream; all of it, or nothing."""
+    save(stream := io.BytesIO())
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        draft.write_bytes(stream.getvalue())
+        draft.replace(path)
+    except OSError as problem:
+        raise Refusal(f"cannot write to {path} ({problem.strerror}): choose another place with -o") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def run(main: Callable[[], None]) -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
     try:
@@ -74,3 +90,5 @@ def run(main: Callable[[], None]) -> None:
     except (ew.EdgewrightError, Refusal, OSError) as problem:
         print(f"error: {problem}", file=sys.stderr)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

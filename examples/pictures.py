@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from examples.common import Refusal
+from examples.common import Refusal, within, write
 
 Image.MAX_IMAGE_PIXELS = 1 << 29  # it refuses twice as many
 
@@ -22,6 +22,10 @@ def read(path: Path) -> Image.Image:
         raise Refusal(f"{path} cannot be read as a picture ({problem}): save it as PNG or JPEG") from None
 
 
+def save(image: Image.Image, path: Path) -> None:
+    write(path, lambda stream: image.save(stream, "PNG"))
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--names", type=Path, metavar="FILE", help="your model's classes, one a line")
     parser.add_argument(
@@ -31,7 +35,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def span(text: str) -> tuple[float, float]:
-    black, white = map(float, text.split(":"))
+    black, white = map(within(-1e6, 1e6), text.split(":"))
     return black, white
 
 

@@ -56,7 +56,7 @@ def test_the_denoiser_helps_a_real_recording_and_its_score_says_so(tmp_path):
 def test_the_siren_is_tracked(tmp_path):
     printed = example("siren", "-t", "host", "-o", tmp_path)
     right, degrees = re.search(r"right in (\d+)%.*error is (\S+) degrees", printed, re.DOTALL).groups()
-    assert int(right) >= 85 and float(degrees) < 15 and (tmp_path / "street.png").is_file()
+    assert int(right) >= 85 and float(degrees) < 10 and (tmp_path / "street.png").is_file()
 
 
 def test_the_detector_finds_the_signs_that_were_drawn(tmp_path, monkeypatch):
@@ -100,6 +100,6 @@ def test_tiles_leave_no_seams(tmp_path, monkeypatch):
     assert np.mean(scores[0].argmax(0)[16:-16, 16:-16] == found[144:240, 144:240]) > 0.998
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("speech", "save it as WAV"), ("aerial", "save it as PNG")])
+@pytest.mark.parametrize(("name", "remedy"), [("speech", "as WAV"), ("siren", "as WAV"), ("aerial", "as PNG")])
 def test_a_file_of_another_kind_is_refused(name, remedy, tmp_path):
     assert remedy in example(name, DIGITS, "-o", tmp_path / "new", expect=2) and not (tmp_path / "new").exists()

@@ -100,8 +100,8 @@ def main() -> None:
         given.output / (given.picture.stem if given.picture else "country"),
         np.array(classes.histogram()) / found.size,
     )
-    classes.save(f"{stem}_classes.png")
-    side_by_side(pixels, classes, shares, names).save(f"{stem}_overview.png")
+    pictures.save(classes, Path(f"{stem}_classes.png"))
+    pictures.save(side_by_side(pixels, classes, shares, names), Path(f"{stem}_overview.png"))
     print(f"Wrote {stem}_classes.png and {stem}_overview.png, and the C library beside them.")
 
 

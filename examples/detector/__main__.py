@@ -51,9 +51,8 @@ def main() -> None:
         print(f"{score:4.0%}  {names[kind]}, at {np.rint(corners * np.tile(image.size, 2)).astype(int).tolist()}")
     common.show_costs(program.profile(seen(camera, image)), f"frame of {camera.width} x {camera.height}", 1 / given.fps)
     program.save(given.output)
-    draw(image, boxes, names).save(
-        result := given.output / f"{given.picture.stem if given.picture else 'signs'}_boxes.png"
-    )
+    result = given.output / f"{given.picture.stem if given.picture else 'signs'}_boxes.png"
+    pictures.save(draw(image, boxes, names), result)
     print(f"Wrote {result}, with {len(boxes)} box{'es' * (len(boxes) != 1)}, and the C library beside it.")
 
 

@@ -64,7 +64,7 @@ def draw(sound, ends, chances, places, truth: street.Scene | None, path: Path) -
     rows[0].legend()
     rows[1].set(ylabel="degrees to the left", ylim=(-180, 180), yticks=range(-180, 181, 90))
     rows[2].set(ylabel="metres", xlabel="seconds", ylim=(0, None))
-    figure.savefig(path, dpi=100)
+    common.write(path, lambda stream: figure.savefig(stream, dpi=100))
 
 
 def main() -> None:
@@ -72,6 +72,10 @@ def main() -> None:
     parser.add_argument("recordings", nargs="*", type=Path, help="of four channels; others are played from ahead")
     parser.add_argument("--seed", type=common.within(1, 10**9, int), default=1, help="of the simulated street")
     given = parser.parse_args()
+    if len({path.stem for path in given.recordings}) < len(given.recordings):
+        raise common.Refusal("two recordings have one name, and so would their pictures: give them in separate runs")
+    for path in given.recordings:
+        sounds.read(path)  # to refuse it before anything is written
     program = listener(given.model, common.chip_of(given))
     program.save(given.output)
     for path in given.recordings:

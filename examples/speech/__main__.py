@@ -86,8 +86,9 @@ def main() -> None:
     pcm, result = sounds.pcm(sounds.read(given.sound).mean(0)), given.output / f"{given.sound.stem}_denoised.wav"
     chain, state, length = denoiser(given.model, given.hop, given.window)
     program, delay = ew.compile(chain, common.chip_of(given), state=state, name="denoiser"), length - given.hop
+    cleaned = denoised(program, pcm, given.most_db, delay, shown=True)
     program.save(given.output)
-    soundfile.write(result, denoised(program, pcm, given.most_db, delay, shown=True), RATE)
+    common.write(result, lambda stream: soundfile.write(stream, cleaned, RATE, format="WAV"))
     profile = program.profile(np.resize(pcm[len(pcm) // 2 :], (1, given.hop)), np.float32([given.most_db]))
     common.show_costs(profile, f"hop of {given.hop} samples", given.hop / RATE)
     if not given.no_scores:
