@@ -1,6 +1,8 @@
 """The Python interface."""
 
 import json
+import os
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -134,3 +136,14 @@ def test_a_compiled_program_is_not_taken_for_a_model(tmp_path):
     ew.compile(DIGITS, "rv32imc").save(tmp_path)
     with pytest.raises(ew.EdgewrightError, match=r"model\.elf is a compiled program"):
         ew.compile(tmp_path / "model.elf")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX's modes")
+def test_saving_again_keeps_a_file_s_mode_and_says_whose_starter_is_replaced(tmp_path):
+    ew.compile(DIGITS, "c").save(tmp_path)
+    (weights := tmp_path / "model_weights.c").chmod(0o600)
+    with warnings.catch_warnings(action="error"):
+        ew.compile(DIGITS, "c").save(tmp_path)
+    assert weights.stat().st_mode & 0o777 == 0o600
+    with pytest.warns(UserWarning, match="now builds second"):
+        ew.compile(DIGITS, "c", name="second").save(tmp_path)

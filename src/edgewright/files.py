@@ -2,12 +2,14 @@
 
 import errno
 import os
+import shutil
 import stat
 import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from edgewright.errors import EdgewrightError, InputError
@@ -78,7 +80,8 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes], *, r
             staged = {name: _spare(place, undo) for name, place in places.items()}
             for name in sorted(files, key=lambda name: name not in staged):
                 staged.get(name, folder / name).write_bytes(files[name])
-            for place in places.values():
+            for name, place in places.items():
+                _quietly(partial(shutil.copymode, place, staged[name]))
                 _prepare_return(place, held, undo)
             for name, place in places.items():
                 staged[name].replace(place)

@@ -27,6 +27,10 @@ def save_library(folder: str | os.PathLike[str], built: Artifact) -> Saved:
             files[name] = text.encode()
         elif _is_replaceable(folder, name):
             files[name] = _signed(name, text.encode())
+            if name == LISTS and (old := _content(folder / name)) and f"({built.name}.cmake)".encode() not in old:
+                notes.append(
+                    f"{folder / name} now builds {built.name}, and no other library: include each one's .cmake"
+                )
         else:
             notes.append(f"{folder / name} is your own, or was edited, and is kept: delete it to get a new one")
     write_files(folder, files)

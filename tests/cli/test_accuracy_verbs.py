@@ -46,6 +46,7 @@ def test_a_tuned_point_is_exported_as_onnx(folder):
     for option, point in ("", tuned.chosen), ("--point 0", 0):
         verb(folder, f"export m.tuned --format onnx {option} -o p.onnx")
         assert onnx.load(folder / "p.onnx") == tuned.points[point].model
+    assert "there is no --point 99" in verb(folder, "export m.tuned --format onnx --point 99 -o p.onnx", 2).stderr
 
 
 def test_integer_ports_are_described(folder):

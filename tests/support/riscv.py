@@ -14,7 +14,7 @@ from edgewright.toolchain.workshop import workshop
 
 FLASH, RAM = 0x1000_0000, 0x2000_0000
 WORD = 0xFFFF_FFFF
-EBREAK, C_EBREAK = 0x0010_0073, 0x9002
+C_EBREAK = 0x9002
 
 # LLVM has no hardware loops, so these follow the encoding table of the CV32E40P's user manual.
 _PREAMBLE = r"""

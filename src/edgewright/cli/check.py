@@ -29,9 +29,6 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Check what a board printed for `compile --selftest` instead.")
     ] = None,
     layers: Layers = None,
-    name: Annotated[
-        str | None, typer.Option(metavar="PREFIX", help="As `compile` had it. A log is the same under any name.")
-    ] = None,
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="For saved IR or linalg: the model that it came from.")
     ] = None,

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,12 +56,15 @@ def export(
     """Write a model in another tool's format."""
     _require_fitting(form, target, bool(settings), rounding)
     single = _is_single(form, output)
-    if form == "onnx" and (shapes or constants or state or rules or stream is not None):
-        raise InputError("--format onnx writes a tuned point as it is: give only --point and -o")
-    levels = None if point is None else str(point)
-    job = job_of(
-        model, target or "c", settings, shapes, constants, state, stream, levels, rounding=rounding, rules=rules
-    )
+    if (form == "onnx" or point is not None) and (shapes or constants or state or rules or stream is not None):
+        raise InputError(
+            "a tuned point is exported as it is: leave out --shape, --constant, --state, --stream and --rules"
+        )
+    job = job_of(model, target or "c", settings, shapes, constants, state, stream, rounding=rounding, rules=rules)
+    if point is not None:
+        from edgewright.exporting.tuned_point import at_point
+
+        job = replace(job, source=at_point(job.source, point))
     read = [model, *map(Path, [*(rules or ()), *filter(None, [target])]), *job.source.weight_files]
     require_not_read(output, read)
     require_writable(output if single else output / "any file")

@@ -84,6 +84,7 @@ Passes = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
+_PIN_FORMS = {"tiles": (r"\w+=\d+(,\w+=\d+)*", "y=4,x=8"), "block": (r"\d+[x,]\d+", "4x2")}
 _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
 
 
@@ -126,12 +127,12 @@ def pin_of(text: str) -> dict[str | int, dict[str, object]]:
     if not (found := re.fullmatch(r"(.+):(\w+)=(.+)", text)):
         raise InputError(f"--pin {text} must be a layer, a pin and a value, as in --pin conv:unit=core")
     layer, pin, value = found.groups()
+    if pin in _PIN_FORMS and not re.fullmatch(_PIN_FORMS[pin][0], value.replace(" ", "")):
+        raise InputError(f"--pin {text} must be written as in --pin {layer}:{pin}={_PIN_FORMS[pin][1]}")
     parts = [part.strip() for part in re.split("[,x]" if pin == "block" else ",", value)]
     read: object = [*map(value_of, parts)] if pin in ("order", "block") else value_of(value)
     if pin == "tiles":
-        read = {
-            value_of(loop): value_of(size) for loop, size in pairs("--pin", parts, f"{layer}:tiles=y=4,x=8").items()
-        }
+        read = {value_of(loop): value_of(size) for loop, size in pairs("--pin", parts, "").items()}
     return {int(layer) if re.fullmatch("[0-9]{1,9}", layer) else layer: {pin: read}}
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from edgewright.errors import ToolchainError
 
 _FULL = re.compile(r"No ?space ?left|(Disk ?)?quota ?exceeded|File too large|FileTooBig|File size limit", re.IGNORECASE)
+_QUOTED = re.compile(r"^ *\d* \|.*", re.MULTILINE)  # the lines of source that a compiler shows
 _LEAST_FREE_BYTES = 1 << 16
 
 
@@ -33,7 +34,7 @@ def blame_full_disk(folder: Path, status: int, said: str) -> None:
     """Raises an `OSError` if the tool lacked room, so that the user's source is not blamed."""
     # A linker that maps its output dies of a bus error on a full disk, and says nothing of use.
     disk = shutil.disk_usage(folder)
-    if _FULL.search(said) or disk.free < min(_LEAST_FREE_BYTES, disk.total):
+    if _FULL.search(_QUOTED.sub("", said)) or disk.free < min(_LEAST_FREE_BYTES, disk.total):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if -status == getattr(signal, "SIGXFSZ", None):
         raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
