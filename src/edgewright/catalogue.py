@@ -66,9 +66,12 @@ class Description:
         for parameter, own in values.items():
             if parameter not in accepted and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
                 raise TargetError(f"{stem} has no parameter {parameter!r}; it has {self.listed()}")
-            for given in own if isinstance(getattr(accepted.get(parameter), "default", None), bool) else ():
-                if given not in (True, False):
+            usual = getattr(accepted.get(parameter), "default", None)
+            for given in own:
+                if isinstance(usual, bool) and given not in (True, False):
                     raise TargetError(f"{stem}'s parameter {parameter} is true or false, not {given!r}")
+                if type(usual) in (int, float) and isinstance(given, str):
+                    raise TargetError(f"{stem}'s parameter {parameter} is a number, such as {usual}; not {given!r}")
 
     def chip(self, /, **parameters: Any) -> Chip:
         function = self._function(made := list[Unit]())

@@ -17,6 +17,7 @@ from edgewright.simulator import rows
 from edgewright.simulator.table import instruction_table
 from support.compiled import cli
 from support.firmware import DECLARED, chip, is_meant_to_leak, routine, threat_of
+from support.gcc import tool
 
 z3 = pytest.importorskip("z3")
 QUICK = {
@@ -125,6 +126,13 @@ MARKED = """int f(char *pin) {{ EW_SECRET(pin, 2); int same = pin[0] == 7; {}
 )
 def test_a_verdict_and_its_reason(checked, source, options, verdict, words):
     assert (found := checked(source, **options)).verdict == verdict and words in str(found), found
+
+
+def test_polls_inside_another_loop_are_proved_in_gcc_s_code_too(tmp_path):
+    (tmp_path / "own.c").write_text(UART.format('for (const char *s = "DENIED"; *s; UART[0] = *s++) while (!UART[5]);'))
+    options = "--function", "f", "--secret", "key", "--loops", 3, "--device", "0x10000000", "--device", "0x10000005"
+    compiler = f"{tool('riscv64-unknown-elf-gcc')} -march=rv32imc"
+    assert "is safe" in cli("firmware", "timing", tmp_path / "own.c", *options, "--cc", compiler).stdout
 
 
 def test_macros_reach_assembly_too(tmp_path):

@@ -28,6 +28,7 @@ from edgewright.cli.process import run_and_exit
 app = typer.Typer(
     help="Compile a trained neural network to small, fast, static C.",
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -71,6 +71,11 @@ def run(
     console.print(profile) if console.is_terminal else print(profile)
     for cycles in bounds.values():
         print(f"At most {cycles:,} cycles, {cycles / job.chip.mhz:,.1f} us, on any input, state and branch")
+        print(
+            f"That holds for the code of {job.goals.cc}."
+            if job.goals.cc
+            else "That is for our compiler: name yours with --cc."
+        )
     if why:
         print(f"\n{profile.why()}\n")
     for info, values in zip(program.outputs, results.first):

@@ -90,7 +90,7 @@ extern "C" {{
 /* The caller owns every buffer. State and arena are aligned to 64 bytes. */
 #define {macro}_STATE_BYTES {state_bytes} /* kept between calls */
 #define {macro}_ARENA_BYTES {max(arena_bytes, 1)} /* scratch: free between calls, so models can share it */
-#define {macro}_STACK_BYTES {stack_bytes} /* for {name}_run, as Edgewright builds it: --cc gives your compiler's */
+#define {macro}_STACK_BYTES {stack_bytes} /* for {name}_run, under the compiler that `compile` had (--cc) */
 {others}#define {macro}_LAYERS {layers}
 #define {macro}_OK 0
 {codes}

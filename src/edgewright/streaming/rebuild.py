@@ -56,7 +56,10 @@ def stream(module: ModuleOp, axis: int) -> None:
 def _checked_axis(module: ModuleOp, axis: int) -> int:
     inputs = interface(module)[0]
     if any(isinstance(op, StateOp) for op in operations(module)):
-        raise InputError("this model keeps state already, so it depends on more than a window: leave stream out")
+        raise InputError(
+            "this model keeps state already, so it depends on more than a window: leave stream out. In a chain, "
+            "stream one stage, as ew.opt(model, stream=AXIS, until='rewrite')"
+        )
     if has_control_flow(module):
         raise InputError("a model with branches or loops cannot be streamed: fix their conditions, or leave stream out")
     if len(inputs) != 1:

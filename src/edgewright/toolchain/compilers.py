@@ -39,6 +39,8 @@ class Compiler:
     def macros(self, flags: Sequence[str] = ()) -> dict[str, str]:
         """Those that it predefines, given these flags."""
         command = [*self.words, *flags, *self.overrides, "-dM", "-E", "-x", "c", "-"]
+        if not flags:  # GCC refuses a RISC-V instruction set until the ABI is given too
+            command = [word for word in command if not word.startswith("-march=rv")]
         try:
             with tempfile.TemporaryDirectory(prefix="edgewright-") as folder:
                 done = subprocess.run(command, cwd=folder, input=b"", capture_output=True, timeout=_PROBE_SECONDS)

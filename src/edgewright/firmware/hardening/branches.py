@@ -105,7 +105,11 @@ def _defer_exit(function: Function, flow: Flow, loop: Loop, block: str, outside:
     """The loop goes on, without effect, until it comes to another way out. There it takes this one."""
     branch, others = function.blocks[block][-1], [edge for edge in flow.exits(loop) if edge[0] != block]
     if not others:
-        raise Refusal(function, branch, "only secrets end this loop; give it a bound that is public as well")
+        raise Refusal(
+            function,
+            branch,
+            "only secrets end this loop, or decide if it runs; give it a public bound, or leave it to the caller",
+        )
     entry, left, taken = Writer(function, branch), function.fresh("left"), function.fresh("taken")
     entry("alloca i1", left)
     inside = [own for own in flow.order if own in loop.blocks]

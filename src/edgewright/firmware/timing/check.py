@@ -137,7 +137,7 @@ def _verdict(explorer: Explorer) -> Timing:
             )
     if not (explorer.paths or doubts or when):
         doubts.append(f"no path through {binary.function} returns within the bounds, so nothing is proved")
-    doubts, assumed = list(dict.fromkeys(doubts)), [*_assumed(explorer)]
+    doubts, assumed = list(dict.fromkeys(doubts)), list(dict.fromkeys(_assumed(explorer)))
     return Timing(binary.function, [*leaks.values()], doubts, assumed, explorer.paths, explorer.steps)
 
 

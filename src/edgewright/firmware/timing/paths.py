@@ -272,7 +272,7 @@ class Explorer:
             if isinstance(address, int) and address not in TAKEN:
                 raise Undecided(f"0x{address:08x} lies in no variable: if it is a register, name it with --device")
             whose = f"may leave {variable.name}, of {variable.size:,} bytes" if variable else "lies in no variable"
-            raise Undecided(f"an address {whose}: give buffers their --size, and indices their --range")
+            raise Undecided(f"an address {whose}: give buffers their --size, and bound indices with --range or --loops")
         if operation.store:
             stored = operands[rows.rs2]
             if variable and isinstance(address, int):
@@ -322,7 +322,8 @@ class Explorer:
             path.turns = {at: count for at, count in path.turns.items() if not target <= at < path.pc}
             could_end = any(target <= at <= path.pc and not target <= to <= path.pc for at, to in path.doubted)
             path.turns[path.pc] = turns = path.turns.get(path.pc, 0) + could_end
-            path.laps += 1
+            # The ways out of a loop that polls then wait for each other, whatever their number of turns.
+            path.laps += not (could_end and any(target <= at <= path.pc for at in self.device_accesses))
             path.doubted = tuple(own for own in path.doubted if not target <= own[0] <= path.pc)
             if self.threat.loops is not None and turns > self.threat.loops:
                 self.cut.add(path.pc)

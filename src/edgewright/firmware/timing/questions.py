@@ -52,7 +52,9 @@ class Oracle:
 
     def require_time(self) -> None:
         if self.is_late:
-            raise Undecided(f"{self.seconds:g} s did not suffice: raise --timeout, or narrow the inputs with --range")
+            raise Undecided(
+                f"{self.seconds:g} s did not suffice: raise --timeout, or narrow the inputs with --range or --loops"
+            )
 
     def _solved(self, conditions: Sequence[Any], share: float = _SHARE) -> tuple[str, Any]:
         self.require_time()

@@ -20,7 +20,7 @@ from edgewright.simulator import rows
 from edgewright.simulator.faults import Stop
 from edgewright.simulator.machine import Machine
 
-_MOST_CYCLES, _MOST_STOPS, _SHOWN_READINGS = 50_000_000, 200_000, 8
+_MOST_CYCLES, _MOST_STOPS = 50_000_000, 200_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def _inputs(explorer: Explorer, suspect: Suspect, value: Assignment) -> tuple[di
             placed |= dict(zip(itertools.count(start), named[f"at 0x{start:08x}"]))
     for number, terms in enumerate(suspect.path.marked):
         named[f"EW_SECRET {number}"] = bytes(value(own.bits) for own in terms)
-    for number, own in enumerate(_readings(suspect, value)[:_SHOWN_READINGS], 1):
-        named[f"device reading {number}"] = value(own.bits).to_bytes(own.bits.size() // 8, "little")
+    if read := [value(own.bits).to_bytes(own.bits.size() // 8, "little") for own in _readings(suspect, value)]:
+        named["devices' readings"] = b"".join(read)
     return named, placed
 
 
