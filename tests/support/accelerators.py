@@ -177,6 +177,31 @@ def turning(accumulator=i32):
 ACCELERATORS = [weight_stationary, output_stationary, convolver, shared_window, behind_a_scratchpad, turning]
 
 
+def all_private(inputs=256, weights=None):
+    """Inputs and sums lie in private buffers. Weights are read from flash, or through a buffer that only that fills."""
+    core, unit = cv32e40p.chip(), Unit("rows", Mmio(0x4000_0000))
+    ram, flash = core.memory("ram"), core.memory("flash")
+    near, sums = Memory("near", inputs, width=64), Memory("sums", 4096, width=64)
+    store = Memory("store", weights, width=64) if weights else flash
+
+    def mover(name, source, target):
+        @unit.command(name=name)
+        def _(a: source.addr(), b: target.addr(), rows: u16, n: u16, a_pitch: u16, b_pitch: u16):
+            r, c = axis(rows), axis(n, lanes=4)
+            target.view(i8, b, (rows, n), (b_pitch, 1))[r, c] = source.view(i8, a, (rows, n), (a_pitch, 1))[r, c]
+
+    for ends in [("load", ram, near), ("spill", sums, ram), ("fill", flash, store)][: 2 + bool(weights)]:
+        mover(*ends)
+
+    @unit.command()
+    def multiply(x: near.addr(), w: store.addr(), y: sums.addr(align=4), m: u16, n: u16, k: u16):
+        X, W = near.view(i8, x, (m, k)), store.view(i8, w, (n, k))
+        row, column, term = axis(m, lanes=8), axis(n, lanes=8), axis(k, lanes=8)
+        sums.view(i32, y, (m, n))[row, column] = wrap(i32, Sum(term, X[row, term] * W[column, term]))
+
+    return core.with_units(unit, memories=[near, sums, *[store] * bool(weights)])
+
+
 def fed_from_flash(size=8192, swapped=False):
     """Its weights' buffer is private, and only flash fills it."""
     core, buffer, unit = cv32e40p.chip(), Memory("buffer", size, width=64), Unit("rows", Mmio(0x4000_0000))

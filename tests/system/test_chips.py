@@ -15,8 +15,9 @@ from edgewright.ir.parsing import context
 from edgewright.pipeline import compile_module
 from edgewright.program import Program
 from edgewright.rewrites.graph import Rewrite
+from edgewright.system.hardware import Hardware
 from support import onnx_models, tflite_models
-from support.accelerators import ACCELERATORS, fed_from_flash, turning
+from support.accelerators import ACCELERATORS, all_private, fed_from_flash, turning
 from support.compiled import assert_same
 from support.networks import compiled, convolutions, exact_profile, reference
 
@@ -37,6 +38,16 @@ def test_an_unusual_accelerator_takes_a_network_exactly(chip):
 
 def test_a_small_buffer_that_only_flash_fills_takes_tiles():
     assert exact_profile(convolutions((1, 4, 4, 256), (24, 1, 1)), fed_from_flash(2048)).offloaded == 1
+
+
+@pytest.mark.parametrize("weights", [None, 1024])
+def test_weights_come_from_flash_beside_private_inputs(weights):
+    (row,) = exact_profile(convolutions((1, 8, 8, 128), (16, 1, 1)), all_private(256, weights)).layers
+    assert row.unit == "rows" and "pieces of" in " ".join(row.chosen)
+
+
+def test_a_product_s_factors_are_not_swapped_where_that_would_put_its_input_in_flash():
+    assert [role.source.memory for role in Hardware(all_private()).of_kind("contraction")] == ["near"]
 
 
 def test_a_unit_is_not_used_where_the_core_is_quicker():

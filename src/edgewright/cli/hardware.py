@@ -92,6 +92,9 @@ def hardware(
     lines = (wrapped(f"{name + ':':21}{value}", 21) for name, value in summary(made))
     print(json.dumps(made.to_dict(), indent=2) if as_json else "\n".join(lines))
     tell(f"wrote {', '.join(files)} in {output}")
+    if job.chip.core.units and not (units or made.plan.instructions):
+        every = " ".join(f"--unit {unit.name}" for unit in (*job.chip.units, *job.chip.core.units))
+        tell(f"the core's instructions are left out. For all of it: {every}")
     unused = made.plan.units and not made.profile.offloaded
     for reason in dict.fromkeys(why for layer in made.profile.layers if unused and layer.macs for why in layer.refused):
         tell(f"a layer stays on the cores; {reason}")

@@ -54,7 +54,8 @@ class Symbol:
     def __bool__(self) -> bool:
         raise TargetError(
             "a symbolic value is neither true nor false: write where(condition, a, b) in place of `if`, "
-            "& and | in place of `and` and `or`, and minimum or maximum in place of min or max"
+            "& and | in place of `and` and `or`, and minimum or maximum in place of min or max. "
+            "`if` works on a field that is a OneOf(…)"
         )
 
     def __index__(self) -> int:

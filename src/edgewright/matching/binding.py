@@ -144,8 +144,11 @@ class _Binder:
         for left, right in (*role.settings, *given, *(pair for c in self.cells.values() for pair in c.settings)):
             equations.state(left, right, "take the layer's constants")
         for line, (access, _) in enumerate(live):
+            what = (
+                f"take the strides of the layer, or of a tile of it, in {access.memory}: has its view fields for them?"
+            )
             for index, loop in self.bound_loops.items():
-                equations.state(access.strides.get(index, ZERO), const(loop.strides[line]), "take the layer's strides")
+                equations.state(access.strides.get(index, ZERO), const(loop.strides[line]), what)
         equations.propagate()
         equations.settle_products()
         self._mask(len(live))
@@ -220,8 +223,8 @@ class _Binder:
     def _fit_side(self, access: Access, size: Expr, needed: Expr, checked: bool = True) -> None:
         """A view must be as large as what is used of it."""
         self.equations.prefer(size, needed)
-        reason = f"its view of {access.memory} is too small: are its indices in the order of its shape?"
-        self.checks += [(needed <= size, reason)] * checked
+        doubts = "are its indices in the order of its shape, and does a read past its edges use get(…)?"
+        self.checks += [(needed <= size, f"its view of {access.memory} is too small: {doubts}")] * checked
 
     def _place_live(self, access: Access, tensor: Tensor, line: int) -> None:
         rows = total(entry * loop.strides[line] for entry, loop in self.tabled.items())

@@ -26,6 +26,10 @@ def _about_units(study: Study, row: Row) -> Iterator[str]:
     elif unit != CORES and study.unit_cycles(row) < _WELL_USED * row.time:
         idle = 1 - study.unit_cycles(row) / row.time
         yield f"{unit} waits for {idle:.0%} of the time. Try a pin of other `tiles`, another `layout`, or `unit=core`."
+    for memory in study.chip.memories if unit != CORES and row.time else ():
+        if (share := row.traffic[memory.name] / memory.width / row.time) > _MOSTLY:
+            moved = f"Its bytes in {memory.name}, at {memory.width} a cycle, take {min(share, 1):.0%} of its time"
+            yield f"{moved}. More lanes gain little until that is wider, or its operands are kept in another memory."
     for name in (lane.name for lane in study.lanes if lane.unit != unit and busy[lane.name] > _MOSTLY):
         yield f"{name} is busy for {busy[name]:.0%} of the time. More scratchpad or narrower weights would move less."
     asleep = 1 - sum(track.worked_in(row.stretches) for track in study.tracks[:cores]) / cores / (row.time or 1)

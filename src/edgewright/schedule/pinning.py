@@ -84,6 +84,8 @@ def _checked(pins: Pins, body: Sequence[Statement], chip: Chip) -> Pins:
     """With every loop given by its name."""
     units = [CORES, *(unit.name for unit in chip.units)]
     homes = dict.fromkeys([chip.near_memory.name, chip.data_memory.name] if chip.core.simulated else ["the arena"])
+    if pins.unit not in units and pins.unit in [unit.name for unit in chip.core.units]:
+        raise PinRefused(f"{pins.unit} is instructions of the core: pin one of them as the method")
     if pins.unit not in (None, *units):
         raise PinRefused(f"{chip.name} has no unit {pins.unit!r}: it has {', '.join(units)}")
     if pins.unit not in (None, CORES) and (pins.method or pins.block):

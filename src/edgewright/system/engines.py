@@ -35,6 +35,7 @@ class EngineWork:
     lanes: dict[str, int]  # by the name of the axis
     private: dict[str, int]  # bytes of each private memory
     beats: float
+    pieces: str = ""  # how a tile is cut for the private memories, if it is
 
 
 def in_pieces(path: Path, piece: Piece, sizes: Sizes, serial: bool, hardware: Hardware, places: Places) -> EngineWork:
@@ -107,9 +108,9 @@ class _Engine:
             )
         nest.close(handing_over=stationary)
         lanes_by_name = {index.name: count for index, count in bound.lanes.items()}
-        return EngineWork(
-            self._as_one_stage(), nest.constants, lanes_by_name, nest.private, bound.beats * self.tiling.count
-        )
+        count, stage = self.tiling.count, self._as_one_stage()
+        pieces = f"{count} pieces of {self.tiling.title}" * (count > 1)
+        return EngineWork(stage, nest.constants, lanes_by_name, nest.private, bound.beats * count, pieces)
 
     def _beside(self, role: Role, piece: Piece, at: int) -> Stage:
         try:

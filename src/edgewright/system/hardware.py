@@ -64,6 +64,8 @@ class Hardware:
             settings = tuple((knob, const(value)) for knob, value in knobs.items())
             try:
                 roles = [replace(role, settings=(*role.settings, *settings)) for role in roles_of(job)]
+                # Of a product's two orders, the one that would keep the layer's input among the constants is of no use.
+                roles = [r for r in roles if r.kind != "contraction" or not self._is_fixed(r.source)]
                 usable = roles if job.unit in loose or job.is_exact(knobs) else []
                 (self.roles if job.engine is None else self.spread).extend(usable)
             except Refused as refusal:
@@ -94,6 +96,9 @@ class Hardware:
 
     def of_kind(self, kind: str, writing: str | None = None) -> list[Role]:
         return [role for role in self.roles if role.kind == kind and writing in (None, role.result.memory)]
+
+    def _is_fixed(self, access: Access | None) -> bool:
+        return access is not None and self.chip.memory(access.memory).readonly
 
     def is_private(self, memory: str) -> bool:
         return self.chip.memory(memory).host is None
@@ -148,21 +153,20 @@ class Hardware:
             raise Refused(f"no command copies from {source} towards {target}")
         return route
 
-    def door(self, memory: str, outwards: bool = False) -> str:
-        """The memory, seen by the cores, through which a job's operand in `memory` comes and goes."""
+    def door(self, memory: str, outwards: bool = False, constants: bool = False) -> str:
+        """The nearest memory, seen by the cores, through which a job's operand in `memory` comes and goes.
+
+        Constants come straight from a read-only one, where a command copies them from there.
+        """
         if not self.is_private(memory):
             return memory
-        if not (doors := self.doors(memory, outwards)):
+        seen = [m for m in self.chip.memories if m.host is not None and (constants or not m.readonly)]
+        routes = {m: self.route(*((memory, m.name) if outwards else (m.name, memory)), by_cores=False) for m in seen}
+        if not (lengths := {m: len(route) for m, route in routes.items() if route}):
             way = f"from {memory} to" if outwards else f"into {memory} from"
-            raise Refused(f"no command copies {way} a memory that the cores can write, without a change")
-        return doors[0]
-
-    def doors(self, memory: str, outwards: bool = False) -> list[str]:
-        """Of a private memory, the nearest first."""
-        seen = [m.name for m in self.chip.memories if m.host is not None and not m.readonly]
-        routes = {m: self.route(*((memory, m) if outwards else (m, memory)), by_cores=False) for m in seen}
-        lengths = {m: (len(route), m != self.chip.near_memory.name) for m, route in routes.items() if route}
-        return sorted(lengths, key=lengths.__getitem__)
+            reach = "see" if constants else "can write"
+            raise Refused(f"no command copies {way} a memory that the cores {reach}, without a change")
+        return min(lengths, key=lambda m: (lengths[m], not m.readonly, m is not self.chip.near_memory)).name
 
     @cached_property
     def external(self) -> str | None:

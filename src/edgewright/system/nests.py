@@ -71,6 +71,8 @@ class Nest:
         return self.hardware.buffer_alignment(self.places.homes[name][0])
 
     def buffer(self, stem: str, like: Tensor, memory: str, free: Collection[Expr], steps: int) -> Tensor:
+        if self.hardware.chip.memory(memory).readonly:
+            raise Refused(f"it would need the layer's data in {memory}, which is read-only")
         tensor = replace(like, name=self.places.new(stem, memory, self.hardware.buffer_alignment(memory)), data=None)
         self._buffers.append(_Buffer(tensor, self.tiling.leading(free), steps))
         return tensor
@@ -213,7 +215,7 @@ class Nest:
         self, memory: str, own: tuple[Expr, ...], outer: tuple[Expr, ...], members: Sequence[tuple[Constant, int]]
     ) -> None:
         """Constants that change together travel as one block."""
-        home = self.store or self.hardware.door(memory)
+        home = self.store or self.hardware.door(memory, constants=True)
         alignment = max(self.places.alignments[home], self.places.alignments[memory])
         own, outer = ((*outer, *own), ()) if self.store else (own, outer)
         starts = np.cumsum([0, *(-(-constant.size // alignment) * alignment for constant, _ in members)]).tolist()

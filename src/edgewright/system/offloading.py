@@ -162,6 +162,7 @@ class OnUnit:
         nest.want(work.constants, _SUM)
         nest.add(work.stage, _SUM)
         nest.private |= work.private
+        nest.notes += [f"each tile in {work.pieces}, to fit {', '.join(work.private)}"] * bool(work.pieces)
         return work, padded
 
     def _arranged(self, nest: Nest, true: dict[Expr, Expr], padded: dict[Expr, Expr], with_cores: bool) -> Expr:

@@ -52,14 +52,11 @@ def engine_work(path: Path, piece: Piece, grains: Sizes, hardware: Hardware, pla
 
 
 def _needs_no_pieces(path: Path, piece: Piece, hardware: Hardware) -> bool:
-    """Whether only its constants lie in private memories, and those of a few sums have room there.
-
-    Pieces come through a door, so a memory that only a read-only one fills takes whole tiles, however small.
-    """
+    """Whether only its constants lie in private memories, and those of a few sums have room there."""
     live = [access.memory for role in path.roles for access in (role.result, role.source) if access]
     private = [hardware.chip.memory(m) for role in path.roles for m in role.job.memories if hardware.is_private(m)]
     terms = points([index for index in piece.axes if index not in piece.result.free])
-    roomy = all(m.resident or m.size >= _LEAST_SUMS * terms or not hardware.doors(m.name) for m in private)
+    roomy = all(m.resident or m.size >= _LEAST_SUMS * terms for m in private)
     return roomy and not any(map(hardware.is_private, live)) and not (private and path.main.table_axis is not None)
 
 
@@ -117,7 +114,8 @@ def _sketch(path: Path, piece: Piece, hardware: Hardware) -> Sketch:
     weights = Footprint.over(weighted, max(main.weights.view.element.bits / 8, 1))
     source, result = (_in_first_tile(side, piece.axes) for side in (piece.source, piece.result))
     for access, footprint in (main.source, Footprint.of_read(source, piece.axes)), (main.weights, weights):
-        sketch.bring(footprint, hardware.route(hardware.door(access.memory), access.memory) or [], 0)
+        door = hardware.door(access.memory, constants=access is main.weights)
+        sketch.bring(footprint, hardware.route(door, access.memory) or [], 0)
     if hardware.is_private(main.result.memory):
         sums = Footprint.of_read(result, piece.axes, main.result.view.element.bits / 8)
         sketch.hold(sums, main.result.memory, int(path.roles[-1].lane != main.lane or not path.store))

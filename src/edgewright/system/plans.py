@@ -48,8 +48,7 @@ class Plan:
     @property
     def title(self) -> str:
         tiling = self.nest.tiling
-        sizes = " by ".join(f"{inner.extent} {inner.name}" for inner in tiling.inner.values())
-        return self.way.title + f"; {tiling.count} tiles of {sizes}" * (tiling.count > 1)
+        return self.way.title + f"; {tiling.count} tiles of {tiling.title}" * (tiling.count > 1)
 
 
 @dataclass
@@ -97,7 +96,7 @@ class Planner:
             return "; ".join(told)
         if any(job.actual for job in self.around.hardware.chip.unit(unit).jobs) and self.goals.rounding == "exact":
             return f"{unit} approximates, which would change the results: allow that with the rounding 'hardware'"
-        reasons = "; ".join(self.reasons) or "it has no command that sums products"
+        reasons = self.reasons.general or "; ".join(self.reasons) or "it has no command that sums products"
         return f"{unit} cannot run it{f' with its input {pins.layout}' * bool(pins.layout)}: {reasons}"
 
     def _promising(self, way: Way, cycles: float, built: Sequence[Plan]) -> bool:

@@ -26,6 +26,10 @@ class Tiling:
         self.count = math.prod(counter.extent for counter in self.counters)
         self._moved = {a: minimum(self.counter_of[a] * n, a.extent - n) + self.inner[a] for a, n in cut.items()}
 
+    @property
+    def title(self) -> str:
+        return " by ".join(f"{inner.extent} {inner.name}" for inner in self.inner.values())
+
     def apply(self, expr: Expr) -> Expr:
         return substitute(expr, self._moved) if self._moved else expr
 

@@ -9,7 +9,7 @@ from edgewright.analysis.places import memory_map
 from edgewright.compiler import Job
 from edgewright.describe.chip import Chip
 from edgewright.describe.engines import Pool
-from edgewright.errors import TargetError
+from edgewright.errors import SimulationError, TargetError
 from edgewright.frontends.tuned import with_levels
 from edgewright.hardware.area import Area, area_of
 from edgewright.hardware.exploring.designs import Design
@@ -126,6 +126,6 @@ def simulated(workload: Workload, candidate: Candidate) -> Cost | str:
     try:
         chip = candidate.design.chip()
         profiles = list(_each(candidate.jobs(workload, chip), lambda job: Program(job.build(), chip).profile()))
-    except TargetError as refusal:
+    except (TargetError, SimulationError) as refusal:
         return str(refusal)
     return Cost(tuple(own.cycles or 0 for own in profiles), tuple(own.energy_uj or 0 for own in profiles))

@@ -74,6 +74,8 @@ def _pins(made: Accelerator) -> Iterator[str]:
     if rows := [_memory(memory, chip.addresses[memory.name]) for memory in chip.memories if memory.name in used]:
         yield "The memories and the interconnect to them lie outside the RTL. Its cycles hold with these:"
         yield table(["Memory", "Address", "Bytes", "Bytes granted in a cycle", "Banks", "Cycles to answer"], rows)
+        if any(chip.memory(name).host is None for name in used):
+            yield "Where a field holds an offset, the unit adds the memory's address to it."
 
 
 def _instructions(made: Accelerator) -> Iterator[str]:
