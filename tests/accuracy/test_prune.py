@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import edgewright as ew
-from support.onnx_models import Live, Writer, single_node
+from support.onnx_models import Live, Writer, from_text, single_node
 from support.trained import dense, digits, in_program, in_runtime, noise, normal, right, smooth, weights_of
 
 
@@ -121,3 +121,12 @@ def test_a_refit_does_not_learn_the_samples_that_judge_it():
     pruned = ew.prune(model, x[:100], keep=0.5, workers=0).model
     seen, unseen = (noise(in_runtime(pruned, part), in_runtime(model, part)) for part in (x[:100], x[100:]))
     assert unseen < 1.3 * seen
+
+
+def test_layers_whose_channels_reach_a_norm_are_named():
+    graph = """(float[1, 8] x) => (float[1, 16] y) {
+        [mixing] t = MatMul(x, w)  y = LayerNormalization(t, gains)
+    }"""
+    model = from_text(graph, w=normal(8, 16), gains=normal(16))
+    with pytest.warns(UserWarning, match="no channel can be cut from mixing, with 100% of the MACs"):
+        ew.prune(model, normal(20, 8), min_quality=30, workers=0)

@@ -49,6 +49,11 @@ def test_a_tuned_point_is_exported_as_onnx(folder):
     assert "there is no --point 99" in verb(folder, "export m.tuned --format onnx --point 99 -o p.onnx", 2).stderr
 
 
+def test_compile_says_that_a_tuned_file_missed_its_limit(folder):
+    verb(folder, "tune m.onnx --data x.npy --speedup 900 --knobs channels --trials 8 --workers 0 -o m.tuned", 1)
+    assert "m.tuned missed its limit" in verb(folder, "compile m.tuned -t c -o out").stderr
+
+
 def test_integer_ports_are_described(folder):
     result = ew.quantize(folder / "m.onnx", folder / "x.npy", integer_io=True, workers=0)
     program = ew.compile(result, "c")

@@ -28,6 +28,7 @@ def _panel(axes: Any, frontier: Frontier, costs: list[float], label: str, limite
         axes.axhline(frontier.floor, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
     if limited and (frontier.wanted_speedup or 0) >= 1:
         axes.axvline(frontier.wanted_speedup, color=LIMIT, linewidth=1, linestyle="--", label="the limit")
+        gains.append(frontier.wanted_speedup or 1)  # so that the ticks reach it
     axes.set_xscale("log")
     steps = (1, 1.1, 1.2, 1.3, 1.4, 1.5) if max(gains) < 1.6 else (1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
     ticks = [tick for tick in steps if tick <= max(gains) * 1.05]

@@ -10,7 +10,7 @@ from edgewright.accuracy.phases.descent import descend
 from edgewright.accuracy.phases.exploring import Explorer
 from edgewright.accuracy.phases.study import Study
 from edgewright.accuracy.results import Compressed
-from edgewright.accuracy.task import Task, net_of, searching
+from edgewright.accuracy.task import Task, net_of, note_fixed_widths, searching
 from edgewright.accuracy.training.lessons import Augment
 from edgewright.accuracy.widths import costs
 from edgewright.accuracy.widths.observing import with_moments
@@ -52,6 +52,8 @@ def prune(
     task = Task.of(
         net_of(model, example_inputs, shapes, constants, state), samples, labels, pixels, metric, finetune, augment
     )
+    if "channels" in knobs:
+        note_fixed_widths(task.net)
     whole = sum(costs.macs(task.net).values())
     limit = task.limit(max_loss, min_quality, share and share * whole, f"at most {share or 0:.1%} of the MACs")
 

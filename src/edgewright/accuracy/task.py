@@ -16,10 +16,12 @@ from edgewright.accuracy.judging.gathering import gathered
 from edgewright.accuracy.judging.limits import Limit, count
 from edgewright.accuracy.judging.metrics import Judge, Metric
 from edgewright.accuracy.judging.running import outputs_of
+from edgewright.accuracy.knobs.channels import of_fixed_width
 from edgewright.accuracy.nets.net import Net
 from edgewright.accuracy.nets.onnx_writer import fingerprint
 from edgewright.accuracy.nets.reading import read
 from edgewright.accuracy.training.lessons import Augment, Lesson
+from edgewright.accuracy.widths import costs
 from edgewright.compiler import whole_numbers
 from edgewright.errors import InputError, ModelError
 from edgewright.frontends.bound import bound
@@ -27,6 +29,7 @@ from edgewright.progress import progress
 from edgewright.samples.folders import Pixels
 from edgewright.search.journal import digest, version_of
 from edgewright.search.trials import Trials
+from edgewright.text import printable
 
 MAX_STEPS = 10_000_000
 _TRAINING_SHARE, _MOST_JUDGED = 0.6, 2000
@@ -34,8 +37,21 @@ _LEAST_TO_TRAIN = 4  # samples
 _FEW = 10  # samples or sequences
 
 
+_NOTABLE_SHARE = 0.2
+
+
 def warn(message: str) -> None:
     warnings.warn(message, stacklevel=4)
+
+
+def note_fixed_widths(net: Net) -> None:
+    work, fixed = costs.macs(net), of_fixed_width(net)
+    if (share := sum(work.get(node, 0) for node in fixed) / (sum(work.values()) or 1)) >= _NOTABLE_SHARE:
+        named = [printable(node) for node in sorted(fixed, key=lambda node: (-work.get(node, 0), node))]
+        warn(
+            f"no channel can be cut from {', '.join(named[:3])}{' and more' * (len(named) > 3)}, with {share:.0%} of "
+            "the MACs. Only other knobs, or a narrower model, can lessen those"
+        )
 
 
 def net_of(

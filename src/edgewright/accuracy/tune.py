@@ -18,7 +18,7 @@ from edgewright.accuracy.phases.exploring import Predictor
 from edgewright.accuracy.phases.installing import Installation
 from edgewright.accuracy.phases.tolerance import Application
 from edgewright.accuracy.results import Tuned
-from edgewright.accuracy.task import Task, net_of, searching, warn
+from edgewright.accuracy.task import Task, net_of, note_fixed_widths, searching, warn
 from edgewright.accuracy.training.lessons import Augment
 from edgewright.describe.chip import Chip
 from edgewright.errors import InputError
@@ -115,6 +115,8 @@ def tune(
         )
         for source, own in zip(sources, samples if several and isinstance(samples, list | tuple) else [samples])
     ]
+    for development in (own for own in developments if "channels" in own.knobs):
+        note_fixed_widths(development.task.net)
     with searching(("tune", [one.task.key for one in developments]), workers, scheduler) as runner:
 
         def portable(task: Task, points: list[Point], best: int, scored: float | None = None) -> Frontier:
@@ -140,6 +142,7 @@ def tune(
             plain = development.plain(limit := development.task.limit(max_loss, min_quality))
 
             def search(aim: float | None) -> tuple[list[Point], int]:
+                runner.progress(f"searching for a nominal speed-up of {aim:.2f}" if aim else "searching")
                 return development.points(plain, replace(limit, most=aim and plain.cost / aim), runner)[1:]
 
             task, aim = development.task, limits.speedup
@@ -222,7 +225,7 @@ def _result(frontier: Frontier) -> Tuned:
         warn(
             "no point is within the limit. The nearest is chosen: "
             f"{frontier.metric} {point.quality:.4g}{frontier.unit}, with a speed-up of {gain:.2f}"
-            + f", in {point.cycles or 0:,} cycles"
-            * bool(frontier.max_cycles)
+            + f", in {point.cycles or 0:,} cycles" * bool(frontier.max_cycles)
+            + ". Fine-tuning, more trials or a looser limit may find one"
         )
     return Tuned(frontier)

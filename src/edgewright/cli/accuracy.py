@@ -32,6 +32,7 @@ MinQuality = Annotated[float | None, typer.Option(metavar="X", help="The least q
 Finetune = Annotated[
     int, typer.Option(metavar="STEPS", help="Train for this many steps after each change, with PyTorch.")
 ]
+NoAugment = Annotated[bool, typer.Option("--no-augment", help="Fine-tune on the samples as they are.")]
 Pixels = Annotated[
     str | None, typer.Option(metavar="BLACK:WHITE", help="The range for a folder's images, or imagenet. Default: 0:1.")
 ]

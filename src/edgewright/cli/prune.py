@@ -20,6 +20,7 @@ def prune(
         str, typer.Option(metavar="WAYS", help="Any of channels, rank, magnitude and activation.")
     ] = "channels",
     finetune: accuracy.Finetune = 0,
+    no_augment: accuracy.NoAugment = False,
     pixels: accuracy.Pixels = None,
     shapes: ShapeList = None,
     constants: Constants = None,
@@ -37,7 +38,8 @@ def prune(
         result = prune(
             job.source, data, keep=keep, by=by.replace(",", " ").split(),
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
-            finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers, scheduler=scheduler,
+            finetune=finetune, augment=not no_augment, pixels=pixels, shapes=job.shapes, workers=workers,
+            scheduler=scheduler,
         )  # fmt: skip
     result.save(output)
     accuracy.finish(result, str(output), as_json)

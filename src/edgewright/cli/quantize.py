@@ -30,6 +30,7 @@ def quantize(
         bool, typer.Option("--sensitivity", help="Show what each layer alone loses at each width.")
     ] = False,
     finetune: accuracy.Finetune = 0,
+    no_augment: accuracy.NoAugment = False,
     pixels: accuracy.Pixels = None,
     shapes: ShapeList = None,
     constants: Constants = None,
@@ -49,7 +50,8 @@ def quantize(
             integer_io=integer_io, activations=accuracy.listed(activations),
             ranges=ranges,  # type: ignore[arg-type]
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
-            finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers, scheduler=scheduler,
+            finetune=finetune, augment=not no_augment, pixels=pixels, shapes=job.shapes, workers=workers,
+            scheduler=scheduler,
         )  # fmt: skip
     result.save(output)
     rows = result.sensitivity() if sensitivity else []

@@ -48,6 +48,7 @@ def tune(
         Path | None, typer.Option(metavar="FILE", help="Where the plot goes. Default: beside OUT, as .svg.")
     ] = None,
     finetune: accuracy.Finetune = 0,
+    no_augment: accuracy.NoAugment = False,
     pixels: accuracy.Pixels = None,
     shapes: ShapeList = None,
     constants: Constants = None,
@@ -76,7 +77,7 @@ def tune(
             predictor=predictor,  # type: ignore[arg-type]
             labels=labels, metric=accuracy.named("--metric", metric), max_loss=max_loss, min_quality=min_quality,
             max_cycles=max_cycles, finetune=finetune, pixels=pixels, shapes=job.shapes, workers=workers,
-            scheduler=scheduler,
+            augment=not no_augment, scheduler=scheduler,
         )  # fmt: skip
     result.save(output)
     result.plot(plot)

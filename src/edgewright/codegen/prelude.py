@@ -133,6 +133,9 @@ class Prelude:
             returned = self.type(result.element if result.element.real else i32, result.count)
             definition = f"#define {wrapper}({', '.join(inputs)}) (({returned}){command.function}({arguments}))"
         else:
+            family, macro = ("Arm", "__arm__") if self.core.is_arm else ("RISC-V", "__riscv")
+            refusal = f"This library has instructions for {family}. For another machine, compile the model with -t c."
+            self._definitions["!machine"] = f'#ifndef {macro}\n#error "{refusal}"\n#endif'
             sources = [register for register in inputs if register != DESTINATION]
             places = dict.fromkeys(command.registers, "x0")
             places |= {register: f"%{position}" for position, register in enumerate([DESTINATION, *sources])}

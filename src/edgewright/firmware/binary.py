@@ -104,7 +104,7 @@ class Binary:
         return {s.address for s in self._symbols if s.name.startswith(f"ew_{kind}_")}
 
     def function_at(self, address: int) -> str:
-        for symbol in self._symbols:
+        for symbol in sorted(self._symbols, key=lambda own: len(own.name)):  # of its aliases, the plainest
             inside = symbol.is_function and 0 <= address - symbol.address < symbol.size
             if inside or (BODILESS <= address < CODE and address == symbol.address):
                 return str(symbol.name)

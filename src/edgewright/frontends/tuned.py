@@ -44,7 +44,7 @@ class TunedSource(Source):
 
     def graph(self, shapes: Shapes, given: Given = NOTHING) -> ModuleOp:
         from edgewright.frontends.switching import level_name, switched
-        from edgewright.ir.graph import record
+        from edgewright.ir.graph import add_notes, record
 
         points = [self.frontier.points[number] for number in self.numbers]
         modules = [self.point(number).graph(shapes, given) for number in self.numbers]
@@ -58,6 +58,11 @@ class TunedSource(Source):
             for layer, setting in point._unit_knobs.items()
         ]
         record(module, unit_knobs=knobs, tuned_for=self.frontier.target, timed_on=self.frontier.chip)
+        if self.numbers == (self.frontier.chosen,) and not points[0].within_limit:
+            quality = f"{self.frontier.metric} {points[0].quality:.4g}{self.frontier.unit}"
+            add_notes(
+                module, f"{self.name} missed its limit: this is its nearest point, {self.numbers[0]}, with {quality}"
+            )
         record(module, level_cycles=[point.cycles for point in points])
         return module
 

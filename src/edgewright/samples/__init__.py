@@ -54,7 +54,12 @@ def read_labels(path: Path) -> Array:
     """From an .npy, or a table of one column."""
     if path.suffix.lower() not in _TABLE_SUFFIXES:
         return read_array(path)
-    [column], _ = read_labelled(path, [TensorInfo("labels", (1,), np.dtype(np.float32), None, None)], lambda _: None)
+    try:
+        [column], _ = read_labelled(
+            path, [TensorInfo("labels", (1,), np.dtype(np.float32), None, None)], lambda _: None
+        )
+    except InputError as problem:
+        raise InputError(f"{problem}. Labels are one column, of classes numbered from 0 as the outputs are") from None
     return column.ravel()
 
 

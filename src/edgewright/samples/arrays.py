@@ -95,4 +95,5 @@ def _matching_keys(keys: Collection[str], wanted: Sequence[TensorInfo], infos: S
     shown = ", ".join(repr(printable(key)) for key in list(keys)[:_KEYS_SHOWN]) + ", ..." * (len(keys) > _KEYS_SHOWN)
     raise InputError(
         f"its arrays are {shown}: name them after the inputs that they are for, {', '.join(map(repr, names))}"
+        + ", or 'x'; and any labels 'y'" * (len(names) == 1)
     )

@@ -162,7 +162,10 @@ def _require_samples(headings: Sequence[Row], rows: Sequence[Row], info: TensorI
         remedy = f"transpose the table to {width} rows of {height}"
     elif width - 1 == size or (height * (width - 1) == size and (width > 2 or _has_index(rows))):
         ends = f"{printable(first.cells[0], 30)!r} or {printable(first.cells[-1], 30)!r} on line {first.line}"
-        remedy = f"delete the extra column, perhaps an index or a label ({ends})"
+        remedy = f"delete the extra column, perhaps an index or a label ({ends}); labels go in a file of their own"
+    elif height * width % size == 0 and len(sides := without_ones(info.shape)) == 2 and width in sides:
+        turned = ".transpose(0, 2, 1)" * (width != sides[1])
+        remedy = f"if each row is a step in time, save table.reshape(-1, {size // width}, {width}){turned} as .npy"
     elif height == size:
         remedy = f"give {size} values a row; if each column is a sample, transpose the table"
     else:

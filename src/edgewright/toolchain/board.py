@@ -24,6 +24,7 @@ from edgewright.toolchain.stacks import (
 )
 from edgewright.toolchain.workshop import Workshop, workshop
 
+_LEAST_LIKELY_BYTES = 600  # of a memory
 _STACK_ALLOWANCE = 1024
 
 
@@ -147,9 +148,10 @@ def require_room(chip: Chip, memory: Memory, needed: int, what: str, more: int =
     """`more` allows, in the size that is suggested, for what has not been counted yet."""
     if needed > memory.size:
         enough = 1 << (needed + more + _STACK_ALLOWANCE).bit_length()
+        doubt = f" (is {memory.size}KiB meant?)" * (memory.size < _LEAST_LIKELY_BYTES)
         raise TargetError(
             f"the model is too big for {chip.name}: {what} take {needed:,} bytes, "
-            f"and {memory.name} has {memory.size:,}. "
+            f"and {memory.name} has {memory.size:,}{doubt}. "
             f"Try {'--objective size' if 'weights' in what or 'code' in what else f'--ram {memory.size}'}, "
             f"a smaller or quantised model, or a chip with more memory, as with --set {memory.name}={enough} "
             "where the description has that parameter."

@@ -170,6 +170,17 @@ class Channels:
         return list(found.values())
 
 
+def of_fixed_width(net: Net) -> set[str]:
+    """The nodes whose products stay whatever channels are cut."""
+    channels = Channels(net)
+
+    def is_free(name: str) -> bool:
+        return name in channels.along and bool((channels.along[name].channels != channels.fixed).any())
+
+    every = [step for step in walk(net.steps) if isinstance(step.operator, ops.Conv | ops.ConvTranspose | ops.MatMul)]
+    return {step.node for step in every if not any(map(is_free, (*step.inputs, step.result)))}
+
+
 def without_channels(net: Net, dropped: Mapping[str, Array]) -> Net:
     """`dropped` lists results of some mixers. Every tensor keeps a channel, and readers are refitted."""
     channels = Channels(net)
