@@ -11,7 +11,7 @@ from examples.siren import street
 from examples.training import export, fit
 
 LENGTH, HISTORY, BINS = 512, 3, slice(8, 104)  # from 250 to 3,250 Hz
-_SCENES, _SECONDS, _STEPS, _BATCH, _SETTLING = 2400, 3.072, 1000, 24, 24
+_SCENES, _SECONDS, _STEPS, _BATCH, _SETTLING = 5000, 3.072, 3000, 24, 24
 
 
 def measures(spectrum: torch.Tensor) -> torch.Tensor:
