@@ -54,7 +54,13 @@ def test_a_pointer_just_past_a_table_reaches_its_last_entry(tmp_path):
     assert Routine(Binary(elf, "f"), chip("plain"), {}).call({"key": b"\xff"}).left["the result"][0] == 99
 
 
-@pytest.mark.slow
+def test_a_short_copy_under_a_secret_condition_leaves_the_same_bytes(tmp_path):
+    source = (
+        "#include <string.h>\nint f(int key, char *to, char *from) { return key & 1 && memcpy(to + 1, from, 5) != to; }"
+    )
+    assert hardened(tmp_path, source).timing.verdict == "safe"
+
+
 def test_a_length_beside_a_secret_stays_public(tmp_path):
     source = """struct box { unsigned char secret[8]; unsigned count; };
     long long f(struct box *box, long long a) {

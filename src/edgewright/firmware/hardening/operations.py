@@ -5,10 +5,10 @@ import re
 from edgewright.firmware.hardening.secrets import FILLS, Secrets, calls
 from edgewright.firmware.hardening.writing import Refusal, Writer
 from edgewright.firmware.llvm.places import ANYWHERE
-from edgewright.firmware.llvm.syntax import Function, Instruction
+from edgewright.firmware.llvm.syntax import Function, Instruction, number_in
 from edgewright.firmware.llvm.types import bits_of
 
-MOST_SCANNED = 1 << 14
+MOST_SCANNED, _MOST_SPELLED = 1 << 14, 32  # bytes
 _EXTREMES = {"smin": "slt", "smax": "sgt", "umin": "ult", "umax": "ugt"}
 
 
@@ -43,11 +43,27 @@ def by_helper(function: Function, own: Instruction) -> list[Instruction]:
     """A call of the C library."""
     write, name = Writer(function, own), re.sub(r"@(llvm\.)?(\w+).*", r"\2", own.callee or "")
     first, second, count = own.operands[:3]
+    if name != "memcmp" and 0 < (size := number_in(count.value) or 0) <= _MOST_SPELLED:
+        return _byte_by_byte(write, own, size)
     if calls(own, FILLS) and second.type != "i32":
         second = second._replace(type="i32", value=write(f"zext {second} to i32"))
     call = f"call {'i32' if name == 'memcmp' else 'ptr'} @ew_{name}({first}, {second}, {count})"
     write(call, own.name)
     return write.lines
+
+
+def _byte_by_byte(write: Writer, own: Instruction, size: int) -> list[Instruction]:
+    """With no loop, it is plain which bytes it reaches, and so those beside them can stay public."""
+    target, source = own.operands[:2]
+    fill = source.value if source.type in ("i8", "ptr") else write(f"trunc {source} to i8")
+    for at in range(size):
+        byte = (
+            fill
+            if calls(own, FILLS)
+            else write(f"load i8, ptr {write(f'getelementptr i8, {source}, i32 {at}')}, align 1")
+        )
+        write.do(f"store i8 {byte}, ptr {write(f'getelementptr i8, {target}, i32 {at}')}, align 1")
+    return write.as_result(f"getelementptr i8, {target}, i32 0") if own.name else write.lines
 
 
 def _wide_comparison(write: Writer, own: Instruction) -> list[Instruction]:

@@ -119,7 +119,7 @@ class Algebra:
             require(shape.count(0) == 1, f"it is {shape}, and only one of an output's sizes can be zero")
             room = np.zeros([extent or 1 for extent in shape], type_of(tensor))
             tensor = self.counted(room, shape.index(0), np.zeros((), np.int32))
-        elif dtype == np.float64 and isinstance(tensor, SSAValue):
+        elif dtype == np.float64:
             self._insist_on_finite(tensor)
         value = self._converted(self.value(tensor), element_for(dtype))
         quant = nn.operand_of(value).quant
@@ -127,10 +127,13 @@ class Algebra:
 
     def _insist_on_finite(self, tensor: Tensor) -> None:
         """Where float32 gives infinity or NaN, the float64 that it stands for may not have."""
+        message = "a float64 output is not finite, perhaps only because it is computed as float32"
+        if not isinstance(tensor, SSAValue):
+            require(bool(np.isfinite(tensor).all()), message)
+            return
         axes = tuple(range(max(rank_of(tensor), 1)))
         sizes = self.map("abs", self.filled(self.reshape(tensor, shape_of(tensor) or (1,)), axes, 0.0))
         finite = self.reshape(self.apply(Reduce("min", axes), self.map("less", sizes, math.inf)), ())
-        message = "a float64 output is not finite, perhaps only because it is computed as float32"
         self.builder.add_branch(self.value(finite), (Block(), ()), (Block(), message))
 
     def _converted(self, value: SSAValue, element: Element) -> SSAValue:
