@@ -60,7 +60,7 @@ def test_with_a_chip_it_has_the_units_and_tiles(tmp_path):
 @pytest.mark.parametrize(
     ("form", "output", "options", "message"),
     [
-        ("onnx", "out", {}, "layers, fibha, zigzag or linalg, not 'onnx'"),
+        ("keras", "out", {}, "layers, fibha, zigzag, linalg or onnx, not 'keras'"),
         ("layers", "t.xlsx", {}, "a .json file, a .csv file or a folder"),
         ("zigzag", "w.yaml", {}, "writes a folder"),
         ("fibha", "taken", {}, "is no folder"),

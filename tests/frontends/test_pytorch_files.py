@@ -183,7 +183,7 @@ class Forgetful(nn.Module):
     [
         (network(), None, "example_inputs"),
         (network(), (randn(1, 5, 6),), "Sequential cannot be exported.*channels"),
-        (network().train(), (X,), r"batch_norm \('1/batch_norm'\).*\.eval\(\)"),
+        (network().train(), (X,), r"batch_norm \('1/batch_norm'\).*\n.*\.eval\(\)"),
         (nn.Dropout(), X, r"training mode\nExport .*\.eval\(\)"),
         (Function(lambda x: x + torch.randn_like(x)), X, "randn_like.*random"),
         (Function(lambda x: x.clone().uniform_()), X, "uniform_.*random"),
