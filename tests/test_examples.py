@@ -100,6 +100,8 @@ def test_tiles_leave_no_seams(tmp_path, monkeypatch):
     assert np.mean(scores[0].argmax(0)[16:-16, 16:-16] == found[144:240, 144:240]) > 0.998
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("speech", "as WAV"), ("siren", "as WAV"), ("aerial", "as PNG")])
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("speech", "save it as WAV"), ("siren", "save it as WAV"), ("aerial", "save it as PNG")]
+)
 def test_a_file_of_another_kind_is_refused(name, remedy, tmp_path):
     assert remedy in example(name, DIGITS, "-o", tmp_path / "new", expect=2) and not (tmp_path / "new").exists()

@@ -184,3 +184,5 @@ def test_unknown_targets_and_parameters_list_the_known():
         ew.target("rv32imc", l1=4)
     with pytest.raises(ew.EdgewrightError, match="ram is a number"):
         ew.target("rv32imc", ram="lots")
+    with pytest.raises(ew.EdgewrightError, match="ram must have 1 to"):
+        ew.target("rv32imc", ram=0)
